@@ -1,0 +1,1 @@
+"""The model: settings, learning, summaries and bytes."""

@@ -1,0 +1,203 @@
+"""The `[model]` settings and their presets."""
+
+import sys
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+from msgspec.structs import force_setattr
+
+from flink_isca.declare import Duration, Section
+
+Finite = Annotated[float, Meta(ge=-1e100, le=1e100)]
+Positive = Annotated[float, Meta(ge=1e-100, le=1e100)]
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "ecommerce": {"max_radius": 1.0, "min_cluster_size": 1000},
+    "iot": {"half_life": "1h", "newcomer_size": 3, "newcomer_distance": 1.75},
+    "news": {"scale": "cosine", "max_radius": 0.35, "min_cluster_size": 3, "half_life": "3h"},
+}
+
+
+class Anchor(Section, frozen=True, kw_only=True):
+    """A named point that is always published, and never moves, merges or expires."""
+
+    name: Annotated[str, Meta(description="Shown on its cluster.", min_length=1, max_length=200)]
+    center: Annotated[
+        dict[str, Finite] | tuple[Finite, ...],
+        Meta(description="A value for every feature in input units, by name or in order."),
+    ]
+    radius: Annotated[
+        Positive | None,
+        Meta(description="Events this near always join it. Unset: `max_radius`, or else 0.5."),
+    ] = None
+
+
+class ModelSettings(Section, frozen=True, kw_only=True):
+    """How events become clusters."""
+
+    preset: Annotated[
+        Literal["ecommerce", "iot", "news"] | None,
+        Meta(description="Defaults for a kind of stream. Settings that you give override them."),
+    ] = None
+    max_clusters: Annotated[
+        int,
+        Meta(
+            description="The most spheres published for a key. It bounds memory and message size.",
+            ge=1,
+            le=1_000_000,
+        ),
+    ] = 200
+    max_radius: Annotated[
+        Positive | Literal["adaptive"] | None,
+        Meta(
+            description="No event joins a sphere further away than this, and the model uses no "
+            "more spheres than that needs. Adaptive: it spends `max_clusters` on the least error."
+        ),
+    ] = "adaptive"
+    merge_threshold: Annotated[
+        Annotated[float, Meta(ge=0, le=1e100)] | None,
+        Meta(description="Centres closer than this always merge. Unset: 0.4 x `max_radius`."),
+    ] = None
+    min_cluster_size: Annotated[
+        int,
+        Meta(
+            description="Spheres with fewer events are kept but not published. The message gives "
+            "their total as `hidden_size`.",
+            ge=1,
+            le=sys.maxsize,
+        ),
+    ] = 1
+    half_life: Annotated[Duration, Meta(description="Event time in which a weight halves.")] = (
+        Duration.parse("7h")
+    )
+    decay_factor: Annotated[
+        float,
+        Meta(
+            description="A further multiplier of all weights at each event. 0.999 halves a weight "
+            "in 693 events.",
+            gt=0,
+            le=1,
+        ),
+    ] = 1.0
+    max_cluster_age: Annotated[
+        Duration, Meta(description="A sphere with no event for this long expires.")
+    ] = Duration.parse("24h")
+    scale: Annotated[
+        Literal["std", "none", "cosine"] | tuple[Positive, ...],
+        Meta(
+            description='The unit of each feature in a distance: "std" (its running deviation), '
+            '"none", "cosine" (compare directions), or one number per feature.'
+        ),
+    ] = "std"
+    scale_half_life: Annotated[
+        Any,
+        Meta(
+            description="The half-life of the running deviations: one duration, one per feature, "
+            "or a table by feature name. Unset: `half_life`."
+        ),
+    ] = None
+    radius_widening: Annotated[
+        float,
+        Meta(
+            description="While events scatter more than usual, `max_radius` widens in proportion, "
+            "by at most this factor.",
+            ge=1,
+            le=10,
+        ),
+    ] = 1.0
+    newcomer_size: Annotated[
+        int,
+        Meta(
+            description="A distant new group is published once it has this many events, however "
+            "heavy the other spheres are.",
+            ge=2,
+            le=sys.maxsize,
+        ),
+    ] = 8
+    newcomer_distance: Annotated[
+        float,
+        Meta(
+            description="A group is distant when it lies this many times `rmse` from every sphere.",
+            ge=1,
+            le=1000,
+        ),
+    ] = 2.5
+    anchors: Annotated[
+        tuple[Anchor, ...],
+        Meta(description="Named points that never move, merge or expire. They use up budget."),
+    ] = ()
+    anchor_reach: Annotated[
+        float,
+        Meta(
+            description="An anchor also takes events within this many times its radius, unless "
+            "another sphere is nearer.",
+            ge=1,
+            le=100,
+        ),
+    ] = 1.5
+    outlier_deviations: Annotated[
+        Positive | None,
+        Meta(
+            description="Divert an event with a feature this many running deviations from its "
+            "mean, and count it in `outliers`. Unset: divert nothing."
+        ),
+    ] = None
+    max_missing_rate: Annotated[
+        float,
+        Meta(
+            description="While a greater share of recent values is missing, the model learns from "
+            "an even sample and says `degraded`.",
+            gt=0,
+            le=1,
+        ),
+    ] = 0.4
+    degraded_sample: Annotated[
+        float,
+        Meta(description="The share of events that are learned while `degraded`.", ge=0.001, le=1),
+    ] = 0.25
+
+    def __post_init__(self) -> None:
+        names = [anchor.name for anchor in self.anchors]
+        if len(set(names)) < len(names):
+            raise ValueError(f"Expected a different name for each anchor, got {names}")
+        if len(names) >= self.max_clusters:
+            raise ValueError(
+                f"Expected `max_clusters` above the {len(names)} anchors, got {self.max_clusters}"
+            )
+        if self.radius_widening > 1 and self.radius_limit is None:
+            raise ValueError("`radius_widening` widens `max_radius`, so set that too")
+        force_setattr(self, "scale_half_life", _durations(self.scale_half_life))
+        for name in ("half_life", "max_cluster_age"):
+            if getattr(self, name) < 1e-9:
+                raise ValueError(f'Expected `{name}` above 0, or "off", got {getattr(self, name)}')
+
+    @property
+    def radius_limit(self) -> float | None:
+        """`max_radius`, or None where it is adaptive."""
+        return None if isinstance(self.max_radius, str) else self.max_radius
+
+
+def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Fill in the defaults of the preset that `given` names, if any."""
+    return PRESETS.get(str(given.get("preset")), {}) | dict(given)
+
+
+def _durations(given: Any) -> Any:
+    """Parse `scale_half_life`. msgspec allows no union with a custom type such as Duration."""
+
+    def parse(value: object) -> Duration:
+        try:
+            if (duration := Duration.parse(value)) >= 1e-9:
+                return duration
+        except ValueError:
+            pass
+        raise ValueError(
+            f'Expected durations above 0 in `scale_half_life`, such as "2h" or "off", got {value!r}'
+        )
+
+    if isinstance(given, Mapping):
+        return {name: parse(value) for name, value in given.items()}
+    if isinstance(given, list | tuple):
+        return tuple(map(parse, given))
+    return None if given is None else parse(given)
