@@ -1,5 +1,20 @@
 """A small, current, readable summary of an endless event stream."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from flink_isca.errors import IscaError
 
-__all__ = ["IscaError"]
+if TYPE_CHECKING:
+    from flink_isca.model.estimator import ISCA
+
+__all__ = ["ISCA", "IscaError"]
+
+# Loaded on first use, so that the command line starts without numba.
+_LAZY = {"ISCA": "flink_isca.model.estimator"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

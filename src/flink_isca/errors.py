@@ -13,6 +13,10 @@ class InputError(IscaError, ValueError):
     """Data cannot be used as it was given."""
 
 
+class NotFittedError(IscaError, ValueError, AttributeError):
+    """A model was asked about clusters before it had any."""
+
+
 class StateError(IscaError, ValueError):
     """Stored bytes are damaged, of a newer format, or do not fit the settings."""
 

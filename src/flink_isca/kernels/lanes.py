@@ -1,0 +1,204 @@
+"""Eight numbers that the CPU handles as one value.
+
+LLVM vectorises a sum or a search for the least only under fast-math, which gives up NaN and a
+fixed order of additions. The model needs both, so its hot loops name their vectors. `Lanes` take
+`+ - * /`, comparisons and `&`, with each other or with a number. They exist only in compiled code.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+
+Lanes = Any
+_INDEX = ir.IntType(32)
+
+
+class LanesType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+def _instruction(result: Any, operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """What `intrinsic` expects, for `emit(builder, *values)`. Numbers are spread over the lanes."""
+    lanes = next(kind for kind in reversed(operands) if isinstance(kind, LanesType))
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        vectors = [
+            value
+            if isinstance(kind, LanesType)
+            else _spread(builder, context.cast(builder, value, kind, lanes.dtype))
+            for value, kind in zip(values, operands, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return result(*operands), generate
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, LANES)(order))
+
+
+def _spread(builder: Any, number: Any) -> Any:
+    empty = ir.VectorType(number.type, LANES)(ir.Undefined)
+    return _shuffle(builder, builder.insert_element(empty, number, _INDEX(0)), [0] * LANES)
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    for stride in (4, 2, 1):
+        vector = combine(vector, _shuffle(builder, vector, [n ^ stride for n in range(LANES)]))
+    return builder.extract_element(vector, _INDEX(0))
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind, index_kind = signature.args[:2]
+    index, kinds = [values[1]], [index_kind]
+    if isinstance(index_kind, types.BaseTuple):
+        index, kinds = cgutils.unpack_tuple(builder, values[1]), list(index_kind)
+    index = [context.cast(builder, *pair, types.intp) for pair in zip(index, kinds, strict=True)]
+    array = context.make_array(kind)(context, builder, values[0])
+    first = cgutils.get_item_pointer(context, builder, kind, array, index)
+    return builder.bitcast(first, context.get_value_type(LanesType(kind.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The eight elements from `array[index]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=1)
+
+    return LanesType(array.dtype)(array, index), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Overwrite the eight elements from `array[index]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values), align=1)
+
+    return types.void(array, index, LanesType(array.dtype)), generate
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """The same number in every lane."""
+    return LanesType(number)(number), lambda _, builder, __, values: _spread(builder, values[0])
+
+
+@intrinsic
+def ramp(_: Any) -> Any:
+    """0, 1, ... 7 as float32, which counts exactly up to 16 million."""
+    numbers = ir.VectorType(ir.FloatType(), LANES)([float(n) for n in range(LANES)])
+    return LanesType(types.float32)(), lambda *_: numbers
+
+
+@intrinsic
+def narrow(_: Any, lanes: Any) -> Any:
+    """float64 to float32."""
+    target = ir.VectorType(ir.FloatType(), LANES)
+    return _instruction(LanesType(types.float32), (lanes,), lambda b, v: b.fptrunc(v, target))
+
+
+@intrinsic
+def widen(_: Any, lanes: Any) -> Any:
+    """float32 to float64."""
+    target = ir.VectorType(ir.DoubleType(), LANES)
+    return _instruction(LanesType(types.float64), (lanes,), lambda b, v: b.fpext(v, target))
+
+
+@intrinsic
+def add_square(_: Any, sums: Any, lanes: Any) -> Any:
+    """`sums + lanes * lanes`, in one instruction where the CPU has it."""
+
+    def emit(builder: Any, sums_value: Any, value: Any) -> Any:
+        name = f"llvm.fmuladd.v{LANES}f{sums.dtype.bitwidth}"
+        kind = ir.FunctionType(value.type, [value.type] * 3)
+        fused = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(fused, [value, value, sums_value])
+
+    return _instruction(sums, (sums, lanes), emit)
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """Like `np.where`."""
+    result = chosen if isinstance(chosen, LanesType) else otherwise
+    return _instruction(result, (mask, chosen, otherwise), lambda b, *values: b.select(*values))
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+    return _instruction(lanes.dtype, (lanes,), lambda b, vector: _fold(b, vector, b.fadd))
+
+
+@intrinsic
+def least(_: Any, lanes: Any) -> Any:
+    """The smallest lane. None may be NaN."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        return _fold(
+            builder, vector, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y)
+        )
+
+    return _instruction(lanes.dtype, (lanes,), emit)
+
+
+@intrinsic
+def every(_: Any, mask: Any) -> Any:
+    """Whether a comparison holds in all lanes."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        bits = builder.bitcast(vector, ir.IntType(LANES))
+        return builder.icmp_unsigned("==", bits, bits.type(-1))
+
+    return _instruction(types.boolean, (mask,), emit)
+
+
+def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
+    """Give an operator its meaning for lanes."""
+
+    @type_callable(function)
+    def infer(_: Any) -> Any:
+        def result_of(left: Any, right: Any) -> Any:
+            lanes = [kind for kind in (left, right) if isinstance(kind, LanesType)]
+            return (result or lanes[0]) if lanes else None
+
+        return result_of
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, lower = _instruction(signature.return_type, signature.args, emit)
+        return lower(context, builder, signature, values)
+
+    for operands in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
+        lower_builtin(function, *operands)(generate)
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    return lambda builder, left, right: builder.fcmp_ordered(sign, left, right)
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.iadd, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(operator.and_, ir.IRBuilder.and_)
+for _function, _sign in {operator.lt: "<", operator.le: "<=", operator.eq: "=="}.items():
+    _define(_function, _comparison(_sign), LanesType(types.boolean))

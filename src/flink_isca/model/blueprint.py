@@ -1,0 +1,189 @@
+"""Settings and feature names, turned into what the kernels need. Many models share one."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from flink_isca.declare import plain, validate
+from flink_isca.errors import SettingsError
+from flink_isca.kernels.lanes import LANES
+from flink_isca.kernels.layout import Array
+from flink_isca.kernels.state import ANCHOR, BORN, NONE, PARTS, SCAN_GROUP, Progress, State
+from flink_isca.model.settings import ModelSettings
+from flink_isca.model.summary import most_changes
+
+ANCHOR_RADIUS = 0.5
+MERGE_SHARE = 0.4
+PROGRESS_BYTES = 8 * len(Progress.__annotations__)
+
+_FIRST_PROGRESS = {"event_boost": 1.0, "faded_boost": 1.0, "price": math.inf}
+
+
+class Blueprint:
+    """Makes states of any capacity for one pair of settings and features."""
+
+    def __init__(self, settings: ModelSettings, features: tuple[str, ...]) -> None:
+        if not features:
+            raise SettingsError("Expected at least one feature, got none")
+        self.settings, self.features = settings, features
+        self.description = msgspec.json.encode([plain(settings), features])
+        self.cosine = settings.scale == "cosine"
+        self._scale = self._per_feature(
+            "scale", 1.0 if isinstance(settings.scale, str) else settings.scale, 1.0
+        )
+        half_lives = settings.scale_half_life
+        self._fade_rates = 1 / self._per_feature(
+            "scale_half_life",
+            settings.half_life if half_lives is None else half_lives,
+            settings.half_life,
+        )
+        self.anchors = self._anchor_centers()
+        self._rules = self._kernel_rules()
+        self.full_capacity = settings.max_clusters + int(self._rules["spare"]) + 2
+        self._templates = functools.lru_cache(maxsize=32)(self._template)
+
+    def capacity_for(self, needed: int) -> int:
+        return min(max(LANES, 1 << (needed - 1).bit_length()), self.full_capacity)
+
+    def blank(self, capacity: int, has_gaps: bool = False, id_width: int = 0) -> State:
+        """A state with no spheres, not even anchors."""
+        return State.allocate(*self._templates(capacity, bool(has_gaps), id_width))
+
+    def new(self) -> State:
+        state = self.blank(self.capacity_for(len(self.anchors) + 4))
+        for anchor in range(len(self.anchors)):
+            place_anchor(state, anchor)
+        return state
+
+    def resized(self, old: State, capacity: int, id_width: int = 0) -> State:
+        """A copy with other room, and with `absence` if it `has_gaps`."""
+        state = self.blank(capacity, bool(old.has_gaps), max(id_width, old.id_width))
+        state.memory[:PROGRESS_BYTES] = old.memory[:PROGRESS_BYTES]
+        for name in State.tables:
+            source, target = getattr(old, name), getattr(state, name)
+            shared = tuple(map(slice, map(min, source.shape, target.shape)))
+            target[shared] = source[shared]
+        return state
+
+    def _template(self, capacity: int, has_gaps: bool, id_width: int) -> tuple[Array, int]:
+        """The bytes with which a blank state begins, and its size. The rest is zero."""
+        features, padded = len(self.features), capacity + -capacity % SCAN_GROUP
+        part_rows = (capacity + 1) * PARTS
+        shape = {
+            "features": features,
+            "width": features + -features % LANES,
+            "anchor_count": len(self.anchors),
+            "capacity": capacity,
+            "full_capacity": self.full_capacity,
+            "padded_capacity": padded,
+            "blocks": padded // LANES,
+            "part_blocks": capacity + 1,
+            "part_rows": part_rows,
+            "hand": capacity * PARTS,
+            "absence_rows": part_rows if has_gaps else 0,
+            "id_width": id_width,
+            "log_rows": min(4 * capacity, most_changes(self.settings.max_clusters)),
+            "archive_rows": min(2 * capacity, self.settings.max_clusters),
+        }
+        head, size = State.plan(shape | self._rules | _FIRST_PROGRESS)
+        state = State.allocate(head, size)
+        state.fade_rates[:features] = self._fade_rates
+        state.anchors[:, :features] = self.anchors
+        state.anchor_radii[:] = [
+            self._squared(anchor.radius or self.settings.radius_limit or ANCHOR_RADIUS)
+            for anchor in self.settings.anchors
+        ]
+        state.scale[:features] = self._scale
+        state.zoom[:features] = state.normaliser / self._scale
+        state.centers[:] = state.lightness[:] = state.merge_costs[:] = np.nan
+        return state.memory[: state.offset_of("grain")].copy(), size
+
+    def _squared(self, distance: float) -> float:
+        """A cosine distance is a square already: half that of the chord."""
+        return distance if self.cosine else distance**2
+
+    def _kernel_rules(self) -> dict[str, float]:
+        settings = self.settings
+        budget, radius = settings.max_clusters, settings.radius_limit or 0.0
+        threshold = settings.merge_threshold
+        return {
+            "budget": budget,
+            "spare": min(max(budget // 10, 4), 20),
+            "most_shielded": min(max(budget // 32, 2), budget - len(self.anchors) - 1),
+            "most_changes": most_changes(budget),
+            "min_size": settings.min_cluster_size,
+            "newcomer_size": settings.newcomer_size,
+            "cosine": self.cosine,
+            "adapts_scale": settings.scale == "std",
+            "radius": self._squared(radius),
+            "most_widening": self._squared(settings.radius_widening),
+            "merge_distance": self._squared(
+                MERGE_SHARE * radius if threshold is None else threshold
+            ),
+            "newcomer_distance": settings.newcomer_distance**2,
+            "anchor_reach": self._squared(settings.anchor_reach),
+            "decay_rate": 1 / settings.half_life,
+            "fastest_fade": self._fade_rates.max(),
+            "event_growth": min(1 / settings.decay_factor, 1e50),
+            "max_age": settings.max_cluster_age,
+            "outlier_deviations": settings.outlier_deviations or 0.0,
+            "max_missing_rate": settings.max_missing_rate,
+            "degraded_sample": settings.degraded_sample,
+            "normaliser": (2 if self.cosine else len(self.features)) ** -0.5,
+        }
+
+    def _anchor_centers(self) -> Array:
+        centers = np.zeros((len(self.settings.anchors), len(self.features)))
+        for center, anchor in zip(centers, self.settings.anchors, strict=True):
+            center[:] = self._per_feature(f"anchors.{anchor.name}.center", anchor.center, None)
+            if self.cosine:
+                if not (length := np.linalg.norm(center)):
+                    raise SettingsError(f"Expected a direction for anchor {anchor.name!r}, got 0")
+                center /= length
+        return centers
+
+    def _per_feature(self, name: str, given: Any, default: float | None) -> Array:
+        """One number for each feature, from one for all, a list in order, or a table by name."""
+        features = self.features
+        if isinstance(given, Mapping):
+            if unknown := sorted(set(given) - set(features)):
+                raise SettingsError(f"`{name}` names {unknown}. Expected some of {list(features)}")
+            if default is None and (absent := [key for key in features if key not in given]):
+                raise SettingsError(f"`{name}` needs a value for every feature, and lacks {absent}")
+            given = [given.get(feature, default) for feature in features]
+        if isinstance(given, Sequence) and len(given) != len(features):
+            raise SettingsError(
+                f"Expected a value in `{name}` for each of the {len(features)} features, "
+                f"got {len(given)}"
+            )
+        return np.full(len(features), given, np.float64)
+
+
+def place_anchor(state: State, anchor: int, known_id: int | None = None) -> None:
+    """Make an anchor the next sphere. It is born, unless it has an id already."""
+    if known_id is None:
+        known_id = state.next_id
+        state.next_id += 1
+        state.log[state.logged] = (known_id, NONE, BORN, 0)
+        state.logged += 1
+    record = state.spheres[state.slots]
+    record["id"], record["role"], record["anchor"] = known_id, ANCHOR, anchor
+    state.anchor_spheres[anchor] = state.slots
+    state.slots += 1
+    state.published += 1
+
+
+def blueprint_for(settings: ModelSettings, features: Sequence[str]) -> Blueprint:
+    # Settings may hold tables, which cannot be hashed, so their text is the key.
+    return described(msgspec.json.encode([settings, list(features)], enc_hook=str))
+
+
+@functools.lru_cache(maxsize=64)
+def described(description: bytes) -> Blueprint:
+    """The blueprint with this `description`."""
+    given, features = msgspec.json.decode(description, type=tuple[dict[str, Any], tuple[str, ...]])
+    return Blueprint(validate(ModelSettings, given), features)

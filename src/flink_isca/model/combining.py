@@ -1,0 +1,103 @@
+"""Merge two states, or carry one over to other settings."""
+
+import numpy as np
+
+from flink_isca.errors import StateError
+from flink_isca.kernels.layout import Array
+from flink_isca.kernels.pouring import pour
+from flink_isca.kernels.state import NONE, State
+from flink_isca.model.blueprint import Blueprint, place_anchor
+from flink_isca.model.snapshot import Snapshot
+
+# What a merged model counts for both, and a successor goes on counting.
+TOTALS = (
+    "events",
+    "unplaced",
+    "skipped",
+    "outliers",
+    "expired_size",
+    "newcomers",
+    "merges",
+    "forced_merges",
+)
+_COUNTERS = (*TOTALS, "next_id", "first_new_id", "changes_dropped", "sweep_at")
+_INHERITED = (*_COUNTERS, "has_gaps", "longest_id", "degraded", "missing_rate")
+
+
+def merged(blueprint: Blueprint, state: State, theirs: Blueprint, source: State) -> State:
+    _require_same_space(blueprint, theirs)
+    source = Snapshot(source).state
+    state = state.copy()
+    state.has_gaps |= source.has_gaps
+    state.longest_id = max(state.longest_id, source.longest_id)
+    state = blueprint.resized(state, blueprint.full_capacity + source.slots, state.longest_id)
+    for name in TOTALS:
+        setattr(state, name, getattr(state, name) + getattr(source, name))
+    pour(state.memory, source.memory, _matching_anchors(blueprint, theirs), False)
+    return blueprint.resized(state, blueprint.full_capacity)
+
+
+def carried_over(blueprint: Blueprint, old: Blueprint, source: State) -> State:
+    _require_same_space(blueprint, old)
+    source = Snapshot(source).state
+    state = blueprint.blank(
+        blueprint.full_capacity + source.slots, bool(source.has_gaps), source.longest_id
+    )
+    for name in _INHERITED:
+        setattr(state, name, getattr(source, name))
+    anchors = _matching_anchors(blueprint, old)
+    _inherit_history(state, source)
+    known = dict(zip(anchors, source.spheres["id"][source.anchor_spheres].tolist(), strict=True))
+    for anchor in range(len(blueprint.anchors)):
+        place_anchor(state, anchor, known.get(anchor))
+    pour(state.memory, source.memory, anchors, True)
+    return blueprint.resized(state, blueprint.full_capacity)
+
+
+def emptied(blueprint: Blueprint, source: State) -> State:
+    """The counters, clock and history of a state that has no spheres left, and nothing else."""
+    state = blueprint.blank(blueprint.capacity_for(max(source.logged, source.archived)))
+    for name in (*_COUNTERS, "timed", "clock"):
+        setattr(state, name, getattr(source, name))
+    state.landmark = state.faded_at = state.oldest = source.clock
+    _inherit_history(state, source)
+    return state
+
+
+def _require_same_space(blueprint: Blueprint, other: Blueprint) -> None:
+    if blueprint.features != other.features:
+        raise StateError(
+            f"Expected a model of the features {list(blueprint.features)}, "
+            f"got one of {list(other.features)}"
+        )
+    if blueprint.cosine != other.cosine:
+        raise StateError(
+            f"Clusters with scale {other.settings.scale!r} mean nothing with scale "
+            f"{blueprint.settings.scale!r}: a cosine model holds only directions. "
+            "Keep the scale, or start a new model."
+        )
+
+
+def _matching_anchors(blueprint: Blueprint, other: Blueprint) -> Array:
+    """For each of the other's anchors, ours with the same name and centre."""
+
+    def identities(plan: Blueprint) -> list[tuple[str, bytes]]:
+        pairs = zip(plan.settings.anchors, plan.anchors, strict=True)
+        return [(anchor.name, center.tobytes()) for anchor, center in pairs]
+
+    ours = {identity: row for row, identity in enumerate(identities(blueprint))}
+    return np.array([ours.get(identity, NONE) for identity in identities(other)], np.int64)
+
+
+def _inherit_history(state: State, source: State) -> None:
+    """A smaller budget has a shorter log, which may not hold all of the old one."""
+    log, room = source.log[: source.logged], state.most_changes - state.anchor_count
+    if len(log) > room:
+        log = log[log["transient"] == 0][:room]
+    state.logged, state.archived = len(log), min(source.archived, state.budget)
+    state.changes_dropped += source.logged - state.logged + source.archived - state.archived
+    state.log[: state.logged] = log
+    state.archive[: state.archived] = source.archive[: state.archived]
+    state.archive_centers[: state.archived] = source.archive_centers[: state.archived]
+
+

@@ -1,0 +1,177 @@
+"""The model without input checks, for callers that have made them already."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from flink_isca.kernels import ageing, learning, reading
+from flink_isca.kernels.lanes import LANES
+from flink_isca.kernels.layout import Array
+from flink_isca.model import codec, combining
+from flink_isca.model.blueprint import blueprint_for
+from flink_isca.model.settings import ModelSettings
+from flink_isca.model.snapshot import Published, Snapshot, summarise
+from flink_isca.model.summary import LONGEST_ID, Summary
+
+
+def _frozen(array: Array) -> Array:
+    """numba compiles apart for read-only arrays, so every input is made to look like one."""
+    array = np.ascontiguousarray(array).view()
+    array.setflags(write=False)
+    return array
+
+
+_NO_NUMBERS = _frozen(np.empty(0))
+_NO_IDS = _frozen(np.empty((0, 0), np.uint8))
+_NO_OUTPUT = np.empty(0, np.int64), np.empty(0)
+
+
+class Model:
+    """One key's clusters. The same events in the same order give the same bytes."""
+
+    __slots__ = ("_blueprint", "_state")
+
+    def __init__(self, settings: ModelSettings, features: Sequence[str]) -> None:
+        self._blueprint = blueprint_for(settings, features)
+        self._state = self._blueprint.new()
+
+    def learn(
+        self,
+        values: Array,
+        times: Array | None = None,
+        weights: Array | None = None,
+        ids: Array | None = None,
+        assigned: tuple[Array, Array] | None = None,
+    ) -> None:
+        """Learn float64 rows in order. NaN is a missing value, and times are epoch seconds.
+
+        `ids` are UTF-8 of dtype "S". `assigned` receives each row's cluster id (int64) and distance
+        (float64), or -1 and NaN for a row that joined none.
+        """
+        self._check_shapes(values, times, weights, ids, *(assigned or ()))
+        blueprint, state, count = self._blueprint, self._state, len(values)
+        texts = _NO_IDS
+        if ids is not None:
+            texts = _frozen(ids).view(np.uint8).reshape(count, ids.itemsize)
+            if ids.itemsize > LONGEST_ID:
+                texts = _frozen(texts[:, :LONGEST_ID])
+            if texts.shape[1] > state.id_width:
+                state = self._state = blueprint.resized(state, state.capacity, texts.shape[1])
+        arrays = (
+            _frozen(values),
+            _NO_NUMBERS if times is None else _frozen(times),
+            _NO_NUMBERS if weights is None else _frozen(weights),
+            texts,
+            *(assigned or _NO_OUTPUT),
+        )
+        done = 0
+        while (done := learning.learn(state.memory, *arrays, done)) < count:
+            needs_absence = state.has_gaps and not state.absence_rows
+            capacity = blueprint.capacity_for(state.capacity * (1 if needs_absence else 2))
+            state = self._state = blueprint.resized(state, capacity)
+
+    def _check_shapes(self, values: Array, *columns: Array | None) -> None:
+        """Kernels check no bounds, so a caller's slip must stop here."""
+        if values.ndim != 2 or values.shape[1] != len(self._blueprint.features):
+            raise ValueError(f"Expected rows of {len(self.features)} values, got {values.shape}")
+        for column in columns:
+            if column is not None and len(column) != len(values):
+                raise ValueError(f"Expected {len(values)} entries, one a row, got {len(column)}")
+
+    @property
+    def settings(self) -> ModelSettings:
+        return self._blueprint.settings
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self._blueprint.features
+
+    @property
+    def events(self) -> int:
+        """Events accepted. Diverted outliers are not among them."""
+        return self._state.events
+
+    @property
+    def clock(self) -> float:
+        """The newest event time, or minus infinity before there is one."""
+        return self._state.clock if self._state.timed else -np.inf
+
+    @property
+    def newcomers(self) -> int:
+        """How many distant new groups have taken hold."""
+        return self._state.newcomers
+
+    @property
+    def merges(self) -> int:
+        return self._state.merges
+
+    @property
+    def forced_merges(self) -> int:
+        """Merges beyond `max_radius` that the budget has forced."""
+        return self._state.forced_merges
+
+    @property
+    def scale(self) -> Array:
+        return self._state.scale[: len(self.features)].copy()
+
+    @property
+    def published(self) -> Published:
+        return Snapshot(self._state).published
+
+    def nearest(self, values: Array) -> tuple[Array, Array]:
+        """Each row's nearest published cluster and its distance, or -1 and NaN if there is none."""
+        self._check_shapes(values)
+        ids, centers, _, _ = self.published
+        columns = np.full((len(self.features), len(ids) + -len(ids) % LANES), np.nan)
+        columns[:, : len(ids)] = centers.T
+        places, distances = np.empty(len(values), np.int64), np.empty(len(values))
+        reading.find_nearest(self._state.memory, _frozen(values), columns, places, distances)
+        return np.append(ids, -1)[places], distances
+
+    def summary(self) -> Summary:
+        return summarise(self._blueprint, self._state)
+
+    def clear_changes(self) -> None:
+        """Start the next summary's `changes` from here."""
+        state = self._state
+        state.logged = state.archived = state.changes_dropped = 0
+        state.first_new_id = state.next_id
+
+    def expire_all(self) -> None:
+        """Let every sphere but the anchors expire. Without anchors the scale is forgotten too."""
+        blueprint, state = self._blueprint, self._state
+        if state.archived + state.slots > state.archive_rows < state.budget:
+            state = self._state = blueprint.resized(state, blueprint.full_capacity)
+        ageing.expire_all(state.memory)
+        if not state.slots:
+            self._state = combining.emptied(blueprint, state)
+
+    def merge(self, other: "Model") -> None:
+        """Add what another model of the same features has learned. Its spheres get new ids."""
+        self._state = combining.merged(self._blueprint, self._state, other._blueprint, other._state)
+
+    def to_bytes(self) -> bytes:
+        return codec.encode(self._blueprint, self._state)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, settings: ModelSettings | None = None) -> Self:
+        """Restore a model, and if `settings` differ from its own, go on under those."""
+        model = cls.__new__(cls)
+        stored, model._state = codec.decode(data)
+        model._blueprint = stored
+        if settings is not None and settings != stored.settings:
+            model._blueprint = blueprint_for(settings, stored.features)
+            model._state = combining.carried_over(model._blueprint, stored, model._state)
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self.to_bytes(),)
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them, so that no event has to wait for that."""
+    model, rows = Model(ModelSettings(), ["feature"]), np.zeros((1, 1))
+    model.learn(rows)
+    model.nearest(rows)
+    Model.from_bytes(model.to_bytes(), ModelSettings(max_clusters=1)).expire_all()
