@@ -2,13 +2,21 @@
 
 import numpy as np
 
-from flink_isca.kernels.compiler import inlined, kernel, step
+from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.history import record_expiry
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.parts import parts_of
 from flink_isca.kernels.scaling import fade_moments
-from flink_isca.kernels.spheres import close_sphere, dissolve, locate, set_weight, settle_pending, size_of
+from flink_isca.kernels.spheres import (
+    close_sphere,
+    dissolve,
+    locate,
+    set_weight,
+    settle_pending,
+    size_of,
+)
 from flink_isca.kernels.state import ANCHOR, FREE, LIGHTEST, PENDING, State, open_state
+from flink_isca.kernels.steps import inlined, step
 
 # Once new events weigh this many doublings more than at the landmark, the landmark moves.
 MOST_DOUBLINGS = 16

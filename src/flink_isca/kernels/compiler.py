@@ -37,16 +37,6 @@ def kernel(function: F) -> F:
     return jit(function, _nrt=False)
 
 
-def step(function: F) -> F:
-    """Compile a function that only kernels call. Its code is cached inside theirs."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
-
-
-def inlined(function: F) -> F:
-    """A `step` so short, or so hot, that a call would cost too much."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-
-
 @functools.cache
 def _fingerprint(folder: Path) -> str:
     """Hash the kernels, and whatever in `folder` uses them.
@@ -131,7 +121,7 @@ class _Cache(caching.FunctionCache):
 @functools.cache
 def _announce() -> None:
     print(
-        "flink-isca: compiling its kernels for this CPU. That takes about half a minute, once.",
+        "flink-isca: compiling its kernels for this CPU. That takes about 20 seconds, once.",
         file=sys.stderr,
         flush=True,
     )

@@ -4,8 +4,8 @@ When it is full, it forgets spheres that came and went in that time. So a reader
 from the ids of one message to those of the next.
 """
 
-from flink_isca.kernels.compiler import step
 from flink_isca.kernels.state import MERGED, State
+from flink_isca.kernels.steps import step
 
 
 @step

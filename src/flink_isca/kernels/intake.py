@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from flink_isca.kernels.compiler import inlined, step
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.scaling import estimate, track
 from flink_isca.kernels.state import LARGEST_VALUE, State
+from flink_isca.kernels.steps import inlined, step
 
 # The missing rate is an average over about this many events.
 MISSING_WINDOW = 200

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flink_isca.kernels.ageing import advance, boost, decay_by_event, expire_if_due
-from flink_isca.kernels.compiler import inlined, kernel, step
+from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.intake import divert_outlier, read_id, read_row, sampling_weight
 from flink_isca.kernels.lanes import LANES
 from flink_isca.kernels.layout import Array
@@ -11,7 +11,13 @@ from flink_isca.kernels.maintenance import radius_limit, sweep, tidy
 from flink_isca.kernels.newcomers import CLOSE, judge, start_sphere
 from flink_isca.kernels.parts import aim_at_part, append_part, fuse
 from flink_isca.kernels.scaling import is_scale_stale, rescale, track
-from flink_isca.kernels.search import aim, cheapest_host, nearest_anchor, nearest_part, nearest_sphere
+from flink_isca.kernels.search import (
+    aim,
+    cheapest_host,
+    nearest_anchor,
+    nearest_part,
+    nearest_sphere,
+)
 from flink_isca.kernels.spheres import set_weight, settle_pending
 from flink_isca.kernels.state import (
     FREE,
@@ -23,6 +29,7 @@ from flink_isca.kernels.state import (
     State,
     open_state,
 )
+from flink_isca.kernels.steps import inlined, step
 
 # An event takes a free slot if it is further than this many typical distances from every part.
 NEW_PART = 0.5

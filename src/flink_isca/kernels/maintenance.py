@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flink_isca.kernels.compiler import inlined, step
 from flink_isca.kernels.lanes import LANES, load, spread
 from flink_isca.kernels.parts import aim_at_part, best_bisection, compact, parts_of, ward
 from flink_isca.kernels.search import cheapest_host, keep_least, nearest_anchor, winner
@@ -16,6 +15,7 @@ from flink_isca.kernels.spheres import (
     split,
 )
 from flink_isca.kernels.state import FREE, NONE, PARTS, SETTLED, SHIELDED, State
+from flink_isca.kernels.steps import inlined, step
 
 # A sphere is tidied when its weight has grown by this factor, or after this many events.
 TIDY_GROWTH, TIDY_EVENTS = 1.3, 128

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from flink_isca.kernels.compiler import step
 from flink_isca.kernels.maintenance import can_afford, enforce_budget
 from flink_isca.kernels.parts import append_part
 from flink_isca.kernels.spheres import appraise, dissolve, open_sphere, refresh, set_role, settle
 from flink_isca.kernels.state import NONE, PENDING, SETTLED, SHIELDED, State
+from flink_isca.kernels.steps import step
 
 # An event belongs to a young sphere's group if it is within this share of that sphere's gap.
 CLOSE = 1 / 3

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from flink_isca.kernels.compiler import inlined, kernel, step
+from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.lanes import LANES
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.parts import parts_of, plot
@@ -23,6 +23,7 @@ from flink_isca.kernels.state import (
     State,
     open_state,
 )
+from flink_isca.kernels.steps import inlined, step
 
 MEASURE, SAVE, RESTORE = np.arange(3)
 

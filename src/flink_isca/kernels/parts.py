@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flink_isca.kernels.compiler import inlined, step
 from flink_isca.kernels.lanes import (
     LANES,
     add_square,
@@ -17,6 +16,7 @@ from flink_isca.kernels.lanes import (
 )
 from flink_isca.kernels.search import ZERO, aim, scaled, winner
 from flink_isca.kernels.state import NONE, PARTS, State
+from flink_isca.kernels.steps import inlined, step
 
 
 @inlined

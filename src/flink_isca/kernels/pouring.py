@@ -3,13 +3,22 @@
 import numpy as np
 
 from flink_isca.kernels.ageing import advance, boost, expire_if_due, rebase
-from flink_isca.kernels.compiler import kernel, step
+from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.history import record_expiry
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.maintenance import enforce_budget, sweep
 from flink_isca.kernels.parts import parts_of
 from flink_isca.kernels.scaling import rescale, restate, tame
-from flink_isca.kernels.spheres import adopt, close_sphere, move_part, refresh, open_sphere, set_role, settle, settle_pending
+from flink_isca.kernels.spheres import (
+    adopt,
+    close_sphere,
+    move_part,
+    open_sphere,
+    refresh,
+    set_role,
+    settle,
+    settle_pending,
+)
 from flink_isca.kernels.state import (
     ANCHOR,
     CONSTANT,
@@ -27,6 +36,7 @@ from flink_isca.kernels.state import (
     State,
     open_state,
 )
+from flink_isca.kernels.steps import step
 
 # Sweeps after a merge of two models, each a round of k-means on the parts.
 POLISHING_SWEEPS = 6

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flink_isca.kernels.ageing import boost
-from flink_isca.kernels.compiler import kernel, step
+from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.intake import normalise, read_row
 from flink_isca.kernels.lanes import LANES, add_square, load, spread, where
 from flink_isca.kernels.layout import Array
@@ -11,6 +11,7 @@ from flink_isca.kernels.maintenance import radius_limit
 from flink_isca.kernels.search import keep_least, winner
 from flink_isca.kernels.spheres import dissolve, refresh, size_of
 from flink_isca.kernels.state import ANCHOR, FREE, NONE, PARTS, PENDING, State, open_state
+from flink_isca.kernels.steps import step
 
 # The rows of the two arrays that `describe` fills.
 IDS, SIZES, ANCHORS = range(3)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flink_isca.kernels.compiler import inlined, step
 from flink_isca.kernels.lanes import LANES, every, load, spread, store, where
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.maintenance import merge_redundant
@@ -21,6 +20,7 @@ from flink_isca.kernels.state import (
     WEIGHT,
     State,
 )
+from flink_isca.kernels.steps import inlined, step
 
 # One value counts as if it were at most this many deviations out, unless it would add less than
 # this share to the variance. A wild value does little, and a real shift wins within dozens.
@@ -42,9 +42,10 @@ def _bounded_offset(state: State, feature: int, value: float, weight: float) -> 
     offset, squares = value - moments[MEAN, feature], moments[SQUARES, feature]
     if squares == 0.0:
         return offset
-    limit = np.sqrt(_squares(state, feature) * max(
-        WILD_DEVIATIONS**2 / moments[WEIGHT, feature], WILD_SHARE / weight
-    ))
+    limit = np.sqrt(
+        _squares(state, feature)
+        * max(WILD_DEVIATIONS**2 / moments[WEIGHT, feature], WILD_SHARE / weight)
+    )
     return max(-limit, min(offset, limit))
 
 

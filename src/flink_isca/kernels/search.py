@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flink_isca.kernels.compiler import inlined, step
 from flink_isca.kernels.lanes import (
     LANES,
     Lanes,
@@ -19,6 +18,7 @@ from flink_isca.kernels.lanes import (
 )
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.state import NONE, PARTS, SCAN_GROUP, State
+from flink_isca.kernels.steps import inlined, step
 
 # Scaled coordinates stop here, so that float32 can sum their squares.
 FURTHEST = 1e15

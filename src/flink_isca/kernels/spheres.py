@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flink_isca.kernels.compiler import inlined, step
 from flink_isca.kernels.history import record_change
 from flink_isca.kernels.lanes import LANES, load, spread, store, where, widen
 from flink_isca.kernels.parts import (
@@ -28,6 +27,7 @@ from flink_isca.kernels.state import (
     SPLIT,
     State,
 )
+from flink_isca.kernels.steps import inlined, step
 
 
 @step
@@ -209,7 +209,7 @@ def move_part(state: State, part: int, target: int) -> None:
 
 @step
 def merge(state: State, sphere: int, other: int) -> int:
-    """Merge two published spheres. The anchor, or else the heavier, keeps its id and is returned."""
+    """Merge two published spheres. An anchor, or else the heavier, is kept and returned."""
     kept, lost = state.spheres[sphere], state.spheres[other]
     if kept.role != ANCHOR and (kept.weight, lost.id) < (lost.weight, kept.id):
         sphere, other, kept, lost = other, sphere, lost, kept

@@ -99,5 +99,3 @@ def _inherit_history(state: State, source: State) -> None:
     state.log[: state.logged] = log
     state.archive[: state.archived] = source.archive[: state.archived]
     state.archive_centers[: state.archived] = source.archive_centers[: state.archived]
-
-

@@ -34,7 +34,7 @@ def as_rows(table: Any, features: Sequence[str] | None, by_name: bool) -> Array:
     if table.ndim != 2 or not table.shape[1]:
         raise InputError(
             f"Expected X with a row for each event and a column for each feature, got shape "
-            f"{table.shape}. Use X.reshape(1, -1) for one event, or X.reshape(-1, 1) for one feature."
+            f"{table.shape}. One event is X.reshape(1, -1), and one feature X.reshape(-1, 1)."
         )
     if features and table.shape[1] != len(features):
         raise InputError(f"Expected X with {len(features)} features, got {table.shape[1]}")

@@ -1,0 +1,60 @@
+"""Functions that only kernels call.
+
+With `numba.njit`, each function is optimised and turned into machine code together with all that
+it calls, so a deep chain of small functions takes minutes to compile. A step is only translated.
+The kernel that calls it optimises everything, once.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numba import types
+from numba.core import codegen, compiler, registry
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Translation(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def step(function: F, inline: bool = False) -> F:
+    """Let kernels call this function, with positional arguments. It may not allocate."""
+
+    @functools.cache
+    def translate(arguments: tuple[Any, ...]) -> Any:
+        flags, cpu = compiler.Flags(), registry.cpu_target
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
+        library = _Translation(cpu.target_context.codegen(), function.__name__)
+        return compiler.compile_extra(
+            cpu.typing_context, cpu.target_context, function, arguments, None, flags, {}, library
+        )
+
+    class Call(AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
+            return translate(tuple(map(types.unliteral, arguments))).signature
+
+    infer_global(function, types.Function(Call))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = translate(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, values)
+
+    return function
+
+
+def inlined(function: F) -> F:
+    """A step so short, or so hot, that a call would cost too much."""
+    return step(function, inline=True)
