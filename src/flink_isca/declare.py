@@ -1,10 +1,12 @@
 """How a setting is declared: once, with its type, range, default and meaning."""
 
+import contextlib
+import difflib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
 import msgspec
 
@@ -28,7 +30,9 @@ class Duration(float):
             elif match := _DURATION.fullmatch(text):
                 given = float(match[1]) * _UNITS[match[2] or "s"]
         if isinstance(given, bool) or not isinstance(given, int | float) or not given >= 0:
-            raise ValueError(f'Expected seconds, text such as "90s" or "7h", or "off", got {given!r}')
+            raise ValueError(
+                f'Expected seconds, text such as "90s" or "7h", or "off", got {given!r}'
+            )
         return cls(given)
 
     def __str__(self) -> str:
@@ -52,7 +56,46 @@ def validate(section: type[S], given: Mapping[str, Any]) -> S:
             given, section, strict=False, dec_hook=lambda _, value: Duration.parse(value)
         )
     except msgspec.ValidationError as error:
-        raise SettingsError(str(error)) from None
+        raise SettingsError(_explain(str(error), section, given)) from None
+
+
+def _explain(complaint: str, section: type[Section], given: Any) -> str:
+    """Add to msgspec's complaint what it leaves out: the value, or the name that was meant."""
+    problem, _, where = complaint.partition(" - at `$.")
+    where = where.removesuffix("`")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
+        name = f"{where}.{unknown[1]}".removeprefix(".")
+        known = {path.rpartition(".")[2]: path for path, _ in declarations(section)}
+        guess = difflib.get_close_matches(unknown[1], known, n=1)
+        hint = f" Did you mean {known[guess[0]]}?" if guess else ""
+        return f"There is no setting {name}.{hint}"
+    if not where:
+        return problem
+    with contextlib.suppress(LookupError, TypeError):
+        for step in re.findall(r"\w+", where):
+            given = given[int(step) if step.isdigit() else step]
+        if not isinstance(given, Mapping):
+            problem = f"{problem.partition(', got')[0]}, got {given!r}"
+    return f"{where}: {problem.replace('`', '')}"
+
+
+def declarations(section: type[Section]) -> Iterator[tuple[str, msgspec.structs.FieldInfo]]:
+    """Every setting in and below `section`, by its dotted name."""
+    for field in msgspec.structs.fields(section):
+        yield field.name, field
+        if inner := _section_in(field.type):
+            yield from ((f"{field.name}.{path}", leaf) for path, leaf in declarations(inner))
+
+
+def meaning(field: msgspec.structs.FieldInfo) -> str:
+    notes = (note for note in get_args(field.type) if isinstance(note, msgspec.Meta))
+    return next((note.description for note in notes if note.description), "")
+
+
+def _section_in(annotation: Any) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
 
 
 def plain(settings: Section) -> dict[str, Any]:

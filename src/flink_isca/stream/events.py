@@ -1,0 +1,131 @@
+"""A batch of decoded events, as it travels between the stages and waits in state."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+import numpy as np
+
+_PARTITION_BITS = 20
+_LATEST_RECORD_TIME = (1 << 63 - _PARTITION_BITS) - 2
+POSITION, TIME, WEIGHT, VALUES = 0, 1, 2, slice(3, None)
+
+
+def position_of(record_times: np.ndarray, partitions: np.ndarray) -> np.ndarray:
+    """(record time in ms, partition) as one number that sorts the same way.
+
+    The offset needs no place in it: a partition's records arrive in order, and sorts are stable.
+    """
+    return np.clip(record_times, 0, _LATEST_RECORD_TIME) << _PARTITION_BITS | partitions
+
+
+def last_position_at(record_time: int) -> int:
+    return (min(max(record_time, -1), _LATEST_RECORD_TIME) + 1 << _PARTITION_BITS) - 1
+
+
+def record_time_at(position: int) -> int:
+    return position >> _PARTITION_BITS
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    keys: Sequence[str]  # distinct
+    codes: np.ndarray  # int32 for each event: an index into `keys`
+    table: np.ndarray  # float64, a row for each event, so that moving one is a single copy
+    ids: np.ndarray | None  # fixed-width UTF-8
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """The order in which to learn. A file's events all have 0, and keep the order they have."""
+        return self.table[:, POSITION].view(np.int64)
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """Event times in epoch seconds, unless the input has none."""
+        times = self.table[:, TIME]
+        return None if len(times) and np.isnan(times[0]) else times
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.table[:, WEIGHT]
+
+    @property
+    def values(self) -> np.ndarray:
+        """(events, features), with NaN for what is missing."""
+        return self.table[:, VALUES]
+
+    def take(self, rows: np.ndarray) -> Self:
+        ids = None if self.ids is None else self.ids[rows]
+        return type(self)(self.keys, self.codes[rows], self.table.take(rows, axis=0), ids)
+
+    def cut(self, rows: slice) -> Self:
+        ids = None if self.ids is None else self.ids[rows]
+        return type(self)(self.keys, self.codes[rows], self.table[rows], ids)
+
+    def by_key(self, rows: np.ndarray | None = None) -> Iterator[tuple[str, Self]]:
+        """Each key's events, in the order in which they stand here or in `rows`."""
+        for code, events in self._split(self.codes, len(self.keys), rows):
+            key = self.keys[code]
+            yield key, type(self)([key], events.codes - code, events.table, events.ids)
+
+    def by_group(self, group_of_key: np.ndarray, groups: int) -> Iterator[tuple[int, Self]]:
+        """The events of each group of keys, naming no key of another group."""
+        for group, events in self._split(group_of_key[self.codes], groups, None):
+            members = group_of_key == group
+            keys = [self.keys[code] for code in np.flatnonzero(members).tolist()]
+            renumbered = np.cumsum(members, dtype=np.int32) - 1
+            yield group, type(self)(keys, renumbered[events.codes], events.table, events.ids)
+
+    def _split(
+        self, labels: np.ndarray, count: int, rows: np.ndarray | None
+    ) -> Iterator[tuple[int, Self]]:
+        labels = labels if rows is None else labels[rows]
+        # NumPy sorts by radix only when the type is narrow.
+        order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
+        grouped = self.take(order if rows is None else rows[order])
+        start = 0
+        for label, stop in enumerate(np.cumsum(np.bincount(labels)).tolist()):
+            if stop > start:
+                yield label, grouped.cut(slice(start, stop))
+            start = stop
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        known: dict[str, int] = {}
+        codes = []
+        for batch in batches:
+            renumbered = [known.setdefault(key, len(known)) for key in batch.keys]
+            codes.append(np.array(renumbered, np.int32)[batch.codes])
+        ids = None
+        if any(batch.ids is not None for batch in batches):
+            # Events that were held over an upgrade may lack the ids that newer ones have.
+            ids = np.concatenate(
+                [
+                    np.zeros(len(batch), "S1") if batch.ids is None else batch.ids
+                    for batch in batches
+                ]
+            )
+        table = np.concatenate([batch.table for batch in batches])
+        return cls(list(known), np.concatenate(codes), table, ids)
+
+    def to_bytes(self) -> bytes:
+        codes = self.codes.data if len(self.keys) > 1 else b""
+        ids = None if self.ids is None else self.ids.tobytes()
+        return msgspec.msgpack.encode((self.keys, len(self), codes, self.table.data, ids))
+
+    @classmethod
+    def from_bytes(cls, data: bytes | memoryview) -> Self:
+        keys, count, codes, table, ids = _DECODER.decode(data)
+        return cls(
+            keys,
+            np.frombuffer(codes, np.int32) if codes else np.zeros(count, np.int32),
+            np.frombuffer(table).reshape(count, -1),
+            None if ids is None else np.frombuffer(ids, f"S{len(ids) // count}"),
+        )
+
+
+_DECODER = msgspec.msgpack.Decoder(tuple[list[str], int, memoryview, bytes, bytes | None])

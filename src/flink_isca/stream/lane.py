@@ -1,0 +1,102 @@
+"""A lane puts the events of a group of keys in order, and decides when each key is visited.
+
+A visit to a key's state costs as much as learning thousands of events, so with many keys a lane
+gathers for longer. It changes when events are learned, and never their order or what they do.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from flink_isca.stream.clock import END_OF_TIME, Clock
+from flink_isca.stream.delivery import Delivery, Prompt, blocks_of
+from flink_isca.stream.events import Events, last_position_at, record_time_at
+from flink_isca.stream.roster import Roster
+from flink_isca.stream.settings import StreamSettings
+
+_SHORTEST_GATHER = 0.5  # seconds
+_VISITS_PER_SECOND = 250  # over all lanes, while memory lasts
+_GATHERED_BYTES = 128 << 20  # over all lanes
+# The source gives up on a silent partition first, in case others are paused behind it.
+_IDLE_MARGIN = 1.5
+
+
+@dataclass
+class _Held:
+    data: bytes
+    first: int  # the least position in it
+    keys: list[str]
+
+
+class Lane:
+    def __init__(
+        self, settings: StreamSettings, roster: Roster, held: Mapping[int, bytes], now: float
+    ) -> None:
+        self.settings, self.roster = settings, roster
+        self._held: dict[int, _Held] = {}
+        self._keys: set[str] = set()  # those with held events
+        self._last_release = now
+        for number in sorted(held):
+            self._hold(number, held[number])
+
+    @property
+    def held(self) -> dict[int, bytes]:
+        """The blocks that wait, by numbers that give their order."""
+        return {number: block.data for number, block in self._held.items()}
+
+    def on_events(self, data: bytes) -> None:
+        self._hold(next(reversed(self._held), 0) + 1, data)
+
+    def on_time(self, clock: Clock) -> Iterator[tuple[str, Delivery]]:
+        idle = clock.silence >= self.settings.order.idle + _IDLE_MARGIN
+        limit = last_position_at(END_OF_TIME if idle else clock.watermark)
+        ready = [number for number, block in self._held.items() if block.first <= limit]
+        if ready and (idle or self._has_gathered(ready, clock.now)):
+            yield from self._release(ready, limit, clock.now)
+        # While nothing comes, no watermark does either, but record time still passes.
+        record_time = clock.watermark
+        if idle:
+            record_time = max(record_time, self.roster.newest) + int(clock.silence * 1000)
+        if self._held:
+            first = min(block.first for block in self._held.values())
+            record_time = min(record_time, record_time_at(first))
+        yield from self.roster.prompts(clock.now, record_time, self._keys, idle)
+
+    def on_end(self, now: float) -> Iterator[tuple[str, Delivery]]:
+        if self._held:
+            yield from self._release(list(self._held), last_position_at(END_OF_TIME), now)
+        yield from ((key, Prompt("end")) for key in self.roster.finish())
+
+    def _hold(self, number: int, data: bytes) -> None:
+        events = Events.from_bytes(data)
+        keys = list(itertools.compress(events.keys, np.bincount(events.codes).tolist()))
+        self._held[number] = _Held(data, int(events.positions.min()), keys)
+        self._keys.update(keys)
+
+    def _has_gathered(self, ready: list[int], now: float) -> bool:
+        lanes = self.settings.order.lanes
+        patience = max(_SHORTEST_GATHER, len(self._keys) * lanes / _VISITS_PER_SECOND)
+        gathered = sum(len(self._held[number].data) for number in ready)
+        return now - self._last_release >= patience or gathered * lanes >= _GATHERED_BYTES
+
+    def _release(self, ready: list[int], limit: int, now: float) -> Iterator[tuple[str, Delivery]]:
+        batches = []
+        for number in ready:
+            events = Events.from_bytes(self._held[number].data)
+            due = events.positions <= limit
+            if due.all():
+                del self._held[number]
+                batches.append(events)
+            else:
+                self._hold(number, events.take(np.flatnonzero(~due)).to_bytes())
+                batches.append(events.take(np.flatnonzero(due)))
+        self._keys = set().union(*(block.keys for block in self._held.values()))
+        self._last_release = now
+        events = Events.join(batches)
+        heard = {}
+        for key, own in events.by_key(np.argsort(events.positions, kind="stable")):
+            heard[key] = record_time_at(int(own.positions[-1]))
+            yield from ((key, block) for block in blocks_of(own))
+        self.roster.note(heard, now)

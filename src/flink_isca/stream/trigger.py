@@ -1,0 +1,89 @@
+"""The adaptive trigger: publish when the picture has changed, at points that the data fix."""
+
+import math
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from flink_isca.model import Model
+from flink_isca.model.snapshot import Published
+from flink_isca.stream.settings import TriggerSettings
+
+Reason = Literal["first", "newcomer", "drift", "refresh", "idle", "end", "expired", "resumed"]
+
+_CLOSEST_LOOKS, _FURTHEST_LOOKS = 16, 512  # events
+
+
+class Trigger(msgspec.Struct):
+    """Remembers what the last message showed, and when to look at the model next."""
+
+    events: int = 0
+    time: float = -math.inf
+    newcomers: int = 0
+    clusters: int = 0  # when last counted
+    shares: bytes = b""  # float32
+    centers: bytes = b""  # float64
+    look_at_events: int = _CLOSEST_LOOKS
+    look_at_time: float = -math.inf
+
+    def next_look(self, model: Model, times: np.ndarray | None, count: int) -> int | None:
+        """How many of the `count` coming events to learn before a look, if one falls among them.
+
+        `times` is the newest event time after each of them.
+        """
+        ahead = max(1, self.look_at_events - model.events)
+        if times is not None:
+            ahead = max(ahead, int(times.searchsorted(self.look_at_time)) + 1)
+        return ahead if ahead <= count else None
+
+    def look(self, model: Model, now: float | None, settings: TriggerSettings) -> Reason | None:
+        """Decide at a point that `next_look` chose."""
+        gap = min(max(model.events // 16, _CLOSEST_LOOKS), _FURTHEST_LOOKS)
+        self.look_at_events = model.events + gap
+        self.look_at_time = -math.inf if now is None else now + settings.min_interval
+        if model.newcomers > self.newcomers:
+            return "newcomer"
+        unpublished = model.events - self.events
+        if unpublished < settings.events_per_cluster * self.clusters:
+            return None
+        published = model.published
+        self.clusters = len(published.ids)
+        if unpublished < settings.events_per_cluster * self.clusters:
+            return None
+        waited = now is None or now - self.time >= settings.refresh_interval
+        stale = waited and unpublished >= settings.refresh_events
+        return self.change(model, published, settings) or ("refresh" if stale else None)
+
+    def change(self, model: Model, now: Published, settings: TriggerSettings) -> Reason | None:
+        """The material change since the last message, if there is one."""
+        if not self.events:
+            return "first"
+        if model.newcomers > self.newcomers:
+            return "newcomer"
+        return "drift" if self._moved_share(model, now) >= settings.moved_share else None
+
+    def remember(self, model: Model, now: float | None) -> None:
+        _, centers, weights, _ = model.published
+        self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(centers)
+        self.time = -math.inf if now is None else now
+        self.centers, self.shares = centers.tobytes(), _shares(weights).tobytes()
+
+    def _moved_share(self, model: Model, now: Published) -> float:
+        """The share of the weight that is not where the last message put it.
+
+        An old cluster's share stays put in so far as a cluster near its centre still has that much.
+        """
+        shares = np.frombuffer(self.shares, np.float32)
+        if not len(shares) or not len(now.ids):
+            return float(len(shares) != len(now.ids))
+        ids, travel = model.nearest(np.frombuffer(self.centers).reshape(len(shares), -1))
+        heirs = np.searchsorted(now.ids, ids)
+        reach = np.maximum(now.radii[heirs], travel)
+        strayed = np.divide(travel, reach, out=np.zeros(len(ids)), where=travel > 0)
+        inherited = np.bincount(heirs, shares * (1 - strayed**2), len(now.ids))
+        return 1 - float(np.minimum(inherited, _shares(now.weights)).sum())
+
+
+def _shares(weights: np.ndarray) -> np.ndarray:
+    return (weights / (weights.sum() or 1)).astype(np.float32)
