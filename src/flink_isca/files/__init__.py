@@ -1,0 +1,1 @@
+"""Events from files, and messages in folders."""

@@ -1,0 +1,75 @@
+"""An output folder: a subfolder for each output, holding JSON Lines.
+
+Parts whose names begin with a dot are not committed yet.
+"""
+
+import itertools
+import re
+import time
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from flink_isca.errors import InputError
+from flink_isca.stream.messages import Output
+
+SUFFIX = ".jsonl"
+_POLL_SECONDS = 0.5
+_SEQ = re.compile(rb'"seq":(\d+)')
+
+
+def part_prefix() -> str:
+    """Every part of one run begins with this, and later runs sort later."""
+    return datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
+
+
+def parts(folder: Path, output: Output) -> list[Path]:
+    """The committed parts, oldest first."""
+    found = (folder / output).glob(f"[!.]*{SUFFIX}")
+    return sorted(found, key=lambda part: (_run_of(part), part.stat().st_mtime_ns))
+
+
+def read_lines(folder: Path, output: Output, follow: bool = False) -> Iterator[bytes | None]:
+    """Each committed line, and None whenever there is no more for now."""
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}. A topic is kafka://host:port/topic")
+    seen: set[Path] = set()
+    while True:
+        new = [part for part in parts(folder, output) if part not in seen]
+        seen.update(new)
+        for _, run in itertools.groupby(new, _run_of):
+            yield from _in_order(list(run)) if output == "summaries" else _lines(run)
+        yield None
+        if not follow:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+def _run_of(part: Path) -> str:
+    return part.name.partition("-")[0]
+
+
+def _lines(run: Iterable[Path]) -> Iterator[bytes]:
+    for part in run:
+        with part.open("rb") as lines:
+            yield from filter(None, map(bytes.rstrip, lines))
+
+
+def _in_order(run: list[Path]) -> Iterator[bytes]:
+    """Flink names a run's parts at random, and a copy loses their times, so go by `seq`."""
+    places = []
+    for part in run:
+        with part.open("rb") as lines:
+            start = 0
+            for line in lines:
+                if not (seq := _SEQ.search(line)):
+                    return _lines(run)  # a tombstone, after which `seq` starts again
+                places.append((int(seq[1]), part, start))
+                start += len(line)
+    return (_line_at(part, start) for _, part, start in sorted(places))
+
+
+def _line_at(part: Path, start: int) -> bytes:
+    with part.open("rb") as lines:
+        lines.seek(start)
+        return lines.readline().rstrip()

@@ -1,0 +1,1 @@
+"""Find Java, fetch jars, and run a JVM that cannot outlive its parent."""

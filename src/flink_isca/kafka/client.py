@@ -1,0 +1,92 @@
+"""Connections to a broker, which fail within seconds and say why."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer
+from kafka.errors import AuthorizationError, KafkaError, SaslAuthenticationFailedError
+
+from flink_isca.errors import SettingsError, SetupError
+from flink_isca.kafka.settings import KafkaSettings
+from flink_isca.kafka.topic import Topic
+
+_CONNECT_MS = 5000
+
+# Its failures come back as exceptions, and would otherwise be printed as well, once for each retry.
+logging.getLogger("kafka").addHandler(logging.NullHandler())
+
+
+def admin(topic: Topic, settings: KafkaSettings) -> contextlib.AbstractContextManager[Any]:
+    return _connect(KafkaAdminClient, topic, settings)
+
+
+def consumer(topic: Topic, settings: KafkaSettings) -> contextlib.AbstractContextManager[Any]:
+    """It joins no group, commits nothing, and sees only committed records."""
+    return _connect(
+        KafkaConsumer,
+        topic,
+        settings,
+        isolation_level="read_committed",
+        enable_auto_commit=False,
+        allow_auto_create_topics=False,
+        auto_offset_reset="earliest",
+        max_poll_records=20_000,
+        fetch_max_wait_ms=100,
+        check_crcs=False,  # in pure Python it costs more than all the rest
+    )
+
+
+@contextlib.contextmanager
+def _connect(kind: Any, topic: Topic, settings: KafkaSettings, **options: Any) -> Iterator[Any]:
+    try:
+        client = kind(**client_options(topic, settings), **options)
+    except SaslAuthenticationFailedError:
+        raise SetupError(
+            f"The broker at {topic.servers} refused the password of {settings.username!r}."
+        ) from None
+    except (KafkaError, OSError) as error:
+        raise SetupError(
+            f"No Kafka broker answered at {topic.servers} over {settings.security} ({error}). "
+            "Check the address and the [kafka] settings, or start one with `flink-isca broker`."
+        ) from None
+    try:
+        yield client
+    except AuthorizationError as error:
+        raise SetupError(f"The broker denied access while using {topic}: {error}") from None
+    except KafkaError as error:
+        raise SetupError(f"Kafka failed while using {topic}: {error}") from None
+    finally:
+        client.close()
+
+
+def client_options(topic: Topic, settings: KafkaSettings) -> dict[str, Any]:
+    """The keywords with which any kafka-python client reaches the topic's broker."""
+    options = {
+        "bootstrap_servers": topic.servers.split(","),
+        "bootstrap_timeout_ms": _CONNECT_MS,
+        "security_protocol": settings.security,
+        "ssl_cafile": settings.ca_file,
+        "ssl_certfile": settings.identity_file,
+    }
+    if settings.uses_sasl:
+        options["sasl_mechanism"] = settings.mechanism
+        options["sasl_plain_username"] = settings.username
+        options["sasl_plain_password"] = password(settings)
+    return options
+
+
+def password(settings: KafkaSettings) -> str:
+    if settings.password_file is None:
+        if not (secret := os.environ.get(settings.password_env or "")):
+            raise SettingsError(
+                f"kafka.password_env names {settings.password_env}, which is unset."
+            )
+        return secret
+    try:
+        return Path(settings.password_file).read_text().rstrip("\r\n")
+    except OSError as error:
+        raise SettingsError(f"Cannot read kafka.password_file: {error}") from None

@@ -1,0 +1,132 @@
+"""Read a topic's committed records without joining a group."""
+
+import contextlib
+import itertools
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from kafka import TopicPartition
+
+from flink_isca.errors import InputError, SettingsError
+from flink_isca.kafka import client
+from flink_isca.kafka.settings import KafkaSettings
+from flink_isca.kafka.topic import Topic
+from flink_isca.stream.cells import Cells
+from flink_isca.stream.decoder import Origin
+from flink_isca.stream.inference import field_names
+from flink_isca.stream.json_cells import JsonCells
+
+Offsets = dict[int, int]  # by partition
+
+_SAMPLE = 1000
+
+
+class TopicReader:
+    def __init__(self, topic: Topic, consumer: Any) -> None:
+        self.topic, self._consumer = topic, consumer
+        if not self.partitions():
+            others = sorted(consumer.topics())
+            known = f" It has: {', '.join(others[:20])}." if others else ""
+            raise InputError(f"The broker at {topic.servers} has no topic {topic.name!r}.{known}")
+
+    def partitions(self) -> list[TopicPartition]:
+        numbers = self._consumer.partitions_for_topic(self.topic.name) or ()
+        return [TopicPartition(self.topic.name, number) for number in sorted(numbers)]
+
+    def starts(self) -> Offsets:
+        return _by_number(self._consumer.beginning_offsets(self.partitions()))
+
+    def ends(self) -> Offsets:
+        """Where each partition's committed records end now."""
+        return _by_number(self._consumer.end_offsets(self.partitions()))
+
+    def offsets_at(self, place: str) -> Offsets:
+        """`earliest`, `latest`, an ISO 8601 record time, an offset, or `partition:offset,...`."""
+        if place in ("earliest", "latest"):
+            return self.starts() if place == "earliest" else self.ends()
+        if re.fullmatch(r"\d{1,18}|\d+:\d{1,18}(,\d+:\d{1,18})*", place):
+            starts, ends = self.starts(), self.ends()
+            pairs = (pair.split(":") for pair in place.split(","))
+            given = (
+                dict.fromkeys(ends, int(place))
+                if place.isdigit()
+                else {int(number): int(offset) for number, offset in pairs}
+            )
+            if unknown := given.keys() - ends.keys():
+                raise SettingsError(f"{self.topic} has no partition {min(unknown)}.")
+            return {n: min(max(given.get(n, 0), starts[n]), ends[n]) for n in ends}
+        try:
+            moment = datetime.fromisoformat(place)
+        except ValueError:
+            raise SettingsError(
+                f"Expected earliest, latest, an ISO 8601 time or partition:offset, got {place!r}"
+            ) from None
+        record_time = max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+        found = self._consumer.offsets_for_times(dict.fromkeys(self.partitions(), record_time))
+        return self.ends() | {part.partition: at.offset for part, at in found.items() if at}
+
+    def batches(self, starts: Offsets, ends: Offsets | None) -> Iterator[list[Any]]:
+        """Runs of kafka-python records, each from one partition. No `ends` means for ever.
+
+        An empty run says that nothing came for a moment.
+        """
+        consumer = self._consumer
+        unfinished = self._seek(starts, ends)
+        while unfinished:
+            polled = consumer.poll(timeout_ms=200)
+            for part, records in polled.items():
+                if ends is not None and records[-1].offset >= ends[part.partition]:
+                    records = [record for record in records if record.offset < ends[part.partition]]
+                yield records
+            if not polled:
+                yield []
+            if ends is not None:
+                done = {p for p in unfinished if consumer.position(p) >= ends[p.partition]}
+                consumer.pause(*done)
+                unfinished -= done
+            elif added := set(self.partitions()) - unfinished:
+                here = {part.partition: consumer.position(part) for part in unfinished}
+                unfinished = self._seek(here | {part.partition: 0 for part in added}, None)
+
+    def first(self, starts: Offsets, ends: Offsets, most: int = 1) -> list[Any]:
+        records = itertools.chain.from_iterable(self.batches(starts, ends))
+        return list(itertools.islice(records, most))
+
+    def sample(self, fields: Sequence[str] | None = None) -> tuple[Cells, Origin]:
+        """The first records, with these fields or else all that they have."""
+        records = self.first(self.starts(), self.ends(), _SAMPLE)
+        return self.cells(records, fields or field_names(record.value or b"" for record in records))
+
+    def cells(self, records: Sequence[Any], fields: Sequence[str]) -> tuple[Cells, Origin]:
+        cells = JsonCells.of([record.value or b"" for record in records], fields)
+        places = [(record.timestamp, record.partition, record.offset) for record in records]
+        columns = np.array(places, np.int64).reshape(-1, 3).T
+        keys = [record.key for record in records]
+        return cells, Origin.in_topic(self.topic.name, time.time(), *columns, keys)
+
+    def _seek(self, starts: Offsets, ends: Offsets | None) -> set[TopicPartition]:
+        wanted = {
+            TopicPartition(self.topic.name, number): offset
+            for number, offset in starts.items()
+            if ends is None or offset < ends.get(number, 0)
+        }
+        if wanted:
+            self._consumer.assign(list(wanted))
+            self._consumer.resume(*wanted)
+        for part, offset in wanted.items():
+            self._consumer.seek(part, offset)
+        return set(wanted)
+
+
+@contextlib.contextmanager
+def open_topic(topic: Topic, settings: KafkaSettings) -> Iterator[TopicReader]:
+    with client.consumer(topic, settings) as consumer:
+        yield TopicReader(topic, consumer)
+
+
+def _by_number(offsets: Mapping[TopicPartition, int]) -> Offsets:
+    return {part.partition: offset for part, offset in offsets.items()}
