@@ -1,0 +1,78 @@
+"""A Flink of one JVM inside this command, on loopback, with real Python workers."""
+
+import contextlib
+import logging
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pyflink import java_gateway, pyflink_gateway_server
+
+from flink_isca.errors import SetupError
+from flink_isca.java.process import LOOPBACK, free_port, jvm
+
+_JVM_OPTIONS = ("-Xms256m", "-Xmx768m", "-XX:MaxDirectMemorySize=1g", "-XX:+UseSerialGC")
+
+
+def is_submitted() -> bool:
+    """Whether `flink run` or an application cluster started this process."""
+    return "PYFLINK_GATEWAY_PORT" in os.environ
+
+
+@contextlib.contextmanager
+def embedded_flink(log: Path, chosen: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """Start the JVM that PyFlink will talk to. Yields the options of a cluster inside it.
+
+    PyFlink would start one itself, but writing to this process's stdout and free to outlive it.
+    """
+    with tempfile.TemporaryDirectory(prefix="flink-isca-") as scratch:
+        port_file = Path(scratch, "port")
+        environment = dict(os.environ, _PYFLINK_CONN_INFO_PATH=str(port_file))
+        # One thread each, and few allocator arenas, or the workers' memory creeps up.
+        environment |= {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
+        pyflink_gateway_server.prepare_environment_variables(environment)
+        arguments = [
+            *_JVM_OPTIONS,
+            "-XX:+IgnoreUnrecognizedVMOptions",
+            "--add-opens=jdk.proxy2/jdk.proxy2=ALL-UNNAMED",
+            *pyflink_gateway_server.get_jvm_opts(environment),
+            f"-Djava.io.tmpdir={scratch}",
+            f"-Dlog4j2.level={chosen.get('env.log.level', 'WARN')}",
+            *chosen.get("env.java.opts.all", "").split(),
+            *("-cp", pyflink_gateway_server.construct_flink_classpath(environment)),
+            "org.apache.flink.client.python.PythonGatewayServer",
+        ]
+        with jvm(arguments, log, environment) as process:
+            while not port_file.exists():
+                if process.poll() is not None:
+                    raise SetupError(f"Flink did not start. See {log}.")
+                time.sleep(0.02)
+            os.environ["PYFLINK_GATEWAY_PORT"] = str(int.from_bytes(port_file.read_bytes()[:4]))
+            # Otherwise a local job would run its Python functions inside this process.
+            os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
+            try:
+                java_gateway.get_gateway()  # at once, or the JVM takes this process for dead
+                yield _cluster_options()
+            finally:
+                del os.environ["PYFLINK_GATEWAY_PORT"]
+                java_gateway._gateway = None
+                # Each Java object that is collected later would report that the JVM is gone.
+                logging.getLogger("py4j").addHandler(logging.NullHandler())
+                logging.getLogger("py4j").propagate = False
+
+
+def _cluster_options() -> dict[str, str]:
+    hosts = ("rest.bind-address", "rest.address", "jobmanager.bind-host", "taskmanager.bind-host")
+    return dict.fromkeys(hosts, LOOPBACK) | {
+        "rest.bind-port": str(free_port()),
+        "web.submit.enable": "false",
+        "metrics.fetcher.update-interval": "1s",
+        "python.executable": sys.executable,
+        "taskmanager.memory.managed.size": "512m",
+        # Python workers take none of it: their share would be a limit that nothing enforces.
+        "python.fn-execution.memory.managed": "false",
+        "heartbeat.timeout": "5min",  # the parts of one JVM cannot lose each other
+    }

@@ -1,0 +1,51 @@
+"""The job's file source and folder sink."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pyflink.common import Encoder, Types
+from pyflink.datastream import DataStream
+from pyflink.datastream.connectors import file_system
+from pyflink.table import DataTypes, Schema, StreamTableEnvironment, TableDescriptor
+from pyflink.table.expressions import col
+from pyflink.table.types import _to_java_data_type
+
+from flink_isca.files.folder import SUFFIX, part_prefix
+from flink_isca.flink import graph
+from flink_isca.stream.messages import Output
+
+
+def read(tables: StreamTableEnvironment, spool: Path) -> DataStream:
+    """A spool's (key, delivery) rows. One file is one split, so they keep their order."""
+    schema = (
+        Schema.new_builder().column("key", DataTypes.STRING()).column("data", DataTypes.BYTES())
+    )
+    source = TableDescriptor.for_connector("filesystem").schema(schema.build()).format("json")
+    table = tables.from_descriptor(source.option("path", uri(spool)).build())
+    deliveries = graph.keyed_rows(tables, table, Types.STRING())
+    graph.sources(deliveries)[0].setUid("isca-spool")
+    return deliveries
+
+
+def write(
+    tables: StreamTableEnvironment, streams: Mapping[Output, DataStream], folder: Path
+) -> None:
+    names = file_system.OutputFileConfig(part_prefix(), SUFFIX)
+    for output, stream in streams.items():
+        sink = (
+            file_system.FileSink.for_row_format(
+                uri(folder / output), Encoder.simple_string_encoder()
+            )
+            .with_bucket_assigner(file_system.BucketAssigner.base_path_bucket_assigner())
+            .with_rolling_policy(file_system.RollingPolicy.on_checkpoint_rolling_policy())
+            .with_output_file_config(names)
+            .build()
+        )
+        lines = tables.from_data_stream(stream).select(col("message"))
+        text = tables._j_tenv.toDataStream(lines._j_table, _to_java_data_type(DataTypes.STRING()))
+        DataStream(text).sink_to(sink).name(output).uid(f"isca-{output}")
+
+
+def uri(path: Path) -> str:
+    """Flink takes a path's characters as they are, where `Path.as_uri` would escape them."""
+    return f"file://{path.absolute()}"

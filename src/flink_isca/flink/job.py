@@ -1,0 +1,60 @@
+"""The whole job: a topic or a spool in, and topics or a folder out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyflink.common import Configuration, JobClient
+from pyflink.datastream import StreamExecutionEnvironment
+from pyflink.table import StreamTableEnvironment
+
+from flink_isca.flink import file_io, graph, kafka_io
+from flink_isca.flink.learn import Learn, side_output
+from flink_isca.flink.order import Order
+from flink_isca.kafka.reader import Offsets
+from flink_isca.kafka.topic import Topic
+from flink_isca.settings import Settings
+from flink_isca.stream.messages import OUTPUTS, outputs_of
+
+
+@dataclass(frozen=True)
+class TopicSource:
+    topic: Topic
+    start: Offsets
+    group: str
+
+
+def submit(
+    source: TopicSource | Path,
+    output: Topic | Path,
+    settings: Settings,
+    options: Mapping[str, str],
+    jars: list[Path],
+) -> JobClient:
+    configuration = Configuration()
+    for name, value in options.items():
+        configuration.set_string(name, value)
+    environment = StreamExecutionEnvironment.get_execution_environment(configuration)
+    environment.add_jars(*(jar.absolute().as_uri() for jar in jars))
+    tables = StreamTableEnvironment.create(environment)
+
+    to_kafka = isinstance(output, Topic)
+    if isinstance(source, TopicSource):
+        parcels = kafka_io.read(tables, source.topic, source.start, source.group, settings)
+        outage = settings.kafka.transaction_timeout if to_kafka else float("inf")
+        order = Order(settings, source.topic.name, timed=True, outage=outage)
+        deliveries = graph.order(tables, parcels, order)
+    else:
+        deliveries = file_io.read(tables, source)
+    summaries = graph.learn(deliveries, Learn(settings, null_tombstones=to_kafka))
+
+    # A folder has a sink for each output, and one that came and went would orphan its state.
+    streams = {
+        name: summaries if name == "summaries" else summaries.get_side_output(side_output(name))
+        for name in (outputs_of(settings) if to_kafka else OUTPUTS)
+    }
+    if isinstance(output, Topic):
+        kafka_io.write(environment, tables, streams, output, settings.kafka)
+    else:
+        file_io.write(tables, streams, output)
+    return environment.execute_async(options.get("pipeline.name", f"flink-isca {output.name}"))

@@ -1,0 +1,54 @@
+"""The job's Flink metrics. Like all of Flink's, they start from zero at each restart."""
+
+from typing import get_args
+
+from pyflink.metrics import MetricGroup
+
+from flink_isca.model.summary import Summary
+from flink_isca.stream.messages import Message
+from flink_isca.stream.rejected import Cause, Rejected
+from flink_isca.stream.summarizer import Summarizer
+
+_RISING = ("late", "merges", "forced_merges")
+
+
+class Metrics:
+    def __init__(self, root: MetricGroup) -> None:
+        group = root.add_group("isca")
+        self.accepted = group.counter("accepted")
+        self._summaries = group.counter("summaries")
+        self._resumed = group.counter("republished")
+        self._rejected = group.counter("rejected")
+        self._causes = {cause: group.counter(f"rejected_{cause}") for cause in get_args(Cause)}
+        self._rising = [group.counter(name) for name in _RISING]
+        self._sizes: dict[str, tuple[int, int]] = {}  # the clusters and bytes of each key visited
+        self._clusters = self._bytes = 0
+        group.gauge("keys", lambda: len(self._sizes))
+        group.gauge("clusters", lambda: self._clusters)
+        group.gauge("state_bytes", lambda: self._bytes)
+        # A counter is not reported until it has been touched, and an alert needs its zero.
+        for counter in (self._summaries, self._resumed, self._rejected, *self._rising):
+            counter.inc(0)
+
+    def count(self, message: Message) -> None:
+        if isinstance(message, Summary):
+            self._summaries.inc()
+            self._resumed.inc(int(message.reason == "resumed"))
+        elif isinstance(message, Rejected):
+            self._rejected.inc()
+            self._causes[message.cause].inc()
+
+    def before(self, summarizer: Summarizer) -> tuple[int, ...]:
+        """The counts in `_RISING`."""
+        return summarizer.progress.late, summarizer.model.merges, summarizer.model.forced_merges
+
+    def after(self, summarizer: Summarizer, before: tuple[int, ...], state_bytes: int) -> None:
+        for counter, old, new in zip(self._rising, before, self.before(summarizer), strict=True):
+            if new > old:
+                counter.inc(new - old)
+        old_clusters, old_bytes = self._sizes.pop(summarizer.key, (0, 0))
+        clusters = summarizer.progress.trigger.clusters if state_bytes else 0
+        if state_bytes:
+            self._sizes[summarizer.key] = clusters, state_bytes
+        self._clusters += clusters - old_clusters
+        self._bytes += state_bytes - old_bytes

@@ -1,0 +1,40 @@
+"""The Flink options that the job sets."""
+
+from flink_isca.flink.settings import MAX_PARALLELISM
+from flink_isca.settings import Settings
+
+# Small bundles keep the latency down, and large Arrow batches keep Python's share of the work down.
+PYTHON = {
+    "python.fn-execution.bundle.size": "200000",
+    "python.fn-execution.bundle.time": "250",
+    "python.fn-execution.arrow.batch.size": "25000",
+    "python.state.cache-size": "128",  # entries of up to 256 KB, by default
+    "python.map-state.read-cache-size": "0",
+}
+
+
+def job_options(settings: Settings, checkpoints: str) -> dict[str, str]:
+    options = PYTHON | {
+        "execution.runtime-mode": "STREAMING",
+        "state.backend.type": "rocksdb",
+        "execution.checkpointing.mode": "EXACTLY_ONCE",
+        "execution.checkpointing.incremental": "true",
+        "execution.checkpointing.interval": f"{int(settings.job.checkpoint_interval * 1000)}ms",
+        "execution.checkpointing.min-pause": f"{int(settings.job.checkpoint_interval * 500)}ms",
+        "execution.checkpointing.dir": checkpoints,
+        "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
+        # A fault that returns at once ends the job within minutes. An outage, whose failures come
+        # further apart, is waited out.
+        "restart-strategy.type": "exponential-delay",
+        "restart-strategy.exponential-delay.max-backoff": "10s",
+        "restart-strategy.exponential-delay.reset-backoff-threshold": "50s",
+        "restart-strategy.exponential-delay.attempts-before-reset-backoff": "20",
+        "pipeline.max-parallelism": str(MAX_PARALLELISM),
+        "pipeline.object-reuse": "true",
+        "pipeline.auto-watermark-interval": "50ms",
+        "table.local-time-zone": "UTC",
+        "table.exec.uid.generation": "DISABLED",
+    }
+    if settings.job.parallelism:
+        options["parallelism.default"] = str(settings.job.parallelism)
+    return options

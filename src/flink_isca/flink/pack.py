@@ -1,0 +1,93 @@
+"""The first stage: vectorised functions that take a batch of records and give parcels.
+
+A scalar function must answer every row, so the first row carries all the parcels and the others
+are null. Flink finishes the batch before it takes a checkpoint, so nothing here is state.
+"""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from pyflink.table import DataTypes, Expression, ScalarFunction
+from pyflink.table.udf import udf
+
+import flink_isca.flink.worker  # noqa: F401  # isort: split
+from flink_isca.stream import delivery
+from flink_isca.stream.cells import Cells, FrameCells
+from flink_isca.stream.decoder import Decoder, Origin
+from flink_isca.stream.json_cells import JsonCells
+from flink_isca.stream.packer import pack
+from flink_isca.stream.settings import StreamSettings
+
+
+class _Pack(ScalarFunction):
+    def __init__(self, settings: StreamSettings) -> None:
+        self.decoder = Decoder(settings.input, settings.rules)
+        self.lanes = settings.order.lanes
+
+    def of(self, *columns: Expression) -> Expression:
+        """An array of (lane, parcel) rows, or null."""
+        fields = [
+            DataTypes.FIELD("lane", DataTypes.INT()),
+            DataTypes.FIELD("parcel", DataTypes.BYTES()),
+        ]
+        parcels = DataTypes.ARRAY(DataTypes.ROW(fields))
+        return udf(self, result_type=parcels, func_type="pandas", name="pack")(*columns)
+
+    def _answer(self, cells: Cells, origin: Origin) -> pd.Series:
+        parcels = pack(self.decoder.decode(cells, origin), self.lanes)
+        answers = np.full(len(cells), None, object)
+        answers[0] = [(lane, delivery.encode(parcel)) for lane, parcel in parcels]
+        return pd.Series(answers)
+
+    def _json_cells(self, values: pd.Series) -> Cells:
+        try:
+            return JsonCells.of(values.to_numpy().tolist(), self.decoder.fields)
+        except TypeError:  # there is a null among them
+            return JsonCells.of([value or b"" for value in values], self.decoder.fields)
+
+
+class PackRecords(_Pack):
+    """Kafka's records."""
+
+    def __init__(self, settings: StreamSettings, topic: str) -> None:
+        super().__init__(settings)
+        self.topic = topic
+
+    def eval(
+        self,
+        values: pd.Series,
+        times: pd.Series,
+        partitions: pd.Series,
+        offsets: pd.Series,
+        keys: pd.Series | None = None,
+    ) -> pd.Series:
+        places = _milliseconds(times), partitions.to_numpy(), offsets.to_numpy()
+        own_keys = None if keys is None else keys.tolist()
+        origin = Origin.in_topic(self.topic, time.time(), *places, own_keys)
+        return self._answer(self._json_cells(values), origin)
+
+
+class PackRows(_Pack):
+    """A table's rows: the columns `names`, or one column of JSON, then perhaps the row time."""
+
+    def __init__(self, settings: StreamSettings, names: Sequence[str] | None, timed: bool) -> None:
+        super().__init__(settings)
+        self.names, self.timed = names, timed
+
+    def eval(self, *columns: pd.Series) -> pd.Series:
+        if self.names is None:
+            cells = self._json_cells(columns[0])
+        else:
+            frame = pl.from_pandas(pd.DataFrame(dict(zip(self.names, columns, strict=False))))
+            cells = FrameCells(frame, self.decoder.fields)
+        now = time.time()
+        times = _milliseconds(columns[-1]) if self.timed else np.full(len(cells), int(now * 1000))
+        origin = Origin(lambda row: {"record_time": int(times[row])}, now, times)
+        return self._answer(cells, origin)
+
+
+def _milliseconds(times: pd.Series) -> np.ndarray:
+    return times.to_numpy("datetime64[ms]").view(np.int64)
