@@ -1,0 +1,3 @@
+from flink_isca.cli import main
+
+main()

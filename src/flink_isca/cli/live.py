@@ -1,0 +1,41 @@
+"""The table of each key's newest summary, redrawn as messages come."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.live import Live
+
+from flink_isca.cli.tables import overview
+from flink_isca.consumer import Update, newest
+from flink_isca.model.summary import Summary
+
+_SECONDS_BETWEEN_PRINTS = 5  # where the output is no terminal, and so cannot be redrawn
+
+
+def show_live(updates: Iterator[Update]) -> None:
+    console = Console()
+    current: dict[str, Summary] = {}
+    if console.is_terminal:
+        with Live(console=console, auto_refresh=False, transient=True) as live:
+            for _ in _catch_ups(updates, current):
+                live.update(overview(current, console.width, console.height), refresh=True)
+        console.print(overview(current, console.width, None))
+        return
+    shown, due = None, 0.0
+    for _ in _catch_ups(updates, current):
+        if current != shown and time.monotonic() >= due:
+            console.print(overview(current, console.width, None))
+            shown, due = dict(current), time.monotonic() + _SECONDS_BETWEEN_PRINTS
+    if current != shown:
+        console.print(overview(current, console.width, None))
+
+
+def _catch_ups(updates: Iterator[Update], current: dict[str, Summary]) -> Iterator[None]:
+    """Bring `current` up to date again and again, until the end or Ctrl-C."""
+    with contextlib.suppress(KeyboardInterrupt):
+        for first in updates:
+            newest(itertools.chain([first], updates), current)
+            yield

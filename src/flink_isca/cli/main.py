@@ -1,0 +1,42 @@
+"""The `flink-isca` command, which turns each of the project's errors into one message."""
+
+import logging
+from typing import Any
+
+import click
+
+from flink_isca.cli.broker import broker
+from flink_isca.cli.consume import consume
+from flink_isca.cli.demo import demo
+from flink_isca.cli.run import run
+from flink_isca.errors import IscaError
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except IscaError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        broker,
+        consume,
+        demo,
+        run,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="flink-isca")
+def main() -> None:
+    """Keep a small, current, readable summary of an endless event stream."""
+    log = logging.getLogger("flink_isca")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)

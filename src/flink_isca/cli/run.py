@@ -1,0 +1,50 @@
+"""`flink-isca run`"""
+
+import click
+
+from flink_isca.cli.options import Config, event_options
+from flink_isca.cli.signals import interrupt_on_termination
+from flink_isca.kafka.topic import Topic, locate
+
+
+@click.command()
+@click.argument("source", metavar="INPUT")
+@click.option("--output", required=True, metavar="OUT", help="A topic's address, or a folder.")
+@event_options("job.parallelism")
+@click.option(
+    "--checkpoints",
+    metavar="DIR",
+    help="Where state is kept and resumed from. By default each output has a folder of its own.",
+)
+@click.option("--savepoint", metavar="PATH", help="Resume from this instead.")
+@click.option(
+    "--from",
+    "start",
+    default="earliest",
+    show_default=True,
+    metavar="PLACE",
+    help="Where a first start reads from: earliest, latest, a time, or partition:offset,...",
+)
+@click.option("--bounded", is_flag=True, help="Stop once the topic's present end has been read.")
+@click.option("--force", is_flag=True, help="Start with no state although OUT has summaries.")
+def run(
+    source: str,
+    output: str,
+    config: Config,
+    checkpoints: str | None,
+    savepoint: str | None,
+    start: str,
+    bounded: bool,
+    force: bool,
+) -> None:
+    """Run the Flink job on INPUT: kafka://host:port/topic, a file or a folder."""
+    settings, place, out = config.settings(), locate(source), locate(output)
+    interrupt_on_termination()
+
+    from flink_isca.flink.launch import Request, run_files, run_topic
+
+    request = Request(out, checkpoints, savepoint, force)
+    if isinstance(place, Topic):
+        run_topic(place, start, bounded, request, settings)
+    else:
+        run_files(place, request, settings)

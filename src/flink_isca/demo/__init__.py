@@ -1,0 +1,1 @@
+"""Sample traffic, and everything needed to watch it being summarised."""
