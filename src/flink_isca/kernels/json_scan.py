@@ -7,7 +7,8 @@ token (a newline), and the buffer by `PADDING` of them: the loops then need no b
 
 import numpy as np
 
-from flink_isca.kernels.compiler import inlined, jit, step
+from flink_isca.kernels.compiler import jit
+from flink_isca.kernels.steps import inlined, step
 
 ABSENT, NUMBER, TEXT, NESTED = range(4)  # what a cell holds
 SOUND, BROKEN, NOT_OBJECT, TOO_DEEP = range(4)  # what a record is
