@@ -1,0 +1,1 @@
+"""The same events under several settings, and what the difference comes to."""
