@@ -4,51 +4,72 @@ import collections
 import difflib
 import logging
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.files.reader import FileInput
-from flink_isca.kafka.reader import TopicReader
 from flink_isca.settings import Settings
 from flink_isca.stream.cells import Cells
 from flink_isca.stream.decoder import Decoded, Decoder
-from flink_isca.stream.inference import infer_features
+from flink_isca.stream.inference import infer_features, likely_missing_code
 from flink_isca.stream.rejected import Rejected
-from flink_isca.stream.settings import KAFKA_KEY
+from flink_isca.stream.settings import KAFKA_KEY, MAX_FEATURES
+
+if TYPE_CHECKING:
+    from flink_isca.kafka.reader import TopicReader
 
 log = logging.getLogger(__name__)
 
 NEARLY_ALL = 0.9
 
 
-def settle_file(file: FileInput, settings: Settings) -> Settings:
-    """The settings with their features filled in."""
+def settle_file(file: FileInput, settings: Settings, also: Sequence[str] = ()) -> Settings:
+    """The settings with their features filled in. The fields in `also` have some other role."""
     if settings.input.key == KAFKA_KEY:
         raise SettingsError(f"A file has no {KAFKA_KEY}. Name a field with --key.")
-    sample = file.sample()
+    also = [*also, *filter(None, [settings.file.time_of_day])]
+    named = Decoder(settings.input, settings.rules, also).fields
+    sample = file.sample(named)
+    if not len(sample):
+        raise InputError(f"{file} has no records.")
+    if not sample.fields:
+        raise InputError(f"{file} has no fields. {_describe(sample)}")
+    for name in _unseen(named, sample):
+        if file.lacks(name):
+            raise InputError(f"{file} has no field {name!r}. {_describe(sample, name)}")
+    _check_names(sample, named)
     if not settings.input.features:
-        features, passed_over = infer_features(sample, settings.input)
-        if not features:
-            raise InputError(f"Found no numeric field to cluster on. {_describe(sample)}")
-        log.info("Features: %s", ", ".join(features))
-        for name, why in passed_over.items():
-            log.info("Not a feature: %s %s. Name it in --features to use it.", name, why)
-        chosen = msgspec.structs.replace(settings.input, features=tuple(features))
+        chosen = msgspec.structs.replace(settings.input, features=_choose(sample, settings, also))
         settings = msgspec.structs.replace(settings, input=chosen)
-    _check_names(sample, settings)
+    if (code := likely_missing_code(sample, settings.input.features)) is not None:
+        log.warning("If %g means that a value is missing, add --set file.missing=%g", code, code)
     return settings
 
 
-def check_topic(reader: TopicReader, settings: Settings) -> None:
+def _choose(sample: Cells, settings: Settings, also: Sequence[str]) -> tuple[str, ...]:
+    features, passed_over = infer_features(sample, settings.input, also)
+    if features:
+        log.info("Features: %s", _listed(features, len(features)))
+    for name, why in passed_over.items():
+        log.info("Not a feature: %r %s. Name it in --features to use it.", name, why)
+    if not features:
+        raise InputError(f"Found no numeric field to cluster on. {_describe(sample)}")
+    if len(features) > MAX_FEATURES:
+        raise InputError(f"There are over {MAX_FEATURES:,} numeric fields. Choose with --features.")
+    return tuple(features)
+
+
+def check_topic(reader: "TopicReader", settings: Settings, also: Sequence[str] = ()) -> None:
     sample, _ = reader.sample()
     if not settings.input.features:
-        features, _ = infer_features(sample, settings.input)
+        features, _ = infer_features(sample, settings.input, also)
         hint = f"Its first records suggest: --features {shlex.quote(','.join(features))}"
         raise SettingsError(f"A topic needs --features. {hint if features else _describe(sample)}")
-    _check_names(sample, settings)
-    decoder = Decoder(settings.input, settings.rules)
+    decoder = Decoder(settings.input, settings.rules, also)
+    _check_names(sample, decoder.fields)
     decoded = decoder.decode(*reader.sample(decoder.fields))
     tally = Tally()
     tally.add(decoded)
@@ -68,12 +89,13 @@ class Tally:
     """How many records were accepted and rejected, and the commonest reason."""
 
     def __init__(self) -> None:
-        self.accepted = 0
+        self.accepted, self.weight = 0, 0.0
         self.causes: collections.Counter[str] = collections.Counter()
         self._examples: dict[str, Rejected] = {}
 
     def add(self, decoded: Decoded) -> None:
         self.accepted += len(decoded.events)
+        self.weight += float(decoded.events.weights.sum())
         for record in decoded.rejected:
             self.causes[record.cause] += 1
             self._examples.setdefault(record.cause, record)
@@ -90,18 +112,19 @@ class Tally:
         for cause, count in self.causes.most_common(1):
             example = self._examples.get(cause)
             text += f" The commonest cause ({count:,}) is {cause!r}"
-            text += f", as in: {example.reason}." if example else "."
+            text += f", as in {example.where}: {example.reason}." if example else "."
         return text
 
 
-def _check_names(sample: Cells, settings: Settings) -> None:
-    """A field may be absent from a sample and come later, so only a likely slip is refused."""
-    if not sample.fields:
-        return
-    for name in Decoder(settings.input, settings.rules).fields:
-        if any(name == field or name.startswith(f"{field}.") for field in sample.fields):
-            continue
+def _check_names(sample: Cells, names: Sequence[str]) -> None:
+    """A field may be absent from a sample and come later, so this only warns."""
+    for name in _unseen(names, sample) if sample.fields else ():
         log.warning("None of the first records has the field %r. %s", name, _describe(sample, name))
+
+
+def _unseen(names: Sequence[str], sample: Cells) -> list[str]:
+    seen = set(sample.fields)
+    return [name for name in names if not seen & {name, name.rpartition(".")[0] or name}]
 
 
 def _describe(sample: Cells, wanted: str = "") -> str:
@@ -111,4 +134,8 @@ def _describe(sample: Cells, wanted: str = "") -> str:
         return f"In the first record, {next(iter(sample.unreadable.values()), 'no field is set')}."
     if guess := difflib.get_close_matches(wanted, sample.fields, n=1):
         return f"Did you mean {guess[0]!r}?"
-    return f"The fields are: {', '.join(sample.fields[:40])}."
+    return f"The fields are: {_listed(sample.fields, 40)}."
+
+
+def _listed(names: Sequence[str], most: int) -> str:
+    return ", ".join(name if name.isprintable() else repr(name) for name in names[:most])

@@ -9,6 +9,7 @@ from flink_isca.cli.broker import broker
 from flink_isca.cli.consume import consume
 from flink_isca.cli.demo import demo
 from flink_isca.cli.run import run
+from flink_isca.cli.summarize import summarize
 from flink_isca.errors import IscaError
 
 
@@ -31,6 +32,7 @@ class _Commands(click.Group):
         consume,
         demo,
         run,
+        summarize,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

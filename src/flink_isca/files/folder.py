@@ -3,15 +3,16 @@
 Parts whose names begin with a dot are not committed yet.
 """
 
+import contextlib
 import itertools
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from flink_isca.errors import InputError
-from flink_isca.stream.messages import Output
+from flink_isca.stream.messages import OUTPUTS, Message, Output, output_of
 
 SUFFIX = ".jsonl"
 _POLL_SECONDS = 0.5
@@ -21,6 +22,29 @@ _SEQ = re.compile(rb'"seq":(\d+)')
 def part_prefix() -> str:
     """Every part of one run begins with this, and later runs sort later."""
     return datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
+
+
+def is_part(file: Path) -> bool:
+    return file.parent.name in OUTPUTS and bool(re.match(r"\d{8}T[\d.]+Z-", file.name))
+
+
+@contextlib.contextmanager
+def writer(folder: Path, outputs: Iterable[Output]) -> Iterator[Callable[[Message], object]]:
+    """Write one part for each output. They are committed together, or on a failure not at all."""
+    name = f"{part_prefix()}-0{SUFFIX}"
+    drafts = {output: folder / output / f".{name}" for output in outputs}
+    with contextlib.ExitStack() as stack:
+        files = {}
+        for output, draft in drafts.items():
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            stack.callback(draft.unlink, missing_ok=True)
+            files[output] = stack.enter_context(draft.open("w", encoding="utf-8", newline="\n"))
+        yield lambda message: print(message.to_json(), file=files[output_of(message)])
+        for file in files.values():
+            file.close()
+        for draft in drafts.values():
+            if draft.stat().st_size:
+                draft.rename(draft.with_name(name))
 
 
 def parts(folder: Path, output: Output) -> list[Path]:

@@ -73,18 +73,17 @@ def run_topic(
 
 
 def run_files(path: Path, request: Request, settings: Settings) -> None:
-    file = FileInput(path, settings.file)
+    file = FileInput(path, settings.file, settings.input)
     settings = inputs.settle_file(file, settings)
     with _Launch.prepare(request, settings) as launch:
         if launch.local is None:
             raise SettingsError("With files as input, --checkpoints must be a path, not a URI.")
         # The same files under the same settings are the same job, and anything else is a new one.
-        stamps = [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in file.files]
         meaning = plain(settings) | dict.fromkeys(("job", "flink", "kafka"))
-        own = launch.local / f"files-{_digest(stamps, meaning)}"
+        own = launch.local / f"files-{_digest(file.stamp, meaning)}"
         spool, finished = own / "spool.jsonl", own / "finished"
         if finished.exists() and launch.has_output():
-            log.info("%s already has the summaries of %s.", request.output, path)
+            log.info("%s already has the summaries of %s.", request.output, file)
             return
         launch.find_state(uri(own))
         if not spool.exists():

@@ -1,12 +1,15 @@
 """The stream logic for many keys in one process, for input that is in order already."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from flink_isca.stream.delivery import Prompt
 from flink_isca.stream.events import Events
 from flink_isca.stream.messages import Message
 from flink_isca.stream.settings import StreamSettings
 from flink_isca.stream.summarizer import Summarizer
+
+_EVENTS_PER_VISIT = 2048  # at which a visit to a key costs little beside its learning
+_GATHERED_BYTES = 64 << 20
 
 
 class LocalStream:
@@ -23,3 +26,19 @@ class LocalStream:
     def on_end(self) -> Iterator[Message]:
         for summarizer in self.summarizers.values():
             yield from summarizer.on_prompt(Prompt("end"))
+
+
+def gathered(batches: Iterable[Events]) -> Iterator[Events]:
+    """The same events, in batches that grow with the number of keys."""
+    held: list[Events] = []
+    count = 0
+    for events in filter(len, batches):
+        held.append(events)
+        count += len(events)
+        most = _GATHERED_BYTES // events.table[0].nbytes
+        if count >= min(_EVENTS_PER_VISIT * len(events.keys), most):
+            events = Events.join(held) if len(held) > 1 else events
+            held, count = [], 0
+            yield events
+    if held:
+        yield Events.join(held)

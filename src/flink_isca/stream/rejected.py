@@ -26,6 +26,11 @@ class Rejected(msgspec.Struct, frozen=True, omit_defaults=True):
         exact = None if text.encode() == kept else base64.b64encode(kept).decode()
         return cls(cause, reason, position, len(record), text, exact)
 
+    @property
+    def where(self) -> str:
+        named = self.position.items()
+        return ", ".join(str(at) if name == "file" else f"{name} {at}" for name, at in named)
+
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
 

@@ -32,12 +32,12 @@ def read_times(cells: Cells, field: int, unit: str) -> np.ndarray:
         seconds /= _PER_SECOND[unit]
     if len(rows):
         spelled = np.isnan(seconds[rows])
-        seconds[rows[spelled]] = _read_iso(text.filter(spelled))
+        seconds[rows[spelled]] = read_iso(text.filter(spelled))
     seconds[(seconds < _EARLIEST) | (seconds > _LATEST)] = np.nan
     return seconds
 
 
-def _read_iso(text: pl.Series) -> np.ndarray:
+def read_iso(text: pl.Series) -> np.ndarray:
     seconds = np.full(len(text), np.nan)
     # A year of four digits comes first, or 01-02-03 would pass for a date in the first century.
     rows = text.str.contains(r"^\s*\d{4}").arg_true().to_numpy()
