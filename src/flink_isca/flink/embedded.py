@@ -1,7 +1,6 @@
 """A Flink of one JVM inside this command, on loopback, with real Python workers."""
 
 import contextlib
-import logging
 import os
 import sys
 import tempfile
@@ -14,7 +13,13 @@ from pyflink import java_gateway, pyflink_gateway_server
 from flink_isca.errors import SetupError
 from flink_isca.java.process import LOOPBACK, free_port, jvm
 
-_JVM_OPTIONS = ("-Xms256m", "-Xmx768m", "-XX:MaxDirectMemorySize=1g", "-XX:+UseSerialGC")
+_JVM_OPTIONS = (
+    *("-Xms832m", "-Xmx1g", "-Xmn576m", "-XX:MaxDirectMemorySize=1g"),
+    *("-XX:+UseSerialGC", "-XX:+UseTransparentHugePages"),
+    # The optimising compiler shares its cores with the job, so it gets only the hottest code.
+    *("-XX:Tier4InvocationThreshold=200000", "-XX:Tier4MinInvocationThreshold=20000"),
+    *("-XX:Tier4CompileThreshold=500000", "-XX:Tier4BackEdgeThreshold=1000000"),
+)
 
 
 def is_submitted() -> bool:
@@ -53,25 +58,28 @@ def embedded_flink(log: Path, chosen: Mapping[str, str]) -> Iterator[dict[str, s
             os.environ["PYFLINK_GATEWAY_PORT"] = str(int.from_bytes(port_file.read_bytes()[:4]))
             # Otherwise a local job would run its Python functions inside this process.
             os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
+            gateway = java_gateway.get_gateway()  # at once, or the JVM takes this process for dead
             try:
-                java_gateway.get_gateway()  # at once, or the JVM takes this process for dead
                 yield _cluster_options()
             finally:
+                gateway.shutdown()
                 del os.environ["PYFLINK_GATEWAY_PORT"]
                 java_gateway._gateway = None
-                # Each Java object that is collected later would report that the JVM is gone.
-                logging.getLogger("py4j").addHandler(logging.NullHandler())
-                logging.getLogger("py4j").propagate = False
 
 
 def _cluster_options() -> dict[str, str]:
     hosts = ("rest.bind-address", "rest.address", "jobmanager.bind-host", "taskmanager.bind-host")
     return dict.fromkeys(hosts, LOOPBACK) | {
         "rest.bind-port": str(free_port()),
+        "parallelism.default": "1",
         "web.submit.enable": "false",
-        "metrics.fetcher.update-interval": "1s",
+        "metrics.fetcher.update-interval": "900ms",
         "python.executable": sys.executable,
-        "taskmanager.memory.managed.size": "512m",
+        "taskmanager.memory.managed.size": "256m",
+        # Buffers that take a whole bundle, so that a stage need not wait while the next ends one.
+        "taskmanager.memory.segment-size": "1m",
+        "taskmanager.memory.network.min": "128m",
+        "taskmanager.memory.network.max": "128m",
         # Python workers take none of it: their share would be a limit that nothing enforces.
         "python.fn-execution.memory.managed": "false",
         "heartbeat.timeout": "5min",  # the parts of one JVM cannot lose each other

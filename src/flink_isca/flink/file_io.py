@@ -1,18 +1,17 @@
 """The job's file source and folder sink."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from pyflink.common import Encoder, Types
 from pyflink.datastream import DataStream
 from pyflink.datastream.connectors import file_system
-from pyflink.table import DataTypes, Schema, StreamTableEnvironment, TableDescriptor
+from pyflink.table import DataTypes, Schema, StreamTableEnvironment, Table, TableDescriptor
 from pyflink.table.expressions import col
 from pyflink.table.types import _to_java_data_type
 
 from flink_isca.files.folder import SUFFIX, part_prefix
 from flink_isca.flink import graph
-from flink_isca.stream.messages import Output
+from flink_isca.stream.messages import OUTPUTS
 
 
 def read(tables: StreamTableEnvironment, spool: Path) -> DataStream:
@@ -27,11 +26,10 @@ def read(tables: StreamTableEnvironment, spool: Path) -> DataStream:
     return deliveries
 
 
-def write(
-    tables: StreamTableEnvironment, streams: Mapping[Output, DataStream], folder: Path
-) -> None:
+def write(tables: StreamTableEnvironment, messages: Table, folder: Path) -> None:
+    """Every output has its sink, in use or not, since one that went would orphan its state."""
     names = file_system.OutputFileConfig(part_prefix(), SUFFIX)
-    for output, stream in streams.items():
+    for output in OUTPUTS:
         sink = (
             file_system.FileSink.for_row_format(
                 uri(folder / output), Encoder.simple_string_encoder()
@@ -41,7 +39,7 @@ def write(
             .with_output_file_config(names)
             .build()
         )
-        lines = tables.from_data_stream(stream).select(col("message"))
+        lines = messages.where(col("destination") == output).select(col("message"))
         text = tables._j_tenv.toDataStream(lines._j_table, _to_java_data_type(DataTypes.STRING()))
         DataStream(text).sink_to(sink).name(output).uid(f"isca-{output}")
 

@@ -23,11 +23,15 @@ from flink_isca.stream.clock import TICK
 from flink_isca.stream.settings import StreamSettings
 
 
-def parcels(tables: StreamTableEnvironment, records: Table, packed: Expression) -> DataStream:
+def parcels(
+    tables: StreamTableEnvironment, records: Table, packed: Expression, lanes: int
+) -> DataStream:
     """The (lane, parcel) rows that a function of `pack.py` makes of the records."""
-    view = f"isca_parcels_{len(tables.list_temporary_views())}"
-    tables.create_temporary_view(view, records.select(packed.alias("parcels")))
-    unnested = tables.sql_query(f"SELECT lane, parcel FROM {view}, UNNEST(parcels) p(lane, parcel)")
+    query = (
+        f"SELECT MOD(place - 1, {lanes}), parcel "
+        "FROM {}, UNNEST(parcels) WITH ORDINALITY p(parcel, place) WHERE parcel IS NOT NULL"
+    )
+    unnested = _query(tables, query, records.select(packed.alias("parcels")))
     stream = keyed_rows(tables, unnested, Types.INT())
     for step in upstream(stream):
         # Flink pauses a partition's idle timer under back-pressure, but not while a chained Python
@@ -47,9 +51,14 @@ def order(
     return stream.name("order").uid(f"{name}-order").set_max_parallelism(MAX_PARALLELISM)
 
 
-def learn(deliveries: DataStream, function: Learn, name: str = "isca") -> DataStream:
+def learn(
+    tables: StreamTableEnvironment, deliveries: DataStream, function: Learn, name: str = "isca"
+) -> Table:
+    """Every message, as (destination, key, message)."""
     stream = _key_by_first(deliveries, Types.STRING()).process(function, message_type())
-    return stream.name("learn").uid(f"{name}-learn").set_max_parallelism(MAX_PARALLELISM)
+    stream.name("learn").uid(f"{name}-learn").set_max_parallelism(MAX_PARALLELISM)
+    query = "SELECT destination, `key`, message FROM {}, UNNEST(messages) m(message)"
+    return _query(tables, query, tables.from_data_stream(stream))
 
 
 def keyed_rows(tables: StreamTableEnvironment, table: Table, key: TypeInformation) -> DataStream:
@@ -74,18 +83,24 @@ def _ticks(tables: StreamTableEnvironment, settings: StreamSettings, name: str) 
     Timers would do, but PyFlink can leave the newest out of a checkpoint, and a lane that then
     stayed quiet would never publish what it holds.
     """
-    beat = Schema.new_builder().column("beat", DataTypes.BOOLEAN()).build()
-    source = TableDescriptor.for_connector("datagen").schema(beat)
+    beats = Schema.new_builder().column("beats", DataTypes.ARRAY(DataTypes.BOOLEAN())).build()
+    source = TableDescriptor.for_connector("datagen").schema(beats)
     source.option("rows-per-second", str(round(1 / TICK))).option("scan.parallelism", "1")
-    view = f"isca_ticks_{len(tables.list_temporary_views())}"
-    tables.create_temporary_view(view, tables.from_descriptor(source.build()))
-    lanes = ", ".join(map(str, range(settings.order.lanes)))
-    ticks = tables.sql_query(f"SELECT lane, x'' FROM {view}, UNNEST(ARRAY[{lanes}]) l(lane)")
+    source.option("fields.beats.length", str(settings.order.lanes))
+    query = "SELECT place - 1, x'' FROM {}, UNNEST(beats) WITH ORDINALITY b(beat, place)"
+    ticks = _query(tables, query, tables.from_descriptor(source.build()))
     stream = keyed_rows(tables, ticks, Types.INT())
     sources(stream)[0].setUid(f"{name}-ticks")
     # Once idle it stays idle, since it gives no watermark, and so it holds back no other.
     aloof = WatermarkStrategy.no_watermarks().with_idleness(Duration.of_millis(1))
     return stream.assign_timestamps_and_watermarks(aloof)
+
+
+def _query(tables: StreamTableEnvironment, query: str, table: Table) -> Table:
+    """SQL over a table that stands as {} in it. Only SQL can unnest an array."""
+    view = f"isca_{len(tables.list_temporary_views())}"
+    tables.create_temporary_view(view, table)
+    return tables.sql_query(query.format(view))
 
 
 def _key_by_first(stream: DataStream, key: TypeInformation) -> KeyedStream:

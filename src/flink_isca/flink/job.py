@@ -9,12 +9,12 @@ from pyflink.datastream import StreamExecutionEnvironment
 from pyflink.table import StreamTableEnvironment
 
 from flink_isca.flink import file_io, graph, kafka_io
-from flink_isca.flink.learn import Learn, side_output
+from flink_isca.flink.learn import Learn
 from flink_isca.flink.order import Order
 from flink_isca.kafka.reader import Offsets
 from flink_isca.kafka.topic import Topic
 from flink_isca.settings import Settings
-from flink_isca.stream.messages import OUTPUTS, outputs_of
+from flink_isca.stream.messages import outputs_of
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,9 @@ def submit(
         deliveries = graph.order(tables, parcels, order)
     else:
         deliveries = file_io.read(tables, source)
-    summaries = graph.learn(deliveries, Learn(settings, null_tombstones=to_kafka))
-
-    # A folder has a sink for each output, and one that came and went would orphan its state.
-    streams = {
-        name: summaries if name == "summaries" else summaries.get_side_output(side_output(name))
-        for name in (outputs_of(settings) if to_kafka else OUTPUTS)
-    }
+    messages = graph.learn(tables, deliveries, Learn(settings, null_tombstones=to_kafka))
     if isinstance(output, Topic):
-        kafka_io.write(environment, tables, streams, output, settings.kafka)
+        kafka_io.write(environment, tables, messages, outputs_of(settings), output, settings.kafka)
     else:
-        file_io.write(tables, streams, output)
+        file_io.write(tables, messages, output)
     return environment.execute_async(options.get("pipeline.name", f"flink-isca {output.name}"))

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 from pyflink.datastream import DataStream, StreamExecutionEnvironment
@@ -63,7 +63,8 @@ def read(
     records = tables.from_descriptor(_descriptor(schema.build(), options, topic, settings.kafka))
     names = ["record", "record_time", "record_partition", "record_offset"]
     columns = map(col, names + ["record_key"] * with_key)
-    parcels = graph.parcels(tables, records, PackRecords(settings, topic.name).of(*columns))
+    packed = PackRecords(settings, topic.name).of(*columns)
+    parcels = graph.parcels(tables, records, packed, order.lanes)
     # Without a fixed uid, any change to the graph would orphan the stored offsets.
     graph.sources(parcels)[0].setUid("isca-source")
     return parcels
@@ -72,30 +73,23 @@ def read(
 def write(
     environment: StreamExecutionEnvironment,
     tables: StreamTableEnvironment,
-    streams: Mapping[Output, DataStream],
+    messages: Table,
+    outputs: Sequence[Output],
     topic: Topic,
     settings: KafkaSettings,
 ) -> None:
     """All outputs share one sink, and so one transaction and one piece of state."""
-    rows: Table | None = None
-    for output, stream in streams.items():
-        messages = tables.from_data_stream(stream)
-        if output == "assignments":
-            tables.create_temporary_view("isca_assignments", messages)
-            messages = tables.sql_query(
-                "SELECT `key`, line AS message "
-                "FROM isca_assignments, UNNEST(SPLIT(message, CHR(10))) l(line)"
-            )
-        name = lit(topic.beside(output).name).cast(DataTypes.STRING())
-        messages = messages.select(col("key"), col("message"), name)
-        rows = messages if rows is None else rows.union_all(messages)
+    destination = lit(topic.name).cast(DataTypes.STRING())
+    for output in outputs:
+        destination = (col("destination") == output).then(topic.beside(output).name, destination)
+    rows = messages.select(col("key"), col("message"), destination)
     schema = Schema.new_builder().column("key", DataTypes.STRING())
     schema.column("message", DataTypes.STRING()).column_by_metadata("topic", DataTypes.STRING())
     # The same prefix at every start lets the job abort what a killed run left open. The digest
     # keeps it from being the beginning of another job's.
     digest = hashlib.sha256(topic.name.encode()).hexdigest()[:12]
     options = {
-        "topic": ";".join(topic.beside(output).name for output in streams),
+        "topic": ";".join(topic.beside(output).name for output in outputs),
         "key.format": "raw",
         "key.fields": "key",
         "value.format": "raw",

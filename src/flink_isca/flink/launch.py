@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,7 +64,7 @@ def run_topic(
         source = TopicSource(topic, reader.offsets_at(start), group)
     with _Launch.prepare(request, settings) as launch, contextlib.ExitStack() as stack:
         launch.find_state(launch.folder)
-        caught_up: Callable[[], bool] = bool
+        caught_up = None
         if bounded:
             caught_up = stack.enter_context(catching_up(topic, group, settings.kafka))
         watch = launch.submit(source)
@@ -91,7 +91,7 @@ def run_files(path: Path, request: Request, settings: Settings) -> None:
             tally = inputs.Tally()
             write_spool(inputs.decode_file(file, settings, tally), spool)
             log.info("%s", tally)
-        if launch.submit(spool).until(bool):
+        if launch.submit(spool).until(None):
             finished.touch()
             spool.unlink()
 

@@ -5,10 +5,12 @@ from flink_isca.settings import Settings
 
 # Small bundles keep the latency down, and large Arrow batches keep Python's share of the work down.
 PYTHON = {
-    "python.fn-execution.bundle.size": "200000",
-    "python.fn-execution.bundle.time": "250",
-    "python.fn-execution.arrow.batch.size": "25000",
+    "python.fn-execution.bundle.size": "120000",
+    "python.fn-execution.bundle.time": "400",
+    "python.fn-execution.arrow.batch.size": "20000",
     "python.state.cache-size": "128",  # entries of up to 256 KB, by default
+    # Workers inherit it anyway. Handed over explicitly it is logged, with any password in it.
+    "python.systemenv.enabled": "false",
     "python.map-state.read-cache-size": "0",
 }
 
@@ -17,6 +19,8 @@ def job_options(settings: Settings, checkpoints: str) -> dict[str, str]:
     options = PYTHON | {
         "execution.runtime-mode": "STREAMING",
         "state.backend.type": "rocksdb",
+        # Most of what is written is gone within seconds, and floats hardly compress.
+        "state.backend.rocksdb.compression.per.level": "NO_COMPRESSION",
         "execution.checkpointing.mode": "EXACTLY_ONCE",
         "execution.checkpointing.incremental": "true",
         "execution.checkpointing.interval": f"{int(settings.job.checkpoint_interval * 1000)}ms",

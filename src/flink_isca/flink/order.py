@@ -34,7 +34,6 @@ class Order(KeyedProcessFunction):
         self._held = context.get_map_state(MapStateDescriptor("held", Types.LONG(), data))
         self._roster = context.get_state(ValueStateDescriptor("roster", data))
         self._lanes: dict[int, Lane] = {}
-        self._stored: dict[int, dict[int, bytes]] = {}
         self._listener = Listener(time.time())
         context.get_metrics_group().add_group("isca").gauge("held_bytes", self._held_bytes)
 
@@ -72,8 +71,7 @@ class Order(KeyedProcessFunction):
                     "summaries of %d keys may be lost. Publishing those keys again.",
                     len(roster.in_doubt),
                 )
-            self._stored[number] = dict(self._held.items())
-            self._lanes[number] = Lane(self.settings, roster, self._stored[number], time.time())
+            self._lanes[number] = Lane(self.settings, roster, dict(self._held.items()), time.time())
             # The only timer: it fires when the input ends.
             context.timer_service().register_event_time_timer(END_OF_TIME - 1)
         return self._lanes[number]
@@ -82,16 +80,14 @@ class Order(KeyedProcessFunction):
         self, context: KeyedProcessFunction.Context, due: Iterable[tuple[str, Delivery]]
     ) -> Iterator[Row]:
         yield from (Row(key, delivery.encode(contents)) for key, contents in due)
-        number = context.get_current_key()
-        lane, stored = self._lanes[number], self._stored[number]
-        held = self._stored[number] = lane.held
-        for gone in stored.keys() - held.keys():
-            self._held.remove(gone)
-        for block, data in held.items():
-            if stored.get(block) is not data:
-                self._held.put(block, data)
+        lane = self._lanes[context.get_current_key()]
+        for number, data in lane.take_changes().items():
+            if data is None:
+                self._held.remove(number)
+            else:
+                self._held.put(number, data)
         if lane.roster.changed:
             self._roster.update(lane.roster.to_bytes(time.time()))
 
     def _held_bytes(self) -> int:
-        return sum(len(data) for held in self._stored.values() for data in held.values())
+        return sum(lane.held_bytes for lane in self._lanes.values())

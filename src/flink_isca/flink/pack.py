@@ -14,7 +14,6 @@ from pyflink.table import DataTypes, Expression, ScalarFunction
 from pyflink.table.udf import udf
 
 import flink_isca.flink.worker  # noqa: F401  # isort: split
-from flink_isca.stream import delivery
 from flink_isca.stream.cells import Cells, FrameCells
 from flink_isca.stream.decoder import Decoder, Origin
 from flink_isca.stream.json_cells import JsonCells
@@ -28,18 +27,13 @@ class _Pack(ScalarFunction):
         self.lanes = settings.order.lanes
 
     def of(self, *columns: Expression) -> Expression:
-        """An array of (lane, parcel) rows, or null."""
-        fields = [
-            DataTypes.FIELD("lane", DataTypes.INT()),
-            DataTypes.FIELD("parcel", DataTypes.BYTES()),
-        ]
-        parcels = DataTypes.ARRAY(DataTypes.ROW(fields))
+        """An array of parcels, or null."""
+        parcels = DataTypes.ARRAY(DataTypes.BYTES())
         return udf(self, result_type=parcels, func_type="pandas", name="pack")(*columns)
 
     def _answer(self, cells: Cells, origin: Origin) -> pd.Series:
-        parcels = pack(self.decoder.decode(cells, origin), self.lanes)
         answers = np.full(len(cells), None, object)
-        answers[0] = [(lane, delivery.encode(parcel)) for lane, parcel in parcels]
+        answers[0] = pack(self.decoder.decode(cells, origin), self.lanes)
         return pd.Series(answers)
 
     def _json_cells(self, values: pd.Series) -> Cells:

@@ -11,13 +11,11 @@ from pyflink.table.types import BinaryType, CharType, RowType, VarBinaryType, Va
 
 from flink_isca.errors import SettingsError
 from flink_isca.flink import graph
-from flink_isca.flink.learn import Learn, side_output
+from flink_isca.flink.learn import Learn
 from flink_isca.flink.order import Order
 from flink_isca.flink.pack import PackRows
 from flink_isca.settings import load
 from flink_isca.stream.decoder import Decoder
-
-__all__ = ["side_output", "summarize"]
 
 
 def summarize(
@@ -33,6 +31,18 @@ def summarize(
     `input={"features": ["a", "b"]}`, and override those in the TOML file `config`. `name` begins
     the operators' uids, so two calls in one job need different names.
     """
+    table = messages(events, config, name, **sections)
+    summaries = table.where(col("destination") == "summaries").select(col("key"), col("message"))
+    return table._t_env.to_data_stream(summaries)
+
+
+def messages(
+    events: Table | DataStream,
+    config: str | Path | None = None,
+    name: str = "isca",
+    **sections: Mapping[str, Any] | list[Any],
+) -> Table:
+    """Like `summarize`, but every output: a table of (destination, key, message)."""
     settings = load(*([config] if config else []), overrides=sections)
     if not settings.input.features:
         raise SettingsError('Name the features, as in input={"features": ["dwell", "pages"]}.')
@@ -54,8 +64,9 @@ def summarize(
 
     packed = PackRows(settings, names, timed=bool(row_time)).of(*columns)
     order = Order(settings, name, timed=bool(row_time), outage=float("inf"))
-    deliveries = graph.order(tables, graph.parcels(tables, events, packed), order, name)
-    return graph.learn(deliveries, Learn(settings, null_tombstones=True), name)
+    parcels = graph.parcels(tables, events, packed, settings.order.lanes)
+    deliveries = graph.order(tables, parcels, order, name)
+    return graph.learn(tables, deliveries, Learn(settings, null_tombstones=True), name)
 
 
 def _is_json(row: RowType, row_time: list[str]) -> bool:

@@ -1,25 +1,26 @@
 """Follow a running job: explain its failures in one line, and stop it in order."""
 
 import contextlib
-import json
 import logging
+import math
 import re
+import signal
 import time
-import urllib.request
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
 
 from pyflink.common import JobClient
 from pyflink.java_gateway import get_gateway
 
 from flink_isca.errors import SetupError
+from flink_isca.flink.rest import JobApi
 from flink_isca.inputs import Tally
+from flink_isca.kafka.progress import CaughtUp
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.5
 _REPORT_SECONDS = 2.0
-_STOP_SECONDS = 60.0
+_STOP_SECONDS = 30.0
 _OWN_ERROR = re.compile(r"^flink_isca\.errors\.\w+: (.*)", re.MULTILINE)
 _PYTHON_ERROR = re.compile(r"^Traceback .*\n(?: .*\n)+(\S.*)", re.MULTILINE)
 _JAVA_CAUSE = re.compile(
@@ -35,52 +36,80 @@ def explain(trace: str) -> str:
     return trace.partition("\n")[0]
 
 
+@contextlib.contextmanager
+def _noting_interruptions() -> Iterator[list[float]]:
+    """A KeyboardInterrupt inside a call to Java would cut the connection that stops the job."""
+    moments: list[float] = []
+
+    def note(*_: object) -> None:
+        # A terminal or `timeout` may send one request to both the process and its group.
+        if not moments or time.monotonic() - moments[-1] > 0.5:
+            moments.append(time.monotonic())
+
+    interrupting = [
+        number
+        for number in signal.valid_signals()
+        if signal.getsignal(number) is signal.default_int_handler
+    ]
+    for number in interrupting:
+        signal.signal(number, note)
+    try:
+        yield moments
+    finally:
+        for number in interrupting:
+            signal.signal(number, signal.default_int_handler)
+
+
 class Watch:
     def __init__(self, job: JobClient, savepoints: str, rest: str | None) -> None:
         """`rest` is the address of an embedded job's REST interface."""
         self._job, self._savepoints = job, savepoints
         self._result = job.get_job_execution_result()
-        self._rest = rest and f"http://{rest}/jobs/{job.get_job_id()}"
+        self._rest = JobApi(rest, str(job.get_job_id())) if rest else None
         self._failures: set[int] = set()
         self._python_faults = 0
         self._alarms = 0
+        self._interruptions: list[float] = []
 
-    def until(self, caught_up: Callable[[], bool]) -> bool:
+    def until(self, caught_up: CaughtUp | None) -> bool:
         """Wait for the job's own end, for `caught_up`, or for Ctrl-C. False means Ctrl-C."""
         next_report = 0.0
-        try:
+        with _noting_interruptions() as self._interruptions:
             while not self._result.done():
-                if caught_up() and self._stop(drain=True, seconds=float("inf")):
+                if self._interruptions:
+                    log.info("Stopping. The next run resumes from here.")
+                    if not self._stop(drain=False):
+                        log.info("No savepoint was taken, so that is from the last checkpoint.")
+                    return False
+                if caught_up and caught_up(self._offsets_read()) and self._stop(drain=True):
                     break
                 if self._rest and time.monotonic() >= next_report:
                     next_report = time.monotonic() + _REPORT_SECONDS
                     with contextlib.suppress(OSError):  # it goes away as the job ends
-                        self._report_failures()
-                        self._report_rejections()
+                        self._report_failures(self._rest)
+                        self._report_rejections(self._rest)
                 time.sleep(_POLL_SECONDS)
-        except KeyboardInterrupt:
-            log.info("Stopping. The next run resumes from here.")
-            if not self._stop(drain=False, seconds=_STOP_SECONDS):
-                log.info("No savepoint could be taken, so that is from the last checkpoint.")
-            return False
         try:
             self._result.result()
         except Exception as error:  # PyFlink passes on whatever Java threw
             raise SetupError(f"The job failed: {explain(str(error))}") from None
         return True
 
-    def _stop(self, drain: bool, seconds: float) -> bool:
+    def _stop(self, drain: bool) -> bool:
         """With `drain`, all that is held is learned and published first."""
-        deadline = time.monotonic() + seconds
+        deadline = math.inf if drain else time.monotonic() + _STOP_SECONDS
+        ignored = 0 if drain else 1  # a further Ctrl-C means now
         # PyFlink's own method cannot ask for RocksDB's format, which is much quicker to write.
         native = get_gateway().jvm.org.apache.flink.core.execution.SavepointFormatType.NATIVE
         saved = self._job._j_job_client.stopWithSavepoint(drain, self._savepoints, native)
         while not saved.isDone() and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS / 5)
+            if len(self._interruptions) > ignored:
+                break
+            time.sleep(_POLL_SECONDS / 20)
         return saved.isDone() and not saved.isCompletedExceptionally()
 
-    def _report_failures(self) -> None:
-        for failure in self._get("/exceptions")["exceptionHistory"]["entries"]:
+    def _report_failures(self, rest: JobApi) -> None:
+        for failure in rest.failures():
             if failure["timestamp"] in self._failures:
                 continue
             self._failures.add(failure["timestamp"])
@@ -92,27 +121,20 @@ class Watch:
                 raise SetupError(f"The job failed three times: {explain(trace)}")
             log.warning("Restarting from the last checkpoint after: %s", explain(trace))
 
-    def _report_rejections(self) -> None:
+    def _report_rejections(self, rest: JobApi) -> None:
         tally = Tally()
-        for vertex in self._get("")["vertices"]:
-            if vertex["name"].startswith("learn"):
-                path = f"/vertices/{vertex['id']}/subtasks/metrics"
-                names = [metric["id"] for metric in self._get(path) if ".isca." in metric["id"]]
-                for metric in self._get(f"{path}?agg=sum&get={','.join(names)}") if names else ():
-                    name = metric["id"].rpartition(".")[2]
-                    if name == "accepted":
-                        tally.accepted = int(metric["sum"])
-                    elif name.startswith("rejected_"):
-                        tally.causes[name.removeprefix("rejected_")] = int(metric["sum"])
+        counts = rest.metrics(r"isca\.(accepted|rejected_\w+)")
+        tally.accepted = counts.pop("accepted", 0)
+        tally.causes.update({name.removeprefix("rejected_"): n for name, n in counts.items()})
         # Rejected records are counted seconds before the events held beside them.
         alarming = tally.nearly_all_rejected and tally.causes.total() >= 100
         self._alarms = self._alarms + 1 if alarming else 0
         if self._alarms == 6:
             log.warning("%s See `flink-isca consume OUT --rejected`.", tally)
 
-    def _get(self, path: str) -> Any:
-        with _DIRECT.open(f"{self._rest}{path}", timeout=5) as answer:
-            return json.load(answer)
-
-
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    def _offsets_read(self) -> dict[int, int]:
+        with contextlib.suppress(OSError):
+            if self._rest:
+                last = self._rest.metrics(r"partition\.(\d+)\.currentOffset", "max")
+                return {int(partition): at + 1 for partition, at in last.items() if at >= 0}
+        return {}

@@ -1,10 +1,17 @@
 """Importing this makes a PyFlink worker fit for numba and Polars, so it must come before them."""
 
+import ctypes
 import os
 import sys
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 if print.__module__.startswith("pyflink"):
     # The worker has replaced `print`, and numba looks that up in the module that defines it.
     vars(sys.modules[print.__module__]).setdefault("print", print)
     # Flink runs a worker for each subtask, so further threads would only contend.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    # By default glibc returns each batch's buffers to the system, and faults them in again.
+    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
+        tune(_M_MMAP_THRESHOLD, 32 << 20)
+        tune(_M_TRIM_THRESHOLD, 64 << 20)

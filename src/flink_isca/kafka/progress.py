@@ -13,7 +13,9 @@ from flink_isca.kafka.reader import Offsets, open_topic
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 
-_STALLED_SECONDS = 3.0
+CaughtUp = Callable[[Offsets], bool]
+
+_STALLED_SECONDS = 5.0
 _COORDINATOR_SECONDS = 30.0
 
 
@@ -32,8 +34,12 @@ def committed_offsets(admin: Any, topic: Topic, group: str) -> Offsets:
 
 
 @contextlib.contextmanager
-def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[Callable[[], bool]]:
-    """Enter this before the job starts. Yields the question "has it caught up?"."""
+def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[CaughtUp]:
+    """Enter this before the job starts. Yields the question "has it caught up?".
+
+    Flink commits up to ten seconds late once a topic is quiet, so the question takes any offsets
+    that are known sooner.
+    """
     with open_topic(topic, settings) as reader, client.admin(topic, settings) as admin:
         starts, ends = reader.starts(), reader.ends()
         # An earlier run's offsets would pass for this one's.
@@ -42,10 +48,10 @@ def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[C
         seen: Offsets = {}
         seen_at = time.monotonic()
 
-        def caught_up() -> bool:
+        def caught_up(known: Offsets) -> bool:
             nonlocal seen, seen_at
             with contextlib.suppress(KafkaError):  # the job waits out an outage, and so does this
-                reached = starts | committed_offsets(admin, topic, group)
+                reached = starts | committed_offsets(admin, topic, group) | known
                 if all(reached[partition] >= end for partition, end in ends.items()):
                     return True
                 if reached != seen:

@@ -14,17 +14,20 @@ from flink_isca.kernels import json_scan
 from flink_isca.stream.cells import NUMBER, TEXT, Cells
 
 MAX_RECORD_BYTES = 8 << 20
-_SENTINEL = b"\n" * json_scan.PADDING
 _REGISTRY_HEADER = 5  # a schema registry's zero byte and schema id
 
 
 class JsonCells(Cells):
     def __init__(
-        self, data: bytes, starts: np.ndarray, ends: np.ndarray, fields: Sequence[str]
+        self,
+        data: bytes,
+        starts: np.ndarray,
+        ends: np.ndarray,
+        fields: Sequence[str],
     ) -> None:
-        """Record `i` is `data[starts[i]:ends[i]]`, and a newline or the end of `data` follows it."""
+        """Record `i` is `data[starts[i]:ends[i]]`. A newline, or the end of `data`, follows it."""
         self._data, self._starts, self._ends, self.fields = data, starts, ends, fields
-        self._scanned = np.frombuffer(bytearray().join([data, _SENTINEL]), np.uint8)
+        self._scanned = _scannable(data)
         shape = (len(starts), len(fields))
         self.kinds = np.zeros(shape, np.uint8)
         self.plain_numbers = np.full(shape, np.nan)
@@ -69,6 +72,13 @@ class JsonCells(Cells):
         for row in np.flatnonzero(first == codecs.BOM_UTF8[0]):
             lengths[row] = len(codecs.BOM_UTF8) * self.record(row).startswith(codecs.BOM_UTF8)
         return lengths
+
+
+def _scannable(data: bytes) -> np.ndarray:
+    """A copy that the scanner may write to, with the padding that it needs."""
+    copy = np.empty(len(data) + json_scan.PADDING, np.uint8)
+    copy[: len(data)], copy[len(data) :] = np.frombuffer(data, np.uint8), ord("\n")
+    return copy
 
 
 @functools.lru_cache(maxsize=16)

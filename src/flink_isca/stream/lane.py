@@ -37,14 +37,20 @@ class Lane:
         self.settings, self.roster = settings, roster
         self._held: dict[int, _Held] = {}
         self._keys: set[str] = set()  # those with held events
+        self._changes: dict[int, bytes | None] = {}
         self._last_release = now
         for number in sorted(held):
             self._hold(number, held[number])
+        self._changes.clear()
 
     @property
-    def held(self) -> dict[int, bytes]:
-        """The blocks that wait, by numbers that give their order."""
-        return {number: block.data for number, block in self._held.items()}
+    def held_bytes(self) -> int:
+        return sum(len(block.data) for block in self._held.values())
+
+    def take_changes(self) -> dict[int, bytes | None]:
+        """The blocks to store, by numbers that give their order, and None for those that left."""
+        changes, self._changes = self._changes, {}
+        return changes
 
     def on_events(self, data: bytes) -> None:
         self._hold(next(reversed(self._held), 0) + 1, data)
@@ -73,6 +79,7 @@ class Lane:
         events = Events.from_bytes(data)
         keys = list(itertools.compress(events.keys, np.bincount(events.codes).tolist()))
         self._held[number] = _Held(data, int(events.positions.min()), keys)
+        self._changes[number] = data
         self._keys.update(keys)
 
     def _has_gathered(self, ready: list[int], now: float) -> bool:
@@ -88,6 +95,7 @@ class Lane:
             due = events.positions <= limit
             if due.all():
                 del self._held[number]
+                self._changes[number] = None
                 batches.append(events)
             else:
                 self._hold(number, events.take(np.flatnonzero(~due)).to_bytes())

@@ -155,7 +155,7 @@ class TriggerSettings(Section, frozen=True):
             description="Drift and refresh also wait for this many events for each cluster, which "
             "keeps the output small beside the input. A new group does not wait.",
         ),
-    ] = 10.0
+    ] = 25.0
     max_prompts: Annotated[
         float,
         Meta(

@@ -1,0 +1,41 @@
+"""What Flink's REST interface says about one job."""
+
+import json
+import re
+import time
+import urllib.parse
+import urllib.request
+from typing import Any
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_RELIST_SECONDS = 10.0
+
+
+class JobApi:
+    def __init__(self, address: str, job_id: str) -> None:
+        self._url = f"http://{address}/jobs/{job_id}"
+        self._names: dict[str, list[str]] = {}  # of the metrics at each path
+        self._listed = -_RELIST_SECONDS
+
+    def failures(self) -> list[dict[str, Any]]:
+        return self.get("/exceptions")["exceptionHistory"]["entries"]
+
+    def metrics(self, pattern: str, over_subtasks: str = "sum") -> dict[str, int]:
+        """The metrics whose names end in `pattern`, by what its group matches."""
+        wanted = re.compile(f"{pattern}$")
+        known = any(wanted.search(name) for names in self._names.values() for name in names)
+        if not known or time.monotonic() - self._listed > _RELIST_SECONDS:
+            paths = (f"/vertices/{part['id']}/subtasks/metrics" for part in self.get("")["vertices"])
+            self._names = {path: [metric["id"] for metric in self.get(path)] for path in paths}
+            self._listed = time.monotonic()
+        found = {}
+        for path, names in self._names.items():
+            if labels := {match.string: match[1] for match in map(wanted.search, names) if match}:
+                query = urllib.parse.urlencode({"agg": over_subtasks, "get": ",".join(labels)})
+                for metric in self.get(f"{path}?{query}"):
+                    found[labels[metric["id"]]] = int(metric[over_subtasks])
+        return found
+
+    def get(self, path: str) -> Any:
+        with _DIRECT.open(self._url + path, timeout=5) as answer:
+            return json.load(answer)
