@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from flink_isca.errors import IscaError
 
 if TYPE_CHECKING:
+    from flink_isca.consumer import Consumer
     from flink_isca.model.estimator import ISCA
 
-__all__ = ["ISCA", "IscaError"]
+__all__ = ["ISCA", "Consumer", "IscaError"]
 
 # Loaded on first use, so that the command line starts without numba.
-_LAZY = {"ISCA": "flink_isca.model.estimator"}
+_LAZY = {"ISCA": "flink_isca.model.estimator", "Consumer": "flink_isca.consumer"}
 
 
 def __getattr__(name: str) -> Any:

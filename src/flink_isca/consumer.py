@@ -17,7 +17,7 @@ Update = Summary | Tombstone | None
 class Consumer:
     """Sees committed messages only. It joins no group, so any number can read side by side."""
 
-    def __init__(self, address: str | Path, kafka: KafkaSettings | None = None) -> None:
+    def __init__(self, address: str | Path | Topic, kafka: KafkaSettings | None = None) -> None:
         self.place = locate(address)
         self._kafka = kafka or KafkaSettings()
 

@@ -56,7 +56,7 @@ def shop_summaries(seconds: float) -> Iterator[Iterator[Update]]:
         traffic = stack.enter_context(_Traffic(events))
 
         def updates() -> Iterator[Update]:
-            for update in Consumer(str(summaries)).updates(follow=True):
+            for update in Consumer(summaries).updates(follow=True):
                 if job.poll() is not None:
                     raise SetupError(f"The job stopped:\n{(scratch / 'job.log').read_text()}")
                 if update and traffic.began is None:

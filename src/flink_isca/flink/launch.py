@@ -127,10 +127,7 @@ class _Launch:
                 raise SetupError(f"Flink failed: {explain(str(error))}") from None
 
     def has_output(self) -> bool:
-        output = self.request.output
-        consumer = Consumer(
-            output if isinstance(output, Path) else str(output), self.settings.kafka
-        )
+        consumer = Consumer(self.request.output, self.settings.kafka)
         return next(consumer.lines("summaries")) is not None
 
     def find_state(self, folder: str) -> None:

@@ -24,9 +24,11 @@ class Topic:
         return self if output == "summaries" else replace(self, name=f"{self.name}.{output}")
 
 
-def locate(address: str | Path) -> Topic | Path:
+def locate(address: str | Path | Topic) -> Topic | Path:
     """`kafka://host:port/topic` is a topic, and anything without a scheme is a path."""
-    if isinstance(address, Path) or "://" not in address:
+    if not isinstance(address, str):
+        return address
+    if "://" not in address:
         return Path(address)
     if "@" in address:
         raise SettingsError("An address may not hold a password. See the [kafka] settings.")
