@@ -1,0 +1,1 @@
+"""What a message says to people: labels, health, segments and alerts."""

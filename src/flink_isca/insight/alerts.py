@@ -1,0 +1,135 @@
+"""Alerts: a segment's share halves, an anchor goes quiet, a new group appears."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from flink_isca.insight.grouping import group
+from flink_isca.insight.spheres import Spheres
+from flink_isca.insight.traffic import SIGNIFICANT, Flow, surprise
+from flink_isca.model.settings import ModelSettings
+from flink_isca.model.summary import MOST_NEW_GROUPS, Alert, Summary
+
+# Parts of the usual share. A share that has just halved measures above 0.5 half of the time.
+HALVED, QUIET = 0.6, 0.1
+RECOVERY = 0.15  # A fall is over this far above its limit.
+ENOUGH_EVENTS = 400  # A fall is judged on about its last so many expected events.
+
+
+class Fall(msgspec.Struct, array_like=True):
+    """A run of messages in which a segment or an anchor got far fewer events than usual."""
+
+    usual_share: float
+    basis: float  # the events behind `usual_share`
+    observed: float = 0
+    expected: float = 0
+    alert: Alert | None = None
+
+    def extend(self, flow: Flow, row: int) -> None:
+        if self.alert:
+            # From now on what is usual may catch up, so that a lasting change stops alerting.
+            self.usual_share = float(flow.earlier[row] / flow.all_earlier)
+        coming = self.usual_share * flow.all_arrived
+        kept = min(max(ENOUGH_EVENTS - coming, 0) / (self.expected or 1), 1)
+        self.observed = kept * self.observed + float(flow.arrived[row])
+        self.expected = kept * self.expected + coming
+
+    def is_certain(self, limit: float) -> bool:
+        is_deep = self.observed <= limit * self.expected
+        return is_deep and bool(surprise(self.observed, self.expected, self.basis) >= SIGNIFICANT)
+
+    def __str__(self) -> str:
+        share = self.usual_share * self.observed / self.expected
+        return f"from {self.usual_share:.1%} to {share:.1%} of events"
+
+
+class Watch(msgspec.Struct, array_like=True):
+    """The alerts in force, and the falls that may become one."""
+
+    segments: dict[int, Fall] = {}
+    anchors: dict[int, Fall] = {}  # by cluster id
+    new_groups: list[Alert] = []
+
+    @property
+    def alerts(self) -> list[Alert]:
+        falls = (*self.segments.values(), *self.anchors.values())
+        alerts = [fall.alert for fall in falls if fall.alert] + self.new_groups
+        return sorted(map(msgspec.structs.replace, alerts), key=lambda alert: alert.seq)
+
+    def check_segments(self, summary: Summary, flow: Flow, reshaped: Collection[int]) -> None:
+        rows = {segment.id: row for row, segment in enumerate(summary.segments)}
+        falls = {
+            number: fall
+            for number, fall in self.segments.items()
+            if fall.alert or number not in reshaped
+        }
+        self.segments = dict(_falls(falls, rows, flow, HALVED))
+        for number, fall in self.segments.items():
+            if not fall.alert and fall.is_certain(HALVED):
+                segment = summary.segments[rows[number]]
+                text = f"Segment {number} fell {fall}: {segment.anchor or segment.label}"
+                fall.alert = _alert(summary, type="share_halved", text=text, segment=number)
+
+    def check_anchors(self, summary: Summary, flow: Flow) -> None:
+        rows = {cluster.id: row for row, cluster in enumerate(summary.clusters) if cluster.anchor}
+        self.anchors = dict(_falls(self.anchors, rows, flow, QUIET))
+        for number, fall in self.anchors.items():
+            if not fall.alert and fall.is_certain(QUIET):
+                text = f"An anchor went quiet, {fall}: {summary.clusters[rows[number]].anchor}"
+                fall.alert = _alert(summary, type="anchor_quiet", text=text, cluster=number)
+
+    def add_new_group(self, summary: Summary, row: int) -> None:
+        cluster = summary.clusters[row]
+        if all(alert.cluster != cluster.id for alert in self.new_groups):
+            text = f"A new group appeared: {cluster.label}"
+            alert = _alert(summary, type="new_group", text=text, cluster=cluster.id)
+            self.new_groups = [*self.new_groups, alert][-MOST_NEW_GROUPS:]
+
+    def forget_new_groups(self, summary: Summary, window: float) -> None:
+        """Without times, a group is new until the key's events have doubled."""
+        self.new_groups = [
+            alert
+            for alert in self.new_groups
+            if (
+                (summary.time - alert.time).total_seconds() < window
+                if summary.time and alert.time
+                else summary.events < 2 * alert.events
+            )
+        ]
+
+
+def find_newcomer(spheres: Spheres, flow: Flow, settings: ModelSettings) -> int | None:
+    """The row of the group that the model saw take hold, unless it is the fringe of an old one."""
+    is_new = (spheres.sizes <= 2 * flow.arrived + settings.newcomer_size) & (spheres.sizes > 0)
+    old = np.flatnonzero(~is_new)
+    if not len(old):
+        return None
+    # The segments would not do: their number may have been set to anything.
+    _, groups = np.unique(group(spheres)[0], return_inverse=True)
+    extents = spheres.pooled(groups, np.unique(groups)).scatters[groups]
+    fringes = np.maximum(extents, settings.newcomer_distance**2 * spheres.scatters)
+    found, most, known = None, 0.0, spheres.points[old]
+    for row in np.flatnonzero(is_new).tolist():
+        gaps = ((known - spheres.points[row]) ** 2).sum(axis=1)
+        host, gap = old[gaps.argmin()], gaps.min()
+        if gap > fringes[host] and gap * spheres.sizes[row] > most:
+            found, most = row, gap * spheres.sizes[row]
+    return found
+
+
+def _falls(
+    falls: dict[int, Fall], rows: dict[int, int], flow: Flow, limit: float
+) -> Iterator[tuple[int, Fall]]:
+    """Those that begin or go on at this message."""
+    for number, row in rows.items():
+        if flow.all_earlier and (basis := float(flow.earlier[row])):
+            fall = falls.get(number) or Fall(basis / flow.all_earlier, basis)
+            fall.extend(flow, row)
+            if fall.observed < (limit + RECOVERY) * fall.expected:
+                yield number, fall
+
+
+def _alert(summary: Summary, **fields: Any) -> Alert:
+    return Alert(seq=summary.seq, time=summary.time, events=summary.events, **fields)

@@ -1,0 +1,139 @@
+"""Add labels, health, segments and alerts to a summary."""
+
+import msgspec
+import numpy as np
+
+from flink_isca.errors import InputError
+from flink_isca.insight import health
+from flink_isca.insight.alerts import Watch, find_newcomer
+from flink_isca.insight.labels import deviations, labels
+from flink_isca.insight.motion import Trail
+from flink_isca.insight.segments import Grouping, Segmenter, build_segments
+from flink_isca.insight.settings import InsightSettings
+from flink_isca.insight.spheres import Spheres, as_array
+from flink_isca.insight.traffic import Flow, Traffic
+from flink_isca.kernels.layout import Array
+from flink_isca.model import Model
+from flink_isca.model.settings import ModelSettings
+from flink_isca.model.summary import CLUSTER_TRAITS, Summary
+
+_WARM_UP_EVENTS = 10_000
+
+
+class Observer(msgspec.Struct, array_like=True):
+    """What one key remembers of its earlier messages. It only ever reads the model's output."""
+
+    time: float | None = None
+    newcomers: int = 0
+    segmenter: Segmenter = msgspec.field(default_factory=Segmenter)
+    traffic: Traffic = msgspec.field(default_factory=Traffic)
+    cluster_trail: Trail = msgspec.field(default_factory=Trail)
+    segment_trail: Trail = msgspec.field(default_factory=Trail)
+    watch: Watch = msgspec.field(default_factory=Watch)
+
+    def note(self, clusters: Array) -> None:
+        """Take in the cluster that each event joined as it was learned."""
+        self.traffic.note(clusters)
+
+    def annotate(
+        self, summary: Summary, settings: InsightSettings, model: ModelSettings, newcomers: int = 0
+    ) -> Summary:
+        """Fill in the key's next message, in place. `newcomers` is the model's count of them."""
+        now = summary.time.timestamp() if summary.time else None
+        then, self.time = now if self.time is None else self.time, now
+        has_newcomer, self.newcomers = newcomers > self.newcomers, newcomers
+        if not summary.clusters:
+            self.segmenter = Segmenter(next_id=self.segmenter.next_id)
+            self.traffic, self.watch = Traffic(), Watch()
+            return summary
+
+        spheres = Spheres.of(summary)
+        wanted = None if settings.segments == "auto" else settings.segments
+        # Only a busy key sends these, and its next message is never far off.
+        in_haste = summary.reason in ("drift", "refresh") and summary.events > _WARM_UP_EVENTS
+        segments, groups, reshaped = grouping = self.segmenter.regroup(spheres, wanted, in_haste)
+        fade, drifts = 1.0, (np.full(len(groups), np.nan), np.full(len(segments.ids), np.nan))
+        if now is not None and then is not None:
+            fade = 0.5 ** (max(now - then, 0) / model.half_life)
+            span = then / settings.window, now / settings.window
+            rebuilt = {number for change in summary.changes for number in change.into or ()}
+            drifts = (
+                self.cluster_trail.follow(spheres, *span, rebuilt),
+                self.segment_trail.follow(segments, *span, reshaped),
+            )
+        flow = self.traffic.settle(spheres, summary.changes, fade)
+        flows = flow, flow.pooled(groups)
+        _describe(summary, settings, model.max_cluster_age, spheres, grouping, drifts, flows)
+
+        self.watch.forget_new_groups(summary, settings.window)
+        self.watch.check_segments(summary, flows[1], reshaped)
+        if model.anchors or self.watch.anchors:
+            self.watch.check_anchors(summary, flow)
+        if has_newcomer and (row := find_newcomer(spheres, flow, model)) is not None:
+            self.watch.add_new_group(summary, row)
+        summary.alerts = self.watch.alerts
+        return summary
+
+
+def _describe(
+    summary: Summary,
+    settings: InsightSettings,
+    max_age: float,
+    spheres: Spheres,
+    grouping: Grouping,
+    drifts: tuple[Array, Array],
+    flows: tuple[Flow, Flow],
+) -> None:
+    """Write the clusters' labels and health, and the segments. Pairs hold those two in turn."""
+    features, (segments, groups, _) = summary.features, grouping
+    fresh = health.freshness(summary, max_age)
+    sparse = as_array([cluster.ldr for cluster in summary.clusters]) < settings.min_ldr
+    spread = deviations(spheres)
+    for cluster, label, state in zip(
+        summary.clusters,
+        labels(spheres, spread, features, CLUSTER_TRAITS),
+        health.assess(
+            settings, features, spheres.centers, drifts[0], fresh, sparse, flows[0].bursting()
+        ),
+        strict=True,
+    ):
+        cluster.label, cluster.health = label, state
+
+    # A segment is as fresh as its freshest sphere, and needs review if most of it does.
+    freshest = np.zeros(len(segments.ids))
+    np.maximum.at(freshest, groups, fresh)
+    mostly_sparse = np.bincount(groups, spheres.weights * sparse) > segments.weights / 2
+    states = health.assess(
+        settings,
+        features,
+        segments.centers,
+        drifts[1],
+        freshest,
+        mostly_sparse,
+        flows[1].bursting(),
+    )
+    summary.segments = build_segments(summary, spheres, segments, groups, spread)
+    for segment, state, recent in zip(summary.segments, states, flows[1].recent, strict=True):
+        segment.health = state
+        if flows[1].all_recent:
+            segment.recent_share = round(float(recent) / flows[1].all_recent, 4)
+
+
+def annotate_alone(
+    summary: Summary, settings: InsightSettings, model: ModelSettings, previous: Summary | None
+) -> Summary:
+    """For a reading outside a stream: no drift and no alerts, and segment ids from `previous`."""
+    if previous and previous.segments and previous.features != summary.features:
+        raise InputError(
+            f"Expected a previous summary of {summary.features}, got one of {previous.features}"
+        )
+    segmenter = Segmenter.after(previous) if previous else Segmenter()
+    return Observer(segmenter=segmenter).annotate(summary, settings, model)
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them, so that no message has to wait for that."""
+    model, observer = Model(ModelSettings(), ["feature"]), Observer()
+    model.learn(np.array([[0.0], [1.0]]), np.zeros(2))
+    for _ in range(2):
+        observer.annotate(model.summary(), InsightSettings(), model.settings)

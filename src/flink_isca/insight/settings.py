@@ -1,0 +1,69 @@
+"""The `[insight]` settings."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from flink_isca.declare import Duration, Section
+from flink_isca.errors import SettingsError
+from flink_isca.model.settings import Finite
+from flink_isca.model.summary import LONGEST_RULE_NAME, MOST_SEGMENTS
+
+
+class BusinessRule(Section, frozen=True, kw_only=True):
+    """A kind of event that you expect. Each bound is one condition on a centre."""
+
+    name: Annotated[
+        str,
+        Meta(description="Shown where it fits best.", min_length=1, max_length=LONGEST_RULE_NAME),
+    ]
+    above: Annotated[
+        dict[str, Finite], Meta(description="Features that are greater than these values.")
+    ] = {}  # noqa: RUF012 - msgspec copies it
+    below: Annotated[
+        dict[str, Finite], Meta(description="Features that are less than these values.")
+    ] = {}  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        if not self.above and not self.below:
+            raise ValueError(f"the business rule {self.name!r} needs `above` or `below`")
+
+
+class InsightSettings(Section, frozen=True, kw_only=True):
+    """The labels, health, segments and alerts of a message. None of them affects the clusters."""
+
+    segments: Annotated[
+        Annotated[int, Meta(ge=1, le=MOST_SEGMENTS)] | Literal["auto"],
+        Meta(description="How many personas the clusters form. `auto` chooses from the data."),
+    ] = "auto"
+    window: Annotated[
+        Duration,
+        Meta(description="The event time over which drift is measured, and a group counts as new."),
+    ] = Duration.parse("1h")
+    max_drift: Annotated[
+        float, Meta(gt=0, description="A centre that moved more radii than this is red.")
+    ] = 0.3
+    min_freshness: Annotated[
+        float, Meta(ge=0, le=1, description="A lower freshness is yellow.")
+    ] = 0.95
+    min_fit: Annotated[
+        float, Meta(ge=0, le=1, description="A lower fit to the best business rule is red.")
+    ] = 0.8
+    min_ldr: Annotated[float, Meta(ge=0, description="A lower `ldr` needs review.")] = 0.3
+    rules: Annotated[
+        tuple[BusinessRule, ...],
+        Meta(description="The kinds of event that you expect, for `health.fit`."),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        if not 0.001 <= self.window <= 1e9:
+            raise ValueError(f"Expected `window` from 1ms to 30 years, got {self.window}")
+
+    def check_rules(self, features: Sequence[str]) -> None:
+        for rule in self.rules:
+            if unknown := sorted({*rule.above, *rule.below}.difference(features)):
+                raise SettingsError(
+                    f"The business rule {rule.name!r} names {unknown}. Expected some of "
+                    f"{list(features)}"
+                )
