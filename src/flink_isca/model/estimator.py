@@ -6,6 +6,8 @@ import numpy as np
 
 from flink_isca.declare import plain, validate
 from flink_isca.errors import InputError, NotFittedError
+from flink_isca.insight.observer import annotate_alone
+from flink_isca.insight.settings import InsightSettings
 from flink_isca.kernels.layout import Array
 from flink_isca.model import inputs
 from flink_isca.model.core import Model
@@ -96,11 +98,15 @@ class ISCA:
         """Minus the mean squared distance to the nearest cluster, so that higher is better."""
         return -float(np.nanmean(self.nearest(X)[1] ** 2))
 
-    def summary(self) -> Summary:
-        """The clusters, and what changed since `clear_changes`."""
+    def summary(self, previous: Summary | None = None, **insight: Any) -> Summary:
+        """The clusters and their segments, and what changed since `clear_changes`.
+
+        It takes any `[insight]` setting as a keyword. Segments keep their ids from `previous`.
+        """
+        settings = validate(InsightSettings, _builtin(insight))
         if self._model is None:
             return Summary(events=0, features=[], scale=[], rmse=0.0, clusters=[])
-        return self._model.summary()
+        return annotate_alone(self._model.summary(), settings, self._settings, previous)
 
     def clear_changes(self) -> Self:
         """Start the next summary's `changes` from here."""

@@ -12,6 +12,24 @@ from flink_isca.model.settings import ModelSettings
 SCHEMA = 1
 EXEMPLARS = 3
 LONGEST_ID = 128
+LONGEST_RULE_NAME = 40
+CLUSTER_TRAITS, SEGMENT_TRAITS = 2, 3  # the most features that a label names
+MOST_SEGMENTS = 16
+MOST_NEW_GROUPS = 8
+
+Status = Literal["green", "yellow", "red"]
+
+
+class Health(msgspec.Struct, omit_defaults=True, gc=False):
+    """`drift` is None until it is known. `fit` is to `rule`, the business rule that fits best."""
+
+    status: Status
+    drift: float | None
+    freshness: float
+    needs_review: bool
+    activity: Literal["steady", "bursting"]
+    rule: str | None = None
+    fit: float | None = None
 
 
 class Cluster(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -27,6 +45,36 @@ class Cluster(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     last_update: datetime | None
     exemplars: tuple[str, ...] = ()
     anchor: str | None = None
+    label: str = ""
+    health: Health | None = None
+
+
+class Segment(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A persona: the clusters `members` as one. `anchor` is the heaviest one's, if it has one."""
+
+    id: int
+    label: str
+    share: float
+    recent_share: float | None = None
+    size: int
+    center: list[float]
+    radius: float
+    members: list[int]
+    exemplars: tuple[str, ...]
+    anchor: str | None = None
+    health: Health | None = None
+
+
+class Alert(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """It is listed while it holds. `seq`, `time` and `events` are of the message that raised it."""
+
+    type: Literal["share_halved", "new_group", "anchor_quiet"]
+    text: str
+    seq: int
+    time: datetime | None
+    events: int
+    segment: int | None = None
+    cluster: int | None = None
 
 
 class Change(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -60,6 +108,8 @@ class Summary(msgspec.Struct, kw_only=True):
     outliers: int = 0
     skipped: int = 0
     degraded: bool = False
+    segments: list[Segment] = []
+    alerts: list[Alert] = []
     clusters: list[Cluster]
     changes: list[Change] = []
     changes_dropped: int = 0
@@ -97,6 +147,9 @@ def largest_message(settings: ModelSettings, features: Sequence[str], ids: bool 
     """
     count, number = 2**63 - 1, -1.2345678901234567e-100
     point, moment = [number] * len(features), datetime.max.replace(tzinfo=UTC)
+    trait = f"typical {max(features, key=_encoded_size, default='')} ({number}), "
+    health = Health("yellow", 999.99, 0.999, False, "bursting", "\0" * LONGEST_RULE_NAME, 0.999)
+    names = [anchor.name for anchor in settings.anchors]
     cluster = Cluster(
         id=count,
         center=point,
@@ -107,6 +160,25 @@ def largest_message(settings: ModelSettings, features: Sequence[str], ids: bool 
         ldr=number,
         last_update=moment,
         exemplars=('"' * LONGEST_ID,) * EXEMPLARS if ids else (),
+        label=trait * CLUSTER_TRAITS,
+        health=health,
+    )
+    segment = Segment(
+        id=count,
+        label=trait * SEGMENT_TRAITS,
+        share=number,
+        recent_share=number,
+        size=count,
+        center=point,
+        radius=number,
+        members=[],
+        exemplars=cluster.exemplars,
+        anchor=max(names, key=_encoded_size, default=None),
+        health=health,
+    )
+    text = f"{'words and figures':80}{segment.label}{segment.anchor}"
+    alert = Alert(
+        type="share_halved", text=text, seq=count, time=moment, events=count, cluster=count
     )
     counters = (field.name for field in msgspec.structs.fields(Summary) if field.type is int)
     frame = msgspec.structs.replace(
@@ -119,9 +191,15 @@ def largest_message(settings: ModelSettings, features: Sequence[str], ids: bool 
     budget = settings.max_clusters
     pieces = [
         (1, frame),
-        (1, [{"anchor": anchor.name} for anchor in settings.anchors]),
-        (budget, cluster),
+        (1, [{"anchor": name} for name in names]),
+        (budget, [cluster, count]),  # with its id among a segment's members
+        (min(budget, MOST_SEGMENTS), segment),
+        (min(budget, MOST_SEGMENTS) + len(names) + MOST_NEW_GROUPS, alert),
         (budget, Change(type="expired", ids=[count], center=point, size=count)),
         (most_changes(budget), Change(type="merged", ids=[count, count], into=[count])),
     ]
-    return sum(times * (len(msgspec.json.encode(piece)) + 1) for times, piece in pieces)
+    return sum(times * (_encoded_size(piece) + 1) for times, piece in pieces)
+
+
+def _encoded_size(piece: object) -> int:
+    return len(msgspec.json.encode(piece))

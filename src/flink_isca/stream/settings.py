@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from flink_isca.declare import Duration, Section
+from flink_isca.insight.settings import InsightSettings
 from flink_isca.model.settings import ModelSettings
 
 KAFKA_KEY = "@key"
@@ -181,6 +182,7 @@ class StreamSettings(Section, frozen=True):
     input: InputSettings = InputSettings()
     rules: tuple[Rule, ...] = ()
     model: ModelSettings = ModelSettings()
+    insight: InsightSettings = InsightSettings()
     order: OrderSettings = OrderSettings()
     trigger: TriggerSettings = TriggerSettings()
     output: OutputSettings = OutputSettings()
@@ -188,3 +190,5 @@ class StreamSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.output.assignments and self.input.id is None:
             raise ValueError("output.assignments names each event by its id, so give --id too")
+        if self.input.features:
+            self.insight.check_rules(self.input.features)

@@ -8,6 +8,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from flink_isca.insight.observer import Observer
 from flink_isca.model import Model
 from flink_isca.model.summary import Summary
 from flink_isca.stream.delivery import Prompt
@@ -28,6 +29,7 @@ class Progress(msgspec.Struct):
     heard: int | None = None  # the newest record time, in ms
     clock: float | None = None  # the newest event time
     trigger: Trigger = msgspec.field(default_factory=Trigger)
+    observer: Observer = msgspec.field(default_factory=Observer)
 
 
 OUTLIER = -2
@@ -120,9 +122,7 @@ class Summarizer:
             clocks = np.maximum.accumulate(times)
             if progress.clock is not None:
                 np.maximum(clocks, progress.clock, out=clocks)
-        assigned = None
-        if self.settings.output.assignments or self.settings.model.outlier_deviations:
-            assigned = np.empty(len(events), np.int64), np.empty(len(events))
+        assigned = np.empty(len(events), np.int64), np.empty(len(events))
 
         start = 0
         while start < len(events):
@@ -134,8 +134,9 @@ class Summarizer:
                 None if times is None else times[rows],
                 weights[rows],
                 None if events.ids is None else events.ids[rows],
-                None if assigned is None else (assigned[0][rows], assigned[1][rows]),
+                (assigned[0][rows], assigned[1][rows]),
             )
+            progress.observer.note(assigned[0][rows])
             start = rows.stop
             if clocks is not None:
                 progress.clock = float(clocks[start - 1])
@@ -143,7 +144,7 @@ class Summarizer:
                 reason := progress.trigger.look(model, progress.clock, self.settings.trigger)
             ):
                 yield self._publish(reason)
-        if assigned is not None:
+        if self.settings.output.assignments or self.settings.model.outlier_deviations:
             yield from self._report(events, *assigned)
 
     def _report(
@@ -166,6 +167,9 @@ class Summarizer:
         progress.seq += 1
         summary = msgspec.structs.replace(
             self.model.summary(), key=self.key, seq=progress.seq, reason=reason, late=progress.late
+        )
+        progress.observer.annotate(
+            summary, self.settings.insight, self.settings.model, self.model.newcomers
         )
         self.model.clear_changes()
         progress.trigger.remember(self.model, progress.clock)
