@@ -9,6 +9,7 @@ import numpy as np
 from flink_isca.insight.grouping import group
 from flink_isca.insight.spheres import Spheres
 from flink_isca.insight.traffic import SIGNIFICANT, Flow, surprise
+from flink_isca.kernels.layout import Array
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import MOST_NEW_GROUPS, Alert, Summary
 
@@ -80,9 +81,15 @@ class Watch(msgspec.Struct, array_like=True):
                 text = f"An anchor went quiet, {fall}: {summary.clusters[rows[number]].anchor}"
                 fall.alert = _alert(summary, type="anchor_quiet", text=text, cluster=number)
 
-    def add_new_group(self, summary: Summary, row: int) -> None:
-        cluster = summary.clusters[row]
-        if all(alert.cluster != cluster.id for alert in self.new_groups):
+    def check_newcomer(
+        self, summary: Summary, spheres: Spheres, flow: Flow, settings: ModelSettings
+    ) -> None:
+        """The model has seen a distant group take hold."""
+        is_new = spheres.sizes <= 2 * flow.arrived + settings.newcomer_size
+        for alert in self.new_groups:
+            is_new &= spheres.ids != alert.cluster
+        if (row := _find_newcomer(spheres, is_new, settings)) is not None:
+            cluster = summary.clusters[row]
             text = f"A new group appeared: {cluster.label}"
             alert = _alert(summary, type="new_group", text=text, cluster=cluster.id)
             self.new_groups = [*self.new_groups, alert][-MOST_NEW_GROUPS:]
@@ -100,9 +107,8 @@ class Watch(msgspec.Struct, array_like=True):
         ]
 
 
-def find_newcomer(spheres: Spheres, flow: Flow, settings: ModelSettings) -> int | None:
-    """The row of the group that the model saw take hold, unless it is the fringe of an old one."""
-    is_new = (spheres.sizes <= 2 * flow.arrived + settings.newcomer_size) & (spheres.sizes > 0)
+def _find_newcomer(spheres: Spheres, is_new: Array, settings: ModelSettings) -> int | None:
+    """The row of the most striking new sphere that is not just the fringe of an old group."""
     old = np.flatnonzero(~is_new)
     if not len(old):
         return None
@@ -111,7 +117,7 @@ def find_newcomer(spheres: Spheres, flow: Flow, settings: ModelSettings) -> int 
     extents = spheres.pooled(groups, np.unique(groups)).scatters[groups]
     fringes = np.maximum(extents, settings.newcomer_distance**2 * spheres.scatters)
     found, most, known = None, 0.0, spheres.points[old]
-    for row in np.flatnonzero(is_new).tolist():
+    for row in np.flatnonzero(is_new & (2 * spheres.sizes > settings.newcomer_size)).tolist():
         gaps = ((known - spheres.points[row]) ** 2).sum(axis=1)
         host, gap = old[gaps.argmin()], gaps.min()
         if gap > fringes[host] and gap * spheres.sizes[row] > most:

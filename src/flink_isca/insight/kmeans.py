@@ -8,7 +8,7 @@ import numpy as np
 from flink_isca.kernels import jit
 from flink_isca.kernels.layout import Array
 
-_BISECTION_ROUNDS = 3
+_BISECTION_ROUNDS = 6
 
 # Sums may be reordered, so that they vectorise. Every input is finite.
 summing = jit(fastmath={"reassoc"})
@@ -66,42 +66,56 @@ def refine(points: Array, weights: Array, centers: Array, rounds: int) -> tuple[
 def bisect(points: Array, weights: Array, groups: Array, count: int) -> Array:
     """The centres after splitting the one group that gains most by it."""
     centers, _ = average(points, weights, groups, count)
-    halves = _first_halves(points, weights, groups, centers)
-    sides, masses = np.zeros(len(points), np.int64), np.zeros(2 * count)
-    for _ in range(_BISECTION_ROUNDS):
-        for row in range(len(points)):
-            near, far = groups[row], groups[row] + count
-            is_far = distance(points, row, halves, far) < distance(points, row, halves, near)
-            sides[row] = far if is_far else near
-        halves, masses = average(points, weights, sides, 2 * count)
-    best, most = 0, -1.0
-    for group in range(count):
-        near_mass, far_mass = masses[group], masses[group + count]
-        gain = distance(halves, group, halves, group + count) * near_mass * far_mass
-        if gain > most * (near_mass + far_mass):
-            best, most = group, gain / (near_mass + far_mass)
-    split = np.empty((count + 1, points.shape[1]))
-    for feature in range(points.shape[1]):
-        for group in range(count):
-            split[group, feature] = centers[group, feature]
-        split[best, feature] = halves[best, feature]
-        split[count, feature] = halves[best + count, feature]
+    split, most = np.zeros((count + 1, points.shape[1])), -1.0
+    # A far sphere leads to a small group, and a heavy one to a large group.
+    for by_distance in (True, False):
+        halves = _first_halves(points, weights, groups, centers, by_distance)
+        halves, masses = _settle_halves(points, weights, groups, halves)
+        for near in range(count):
+            far = near + count
+            gain = distance(halves, near, halves, far) * masses[near] * masses[far]
+            if gain > most * (masses[near] + masses[far]):
+                most = gain / (masses[near] + masses[far])
+                for feature in range(points.shape[1]):
+                    for group in range(count):
+                        split[group, feature] = centers[group, feature]
+                    split[near, feature] = halves[near, feature]
+                    split[count, feature] = halves[far, feature]
     return split
 
 
 @jit
-def _first_halves(points: Array, weights: Array, groups: Array, centers: Array) -> Array:
-    """Each centre, and after those a point half way to the sphere that adds most to its error."""
+def _first_halves(
+    points: Array, weights: Array, groups: Array, centers: Array, by_distance: bool
+) -> Array:
+    """Each centre, and after those a point half way to its group's heaviest or costliest sphere."""
     count = len(centers)
-    halves, worst = np.zeros((2 * count, points.shape[1])), np.zeros(count)
-    for row in range(len(points)):
-        group = groups[row]
-        error = weights[row] * distance(points, row, centers, group)
-        if error >= worst[group]:
-            worst[group] = error
+    halves, highest = np.zeros((2 * count, points.shape[1])), np.zeros(count)
+    for row, group in enumerate(groups):
+        rank = weights[row] * (distance(points, row, centers, group) if by_distance else 1.0)
+        if rank >= highest[group]:
+            highest[group] = rank
             for feature in range(points.shape[1]):
-                halves[group, feature] = centers[group, feature]
-                halves[group + count, feature] = (
-                    points[row, feature] + centers[group, feature]
-                ) / 2
+                middle = centers[group, feature]
+                halves[group, feature] = middle
+                halves[group + count, feature] = (points[row, feature] + middle) / 2
     return halves
+
+
+@jit
+def _settle_halves(
+    points: Array, weights: Array, groups: Array, halves: Array
+) -> tuple[Array, Array]:
+    """Two-means within every group at once. Returns the halves' centres and weights."""
+    sides, masses = np.full(len(points), -1), np.zeros(len(halves))
+    for _ in range(_BISECTION_ROUNDS):
+        moved = False
+        for row, near in enumerate(groups):
+            far = near + len(halves) // 2
+            is_far = distance(points, row, halves, far) < distance(points, row, halves, near)
+            moved |= sides[row] != (far if is_far else near)
+            sides[row] = far if is_far else near
+        if not moved:
+            break
+        halves, masses = average(points, weights, sides, len(halves))
+    return halves, masses

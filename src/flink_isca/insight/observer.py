@@ -5,7 +5,7 @@ import numpy as np
 
 from flink_isca.errors import InputError
 from flink_isca.insight import health
-from flink_isca.insight.alerts import Watch, find_newcomer
+from flink_isca.insight.alerts import Watch
 from flink_isca.insight.labels import deviations, labels
 from flink_isca.insight.motion import Trail
 from flink_isca.insight.segments import Grouping, Segmenter, build_segments
@@ -61,7 +61,7 @@ class Observer(msgspec.Struct, array_like=True):
                 self.cluster_trail.follow(spheres, *span, rebuilt),
                 self.segment_trail.follow(segments, *span, reshaped),
             )
-        flow = self.traffic.settle(spheres, summary.changes, fade)
+        flow = self.traffic.settle(summary, spheres, fade)
         flows = flow, flow.pooled(groups)
         _describe(summary, settings, model.max_cluster_age, spheres, grouping, drifts, flows)
 
@@ -69,8 +69,8 @@ class Observer(msgspec.Struct, array_like=True):
         self.watch.check_segments(summary, flows[1], reshaped)
         if model.anchors or self.watch.anchors:
             self.watch.check_anchors(summary, flow)
-        if has_newcomer and (row := find_newcomer(spheres, flow, model)) is not None:
-            self.watch.add_new_group(summary, row)
+        if has_newcomer:
+            self.watch.check_newcomer(summary, spheres, flow, model)
         summary.alerts = self.watch.alerts
         return summary
 

@@ -13,7 +13,7 @@ import numpy as np
 from flink_isca.insight.spheres import Spheres, row_of
 from flink_isca.kernels import jit
 from flink_isca.kernels.layout import Array
-from flink_isca.model.summary import Change
+from flink_isca.model.summary import Change, Summary
 
 RECENT_EVENTS = 1000  # the half-life of what counts as recent
 # What is usual fades as the model's weights do, but never to fewer events than this.
@@ -76,16 +76,19 @@ class Traffic(msgspec.Struct, array_like=True):
         if len(self.uncounted) > _MOST_UNCOUNTED_BYTES:
             self._store(*self._counted())
 
-    def settle(self, spheres: Spheres, changes: Sequence[Change], fade: float) -> Flow:
+    def settle(self, summary: Summary, spheres: Spheres, fade: float) -> Flow:
         """Close the count at a message. What is usual has faded to `fade` since the last one."""
         ids, counts = self._counted(spheres.ids)
-        if changes:
-            _pass_on(ids, counts, changes, spheres)
+        if summary.changes:
+            _pass_on(ids, counts, summary.changes, spheres)
         arrived, recent, usual = counts[ids.searchsorted(spheres.ids)].T
         all_arrived, all_earlier = self.all_arrived, self.all_recent + self.all_usual
-        earlier = recent + usual
-        # A sphere that was hidden so far has a past that nobody counted.
-        usual = np.where(earlier, usual, np.maximum(spheres.sizes - arrived, 0))
+        if not (earlier := recent + usual).all():
+            # A sphere that was hidden so far has a past that only its size tells.
+            past = np.where(earlier, 0, np.maximum(spheres.sizes - arrived, 0))
+            past /= max(summary.events - all_arrived, 1)
+            recent, usual = recent + past * self.all_recent, usual + past * self.all_usual
+            earlier = recent + usual
 
         staying = 0.5 ** (all_arrived / RECENT_EVENTS)
         fade = max(fade, LEAST_USUAL_EVENTS / max(all_earlier, LEAST_USUAL_EVENTS))

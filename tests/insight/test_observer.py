@@ -1,0 +1,97 @@
+import itertools
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from generated import FEATURES, START, events_of, messages, raised, settings_of, visits
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from flink_isca import ISCA
+from flink_isca.model.summary import Summary, largest_message
+from flink_isca.stream.delivery import Prompt
+from flink_isca.stream.summarizer import Summarizer
+
+STORY = np.vstack([visits(9000), visits(7000, (5, 0, 2, 1))])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_messages_are_the_same_whatever_the_batches_and_restores(seed):
+    chosen, events = settings_of(), events_of(STORY)
+    whole = list(Summarizer("shop", chosen).on_events(events))
+    cuts = np.unique([0, *np.random.default_rng(seed).integers(1, len(STORY), 150), len(STORY)])
+    state, pieces = Summarizer("shop", chosen).to_bytes(), []
+    for start, stop in itertools.pairwise(cuts):
+        summarizer = Summarizer.from_bytes("shop", state, chosen)
+        pieces += summarizer.on_events(events.cut(slice(start, stop)))
+        state = summarizer.to_bytes()
+    assert len(raised(whole)) >= 2
+    assert [summary.to_json() for summary in pieces] == [summary.to_json() for summary in whole]
+
+
+def test_the_clusters_are_those_of_a_model_that_nobody_observed():
+    model = ISCA().fit(STORY, timestamps=START + np.arange(len(STORY)) / 10)
+    published = messages(STORY, insight={"segments": 7})[-1].clusters
+    assert [cluster.center for cluster in published] == model.cluster_centers_.tolist()
+
+
+def test_reading_changes_neither_the_model_nor_the_next_reading():
+    model = ISCA().fit(STORY)
+    before, first = model.to_bytes(), model.summary()
+    assert (model.to_bytes(), model.summary()) == (before, first)
+
+
+@pytest.mark.parametrize("model", [ISCA(), ISCA(min_cluster_size=9).fit([[1.0]])])
+def test_segments_and_alerts_are_there_when_empty(model):
+    message = json.loads(model.summary().to_json())
+    assert (message["segments"], message["alerts"]) == ([], [])
+
+
+def test_a_key_of_five_events_keeps_little():
+    summarizer = Summarizer("shop", settings_of())
+    assert [*summarizer.on_events(events_of(visits(5))), *summarizer.on_prompt(Prompt("idle"))]
+    assert len(summarizer.to_bytes()) - len(summarizer.model.to_bytes()) < 800
+
+
+@settings(max_examples=120, deadline=None, derandomize=True)
+@given(
+    rows=arrays(
+        float,
+        st.tuples(st.integers(1, 300), st.just(3)),
+        elements=st.floats(-1e100, 1e100) | st.sampled_from([0, 1, np.nan]),
+    ),
+    gap=st.sampled_from([0, 1, 1e4, np.nan]),
+    scale=st.sampled_from(["std", "none", "cosine"]),
+    budget=st.sampled_from([2, 5, 200]),
+    segments=st.sampled_from(["auto", 1, 16]),
+    anchors=st.sampled_from([[], [{"name": "\0" * 200, "center": [1, 2, 3]}]]),
+)
+def test_any_events_give_messages_that_read_back_and_fit_the_bound(
+    rows, gap, scale, budget, segments, anchors
+):
+    features = ['"' * 50 + name for name in FEATURES]
+    sections = {
+        "model": {"scale": scale, "max_clusters": budget, "anchors": anchors},
+        "insight": {
+            "segments": segments,
+            "rules": [{"name": "\1" * 40, "above": {features[0]: 0}}],
+        },
+        "trigger": {"events_per_cluster": 0},
+    }
+    bound = largest_message(settings_of(features, **sections).model, features, ids=False)
+    for summary in messages(rows, gap * np.arange(len(rows)), features=features, **sections):
+        assert Summary.from_json(text := summary.to_json()) == summary
+        assert len(text.encode()) <= bound
+        assert bool(summary.segments) == bool(summary.clusters)
+        assert all(cluster.label and cluster.health for cluster in summary.clusters)
+
+
+def test_a_message_needs_no_analysis_library():
+    code = (
+        "import sys, flink_isca.stream.summarizer;"
+        "print({'scipy.cluster', 'sklearn', 'pandas', 'plotly'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
