@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from flink_isca.errors import InputError
+from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.files.source import folded
 from flink_isca.inputs import Tally, decode_file
@@ -16,6 +17,7 @@ from flink_isca.stream.messages import Message
 log = logging.getLogger(__name__)
 
 _NOTABLE = 0.005
+_EVENTS_WITH_MESSAGES = 250_000
 
 
 def summarize_file(
@@ -36,14 +38,18 @@ def summarize_file(
                 write(message)
 
     def accepted() -> Iterator[Events]:
-        for decoded in decode_file(file, settings, tally):
+        for decoded in read_ahead(decode_file(file, settings, tally)):
             emit(decoded.rejected)
             if show:
                 show(file.done, tally.accepted)
             yield decoded.events
 
+    learned = 0
     for events in gathered(accepted()):
         emit(stream.on_events(events))
+        if not write and learned < _EVENTS_WITH_MESSAGES <= learned + len(events):
+            stream.hush()  # messages that nobody will read cost as much as the learning
+        learned += len(events)
     emit(stream.on_end())
     if not tally.accepted:
         raise InputError(str(tally))

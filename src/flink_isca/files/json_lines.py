@@ -14,7 +14,7 @@ from flink_isca.files.source import Batch, Source, Text
 from flink_isca.stream.inference import field_names
 from flink_isca.stream.json_cells import MAX_RECORD_BYTES, JsonCells
 
-_BLOCK_BYTES = 2 << 20
+_BLOCK_BYTES = 8 << 20
 _NAMING_RECORDS = 1000
 _LONGEST_LINE = 8 * MAX_RECORD_BYTES
 _LARGEST_ARRAY = 256 << 20  # bytes; an array cannot be read piece by piece

@@ -12,7 +12,7 @@ from flink_isca.files.source import Batch, Source
 from flink_isca.stream.cells import Cells, FrameCells
 from flink_isca.stream.settings import MAX_FEATURES
 
-_BATCH_CELLS = 1 << 19
+_BATCH_CELLS = 1 << 21
 _SAMPLE_ROWS = 4096
 _BUFFER_BYTES = 256 << 10  # for each column; without it a row group is read whole
 

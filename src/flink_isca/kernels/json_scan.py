@@ -47,7 +47,7 @@ def index_paths(paths: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.n
     return hashes, fields
 
 
-@jit
+@jit(nogil=True)
 def scan(
     data: np.ndarray,  # uint8; escapes are resolved in place
     starts: np.ndarray,
@@ -115,7 +115,7 @@ def scan(
     return verdicts
 
 
-@jit
+@jit(nogil=True)
 def gather(data: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The spans' bytes side by side, and where each begins: the layout of an Arrow text column."""
     bounds = np.zeros(len(spans) + 1, np.int64)

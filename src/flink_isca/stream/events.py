@@ -68,6 +68,9 @@ class Events:
 
     def by_key(self, rows: np.ndarray | None = None) -> Iterator[tuple[str, Self]]:
         """Each key's events, in the order in which they stand here or in `rows`."""
+        if len(self.keys) == 1 and rows is None and len(self):
+            yield self.keys[0], self
+            return
         for code, events in self._split(self.codes, len(self.keys), rows):
             key = self.keys[code]
             yield key, type(self)([key], events.codes - code, events.table, events.ids)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from flink_isca.stream.delivery import Prompt
 from flink_isca.stream.events import Events
 from flink_isca.stream.messages import Message
@@ -23,9 +25,19 @@ class LocalStream:
                 self.summarizers[key] = Summarizer(key, self.settings)
             yield from self.summarizers[key].on_events(block)
 
+    def hush(self) -> None:
+        """Publish no more for drift or to refresh. The clusters do not depend on it."""
+        self.settings = hushed(self.settings)
+        for summarizer in self.summarizers.values():
+            summarizer.settings = self.settings
+
     def on_end(self) -> Iterator[Message]:
         for summarizer in self.summarizers.values():
             yield from summarizer.on_prompt(Prompt("end"))
+
+
+def hushed(settings: StreamSettings) -> StreamSettings:
+    return replace(settings, trigger=replace(settings.trigger, events_per_cluster=1e18))
 
 
 def gathered(batches: Iterable[Events]) -> Iterator[Events]:
