@@ -62,7 +62,9 @@ def build(tables, kind, source, output):
         # No row passes, but the planner cannot know that, so every field is parsed.
         total = " + ".join(FEATURES)
         return tables.sql_query(f"SELECT ts FROM events WHERE {total} > 1e9 AND `key` <> ''")
-    rows = tables.to_data_stream(tables.sql_query(f"SELECT `key`, {', '.join(FEATURES)} FROM events"))
+    rows = tables.to_data_stream(
+        tables.sql_query(f"SELECT `key`, {', '.join(FEATURES)} FROM events")
+    )
     keyed = rows.key_by(lambda row: row[0], Types.STRING())
     return tables.from_data_stream(keyed.process(LeaderPerEvent(), Types.LONG()))
 

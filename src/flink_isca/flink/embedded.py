@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from pyflink import java_gateway, pyflink_gateway_server
 
@@ -60,11 +61,25 @@ def embedded_flink(log: Path, chosen: Mapping[str, str]) -> Iterator[dict[str, s
             os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
             gateway = java_gateway.get_gateway()  # at once, or the JVM takes this process for dead
             try:
+                _confine_to_loopback(gateway.jvm)
                 yield _cluster_options()
             finally:
                 gateway.shutdown()
                 del os.environ["PYFLINK_GATEWAY_PORT"]
                 java_gateway._gateway = None
+
+
+def _confine_to_loopback(java: Any) -> None:
+    """Make loopback the JVM's "any address".
+
+    Beam's servers, through which workers reach state, listen on that and have no setting for it.
+    """
+    holder = java.Class.forName("java.net.InetAddress").getDeclaredField("impl")
+    holder.setAccessible(True)
+    addresses = holder.get(None)
+    wildcard = addresses.getClass().getDeclaredField("anyLocalAddress")
+    wildcard.setAccessible(True)
+    wildcard.set(addresses, java.java.net.InetAddress.getByName(LOOPBACK))
 
 
 def _cluster_options() -> dict[str, str]:

@@ -36,9 +36,7 @@ class Learn(KeyedProcessFunction):
         self._state = context.get_state(ValueStateDescriptor("model", data))
         self._metrics = Metrics(context.get_metrics_group())
 
-    def process_element(
-        self, data: bytes, context: KeyedProcessFunction.Context
-    ) -> Iterator[Row]:
+    def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> Iterator[Row]:
         key, contents = context.get_current_key(), delivery.decode(data)
         if isinstance(contents, Rejects):
             yield from self._emit(key, contents.records)

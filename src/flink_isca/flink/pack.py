@@ -72,6 +72,7 @@ class PackRows(_Pack):
         self.names, self.timed = names, timed
 
     def eval(self, *columns: pd.Series) -> pd.Series:
+        columns = tuple(map(_without_zone, columns))
         if self.names is None:
             cells = self._json_cells(columns[0])
         else:
@@ -81,6 +82,11 @@ class PackRows(_Pack):
         times = _milliseconds(columns[-1]) if self.timed else np.full(len(cells), int(now * 1000))
         origin = Origin(lambda row: {"record_time": int(times[row])}, now, times)
         return self._answer(cells, origin)
+
+
+def _without_zone(column: pd.Series) -> pd.Series:
+    """PyFlink labels UTC times with the session's zone, without converting them."""
+    return column.dt.tz_localize(None) if isinstance(column.dtype, pd.DatetimeTZDtype) else column
 
 
 def _milliseconds(times: pd.Series) -> np.ndarray:

@@ -25,7 +25,9 @@ class JobApi:
         wanted = re.compile(f"{pattern}$")
         known = any(wanted.search(name) for names in self._names.values() for name in names)
         if not known or time.monotonic() - self._listed > _RELIST_SECONDS:
-            paths = (f"/vertices/{part['id']}/subtasks/metrics" for part in self.get("")["vertices"])
+            paths = (
+                f"/vertices/{part['id']}/subtasks/metrics" for part in self.get("")["vertices"]
+            )
             self._names = {path: [metric["id"] for metric in self.get(path)] for path in paths}
             self._listed = time.monotonic()
         found = {}

@@ -1,24 +1,19 @@
 """Child processes, JVMs above all, that end with their parent."""
 
 import contextlib
-import ctypes
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-
-import psutil
 
 from flink_isca.errors import SetupError
 
 LOOPBACK = "127.0.0.1"
 _OLDEST_JAVA = 17
-_PR_SET_PDEATHSIG = 1
+_STOP_SECONDS = 40
 
 
 def find_java() -> str:
@@ -63,24 +58,13 @@ def child(
             stderr=output,
             env=environment,
             start_new_session=True,
-            preexec_fn=_die_with_parent if sys.platform == "linux" else None,
         )
-    with process:
+    # Should this process be killed, the pipe closes and the guard ends the child's whole group.
+    guard = ["/bin/sh", "-c", f"read _; kill -9 -{process.pid} 2>/dev/null"]
+    with process, subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True):
         try:
             yield process
         finally:
-            _end(process)
-
-
-def _die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    family = [] if process.poll() is not None else psutil.Process(process.pid).children(True)
-    process.terminate()
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(20)
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    psutil.wait_procs(family, timeout=1)
+            process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_STOP_SECONDS)

@@ -1,0 +1,78 @@
+"""What cannot work is refused with one clear message, before any job starts."""
+
+import os
+
+import pytest
+from support import EVENT_OPTIONS, Record, blob_events, flink_isca, send
+
+from flink_isca.java.process import free_port
+
+
+def refusal(*arguments, **options):
+    done = flink_isca(*arguments, check=False, **options)
+    assert (done.returncode, done.stdout) == (1, "")
+    return done.stderr.splitlines()[-1]
+
+
+@pytest.fixture
+def source(topic):
+    address = topic()
+    send(address, [Record(event | {"user_id": 7}) for event in blob_events(5)])
+    return address
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("model.max_cluster=5", "Did you mean model.max_clusters?"),
+        ("model.max_clusters=0", "model.max_clusters: Expected int >= 1, got 0"),
+        ("model.half_life=soon", "got 'soon'"),
+        ("max_radius=1", "Did you mean model.max_radius?"),
+        ("nonsense", "Expected section.name=value"),
+        ("kafka.properties.ssl.key.password=hunter2", "would put a secret in the job's plan"),
+    ],
+)
+def test_a_wrong_setting_is_named(setting, message):
+    assert message in refusal("run", "in.jsonl", "--output", "out", "--set", setting)
+
+
+def test_an_unreachable_broker_is_named(tmp_path):
+    address = f"kafka://127.0.0.1:{free_port()}/events"
+    assert "No Kafka broker answered" in refusal("run", address, "--output", tmp_path)
+
+
+def test_a_missing_topic_is_named_and_not_created(topic, tmp_path):
+    missing = topic(0)
+    assert f"has no topic '{missing.name}'" in refusal("run", missing, "--output", tmp_path)
+    assert f"has no topic '{missing.name}'" in refusal("consume", missing)
+
+
+def test_a_topic_without_features_gets_a_suggestion(source, tmp_path):
+    assert refusal("run", source, "--output", tmp_path).endswith("--features a,b,c")
+
+
+def test_missing_java_is_named(source, tmp_path):
+    bare = {name: value for name, value in os.environ.items() if name != "JAVA_HOME"} | {"PATH": ""}
+    assert "no Java" in refusal("run", source, "--output", tmp_path, *EVENT_OPTIONS, env=bare)
+
+
+def test_a_message_that_could_not_fit_is_refused_with_a_budget_that_would(source, topic):
+    features = ",".join(f"f{number}" for number in range(256))
+    message = refusal("run", source, "--output", topic(), "--features", features)
+    assert "set model.max_clusters to" in message
+    assert "max.message.bytes" in message
+
+
+def test_a_transaction_timeout_above_the_brokers_is_refused(source, topic):
+    run = ["run", source, "--output", topic(0), *EVENT_OPTIONS]
+    assert "allows at most 900s" in refusal(*run, "--set", "kafka.transaction_timeout=1h")
+
+
+def test_a_start_without_state_onto_summaries_is_refused(source, topic):
+    output = topic()
+    send(output, [Record(b"{}", key=b"eu")])
+    assert "--force" in refusal("run", source, "--output", output, *EVENT_OPTIONS)
+
+
+def test_a_job_may_not_read_its_own_output(source):
+    assert "both the input and an output" in refusal("run", source, "--output", source)
