@@ -31,22 +31,27 @@ def settle_file(file: FileInput, settings: Settings, also: Sequence[str] = ()) -
     if settings.input.key == KAFKA_KEY:
         raise SettingsError(f"A file has no {KAFKA_KEY}. Name a field with --key.")
     also = [*also, *filter(None, [settings.file.time_of_day])]
-    named = Decoder(settings.input, settings.rules, also).fields
-    sample = file.sample(named)
-    if not len(sample):
-        raise InputError(f"{file} has no records.")
-    if not sample.fields:
-        raise InputError(f"{file} has no fields. {_describe(sample)}")
-    for name in _unseen(named, sample):
-        if file.lacks(name):
-            raise InputError(f"{file} has no field {name!r}. {_describe(sample, name)}")
-    _check_names(sample, named)
+    sample = checked_sample(file, Decoder(settings.input, settings.rules, also).fields)
     if not settings.input.features:
         chosen = msgspec.structs.replace(settings.input, features=_choose(sample, settings, also))
         settings = msgspec.structs.replace(settings, input=chosen)
     if (code := likely_missing_code(sample, settings.input.features)) is not None:
         log.warning("If %g means that a value is missing, add --set file.missing=%g", code, code)
     return settings
+
+
+def checked_sample(file: FileInput, fields: Sequence[str]) -> Cells:
+    """The first records of a file that may have all these fields."""
+    sample = file.sample(fields)
+    if not len(sample):
+        raise InputError(f"{file} has no records.")
+    if not sample.fields:
+        raise InputError(f"{file} has no fields. {_describe(sample)}")
+    for name in _unseen(fields, sample):
+        if file.lacks(name):
+            raise InputError(f"{file} has no field {name!r}. {_describe(sample, name)}")
+    _check_names(sample, fields)
+    return sample
 
 
 def _choose(sample: Cells, settings: Settings, also: Sequence[str]) -> tuple[str, ...]:

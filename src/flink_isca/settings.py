@@ -38,6 +38,11 @@ def load(*files: str | Path, overrides: Mapping[str, Any] | None = None) -> Sett
     return validate(Settings, tree)
 
 
+def overrides_in(file: Path) -> dict[str, Any]:
+    """A file's settings by dotted name, to be layered over others."""
+    return dict(_leaves(_read(file)))
+
+
 def parse_override(text: str) -> tuple[str, Any]:
     """`section.name=value`, where the value is TOML or else plain text."""
     name, equals, value = text.partition("=")

@@ -6,8 +6,10 @@ from typing import Any
 import click
 
 from flink_isca.cli.broker import broker
+from flink_isca.cli.compare import compare
 from flink_isca.cli.consume import consume
 from flink_isca.cli.demo import demo
+from flink_isca.cli.replay import replay
 from flink_isca.cli.run import run
 from flink_isca.cli.summarize import summarize
 from flink_isca.errors import IscaError
@@ -29,8 +31,10 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         broker,
+        compare,
         consume,
         demo,
+        replay,
         run,
         summarize,
     ],

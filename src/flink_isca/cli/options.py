@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,10 @@ class Config:
 
     def settings(self) -> Settings:
         return load(*self.files, overrides=self.overrides)
+
+    def settings_with(self, candidate: Mapping[str, Any]) -> Settings:
+        """A candidate's overrides go on top of all else, `--set` included."""
+        return load(*self.files, overrides={**self.overrides, **candidate})
 
 
 def config_options(*short_forms: str) -> Callable[[Command], Command]:

@@ -39,7 +39,7 @@ class Measures(msgspec.Struct, kw_only=True):
     """How one side did. None is a figure that the input cannot give."""
 
     clusters: int
-    error: float | None = None  # RMS distance of events to their cluster, before they were learned
+    error: float | None = None  # typical RMS distance of events to their cluster before learning
     coverage: float | None = None  # the share of events that fell inside a published cluster
     state_bytes: int | None = None
     outcome: Estimate | None = None  # the share of the outcome's variance between clusters
@@ -73,7 +73,7 @@ class Side(msgspec.Struct, kw_only=True):
     """The live settings, or one candidate."""
 
     name: str
-    changes: dict[str, Any] = {}  # the settings that differ from the live ones, by dotted name
+    changes: dict[str, Any] = {}  # by dotted name; the live side has its values of the same
     verdict: Verdict | None = None
     reason: str = ""
     measures: Measures  # over all keys

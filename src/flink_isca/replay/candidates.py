@@ -1,0 +1,81 @@
+"""The settings that are tried: files layered over the live ones, and sweeps of one setting."""
+
+import itertools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from flink_isca.declare import plain
+from flink_isca.errors import SettingsError
+from flink_isca.settings import Settings, overrides_in, parse_override
+
+MAX_CANDIDATES = 64
+# All sides share one reading of the input, and are compared key by key.
+_FIXED = re.compile(r"file\.|kafka\.|input\.(key|time|id|time_unit)$")
+_OUTSIDE_BRACKETS = re.compile(r",(?![^\[{]*[\]}])")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    settings: Settings
+
+    def beside(self, live: Settings) -> "Candidate":
+        """With the live features if it names none. Refuses what cannot share the live reading."""
+        features = self.settings.input.features or live.input.features
+        settings = replace(self.settings, input=replace(self.settings.input, features=features))
+        if fixed := next(filter(_FIXED.match, changes(live, settings)), None):
+            raise SettingsError(
+                f"{self.name} changes {fixed}, which all sides share. Put it in the live settings."
+            )
+        return Candidate(self.name, settings)
+
+
+def candidates(
+    layered: Callable[[Mapping[str, Any]], Settings], files: Sequence[Path], sweeps: Sequence[str]
+) -> list[Candidate]:
+    """One for each file and each combination of swept values. `layered` adds the live settings."""
+    axes = [_sweep(text) for text in sweeps]
+    if files:
+        stems = [file.stem for file in files]
+        names = stems if len(set(stems)) == len(stems) else map(str, files)
+        axes.insert(0, list(zip(names, map(overrides_in, files), strict=True)))
+    combinations = list(itertools.islice(itertools.product(*axes), MAX_CANDIDATES + 1))
+    if len(combinations) > MAX_CANDIDATES:
+        raise SettingsError(f"That makes over {MAX_CANDIDATES} candidates. Sweep fewer values.")
+    found = []
+    for layers in filter(None, combinations):
+        name = " ".join(name for name, _ in layers)
+        overrides = {path: value for _, layer in layers for path, value in layer.items()}
+        try:
+            found.append(Candidate(name, layered(overrides)))
+        except SettingsError as error:
+            raise SettingsError(f"{name}: {error}") from None
+    return found
+
+
+def changes(live: Settings, other: Settings) -> dict[str, Any]:
+    """The settings of `other` that differ, by dotted name."""
+    before, after = _leaves(live), _leaves(other)
+    return {path: value for path, value in after.items() if value != before.get(path)}
+
+
+def _sweep(text: str) -> list[tuple[str, dict[str, Any]]]:
+    path, _, listed = text.partition("=")
+    values = [value.strip() for value in _OUTSIDE_BRACKETS.split(listed)]
+    if not all(values):
+        raise SettingsError(f"Expected a sweep such as model.max_radius=0.15,0.2, got {text!r}")
+    settings = (f"{path.strip()}={value}" for value in values)
+    return [(setting, dict([parse_override(setting)])) for setting in settings]
+
+
+def _leaves(settings: Settings) -> dict[str, Any]:
+    tree = plain(settings)
+    del tree["flink"], tree["job"]  # they change no cluster, and may hold secrets
+    return {"rules": tree.pop("rules")} | {
+        f"{section}.{name}": value for section in tree for name, value in tree[section].items()
+    }
