@@ -5,10 +5,13 @@ from typing import Any
 
 import click
 
+from flink_isca.cli.analyze import analyze
+from flink_isca.cli.assign import assign
 from flink_isca.cli.broker import broker
 from flink_isca.cli.compare import compare
 from flink_isca.cli.consume import consume
 from flink_isca.cli.demo import demo
+from flink_isca.cli.export import anchors, export
 from flink_isca.cli.replay import replay
 from flink_isca.cli.run import run
 from flink_isca.cli.summarize import summarize
@@ -30,10 +33,14 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
+        analyze,
+        anchors,
+        assign,
         broker,
         compare,
         consume,
         demo,
+        export,
         replay,
         run,
         summarize,

@@ -1,0 +1,136 @@
+"""Summaries as a table: a data frame, a CSV file or a workbook."""
+
+import io
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from flink_isca.errors import InputError
+from flink_isca.extras import require
+from flink_isca.files.source import folded
+from flink_isca.model.summary import Cluster, Segment, Summary
+
+Level = Literal["segments", "clusters"]
+Summaries = Summary | Iterable[Summary] | Mapping[Any, Summary]
+
+OWN_COLUMNS: dict[str, Any] = {
+    "name": pl.String,
+    "share": pl.Float64,
+    "radius": pl.Float64,
+    "size": pl.Int64,
+    "weight": pl.Float64,
+    "status": pl.String,
+    "key": pl.String,
+    "segment": pl.Int64,
+    "cluster": pl.Int64,
+    "label": pl.String,
+    "exemplars": pl.String,
+}
+FEATURE_PREFIX = "feature:"
+# A spreadsheet would run this as a formula, unless an apostrophe goes before it.
+_FORMULA = r"^('*\s*[=+\-@]|'*[\t\r])"
+_LONGEST_CELL = 32_767
+
+
+def to_frame(summaries: Summaries, level: Level = "segments") -> pl.DataFrame:
+    """A row for each segment or each cluster: its name, its centre, and the rest."""
+    if level not in ("segments", "clusters"):
+        raise InputError(f"Expected the level 'segments' or 'clusters', got {level!r}")
+    listed, features = alike(summaries)
+    rows = [row for summary in listed for row in _rows(summary, level, len(listed) > 1)]
+    own = pl.DataFrame([cells for cells, _ in rows], OWN_COLUMNS, orient="row")
+    centers = np.array([center for _, center in rows], float).reshape(len(rows), len(features))
+    columns = pl.DataFrame(centers, list(map(column_for, features)), orient="row")
+    frame = own.select("name").hstack(columns).hstack(own.drop("name"))
+    return frame.drop("cluster") if level == "segments" else frame
+
+
+def alike(summaries: Summaries) -> tuple[list[Summary], list[str]]:
+    """The summaries as a list, and the features that they all must have."""
+    if isinstance(summaries, Summary):
+        summaries = [summaries]
+    listed = list(summaries.values() if isinstance(summaries, Mapping) else summaries)
+    features = {tuple(summary.features) for summary in listed}
+    if len(features) != 1:
+        raise InputError(f"Expected summaries with the same features, got {sorted(features)}")
+    return listed, list(features.pop())
+
+
+def column_for(feature: str) -> str:
+    """A feature keeps its name, unless the table needs that name itself."""
+    is_taken = folded(feature) in OWN_COLUMNS or feature.startswith(FEATURE_PREFIX)
+    return FEATURE_PREFIX + feature if is_taken else feature
+
+
+def _rows(summary: Summary, level: Level, name_key: bool) -> Iterable[tuple[tuple, list[float]]]:
+    weights = {cluster.id: cluster.weight for cluster in summary.clusters}
+    owners = {member: segment.id for segment in summary.segments for member in segment.members}
+    points: list[Segment | Cluster] = getattr(summary, level)
+    ids: tuple[int | None, int | None]
+    for point in sorted(points, key=lambda point: -point.share):
+        if isinstance(point, Segment):
+            weight, ids = sum(weights[member] for member in point.members), (point.id, None)
+        else:
+            weight, ids = point.weight, (owners.get(point.id), point.id)
+        name = point.anchor or f"{level[:-1]} {point.id}"
+        if name_key and not point.anchor:
+            name = f"{summary.key} {name}"
+        status = point.health and point.health.status
+        figures = point.share, point.radius, point.size, weight, status
+        yield (
+            (name, *figures, summary.key, *ids, point.label, ", ".join(point.exemplars)),
+            point.center,
+        )
+
+
+def export(summaries: Summaries, file: str | Path, level: Level = "segments") -> None:
+    """Write `to_frame` to a .csv or .xlsx file, which `read_anchors` can read back."""
+    write_table(to_frame(summaries, level), Path(file), level)
+
+
+def write_table(frame: pl.DataFrame, file: Path, title: str) -> None:
+    if file.suffix.lower() == ".xlsx":
+        file.write_bytes(_workbook(frame, title))
+    elif file.suffix.lower() == ".csv":
+        file.write_bytes(to_csv(frame).encode("utf-8-sig"))  # Excel needs the mark to see UTF-8
+    else:
+        raise InputError(f"Expected a file name that ends in .csv or .xlsx, got {file}")
+
+
+def to_csv(frame: pl.DataFrame, header: bool = True) -> str:
+    guarded = frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+    guarded.columns = [re.sub(_FORMULA, r"'\1", name) for name in frame.columns]
+    return guarded.write_csv(include_header=header)
+
+
+def unguarded(text: str) -> str:
+    """The inverse of what `to_csv` does to text."""
+    return text[1:] if text.startswith("'") and re.match(_FORMULA, text) else text
+
+
+def _workbook(frame: pl.DataFrame, title: str) -> bytes:
+    if len(frame) >= 1 << 20:
+        raise InputError(
+            f"A worksheet holds a million rows, got {len(frame):,}. Write a .csv file."
+        )
+    content = io.BytesIO()
+    with require("xlsxwriter", "analysis").Workbook(content, {"in_memory": True}) as book:
+        sheet, bold = book.add_worksheet(title), book.add_format({"bold": True, "bottom": 1})
+        as_text, percent = (book.add_format({"num_format": code}) for code in ("@", "0.0%"))
+        for place, column in enumerate(frame):
+            is_text = column.dtype == pl.String
+            texts = [column.name, *column.drop_nulls()] if is_text else [column.name]
+            style = as_text if is_text else percent if column.name == "share" else None
+            sheet.set_column(place, place, min(max(12, *map(len, texts)) + 2, 60), style)
+            sheet.write_string(0, place, column.name, bold)
+            for row, value in enumerate(column, 1):
+                if is_text and value:
+                    sheet.write_string(row, place, value[:_LONGEST_CELL])
+                elif not is_text and value is not None:
+                    sheet.write_number(row, place, value)
+        sheet.freeze_panes(1, 1)
+    return content.getvalue()

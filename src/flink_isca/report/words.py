@@ -1,0 +1,26 @@
+"""Figures and states in words, for the page and for the terminal."""
+
+import math
+
+from flink_isca.model.summary import Cluster, Segment
+
+
+def number(value: float, digits: int = 4) -> str:
+    """So many significant digits, with no exponent at everyday sizes."""
+    if 1e-3 <= abs(value) < 1e12:
+        return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    return f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return f"{share:.0%}" if 0.0995 <= share <= 0.99 or share > 0.9995 else f"{share:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def description(point: Cluster | Segment) -> str:
+    return f"{point.anchor}: {point.label}" if point.anchor else point.label

@@ -1,0 +1,83 @@
+import sys
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from generated import FEATURES, messages, visits
+from rich.console import Console
+
+from flink_isca.cli import main
+from flink_isca.cli.tables import overview
+from flink_isca.model.summary import Summary
+
+
+def run(*arguments, fails=False, **options):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+    assert bool(result.exit_code) == fails, result.output
+    return result.stderr if fails else result.stdout
+
+
+@pytest.fixture
+def shop(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = pl.DataFrame(visits(2000), FEATURES)
+    table.with_columns(region=pl.Series(["eu", "=us"] * 1000)).write_csv("visits.csv")
+    run("summarize", "visits.csv", "--key", "region", "--output", "out")
+
+
+def test_analyze_shows_error_against_k_and_its_choice(shop):
+    lines = run("analyze", "out", "--key", "eu").splitlines()
+    assert [line.split()[0] for line in lines if "chosen" in line] == ["3"]
+
+
+def test_analyze_passes_its_segments_on_to_export(shop):
+    cut = run("analyze", "out", "--key", "eu", "--method", "ward", "-k", 7, "--json")
+    assert len(Summary.from_json(cut).segments) == 7
+    assert len(pl.read_csv(run("export", "-", input=cut).encode())) == 7
+
+
+def test_an_export_comes_back_as_settings(shop, tmp_path):
+    run("export", "out", "--key", "eu", "--output", "personas.xlsx")
+    assert "exists" in run("export", "out", "--output", "personas.xlsx", fails=True)
+    (tmp_path / "isca.toml").write_text(
+        "[model]\nmax_clusters = 9" + run("anchors", "personas.xlsx")
+    )
+    summary = Summary.from_json(run("summarize", "visits.csv", "--config", "isca.toml", "--json"))
+    assert {segment.anchor for segment in summary.segments} == {f"segment {n}" for n in range(3)}
+
+
+def test_a_training_set_has_the_key_as_its_class(shop):
+    table = pl.read_csv(run("export", "out", "--training-set").encode())
+    assert table.columns == [*FEATURES, "key", "weight"]
+    assert table.group_by("key").sum()["weight"].to_list() == [1000, 1000]
+
+
+def test_assign_gives_a_row_for_every_record(shop, tmp_path):
+    rows = "300,10,140,eu\nmuch,10,140,eu\n40,4,10,=us\n40,4,10,jp\n"
+    (tmp_path / "new.csv").write_text(f"dwell,pages,basket,region\n{rows}")
+    found = pl.read_csv(run("assign", "out", "new.csv", "--key", "region").encode())
+    assert found["row"].to_list() == [1, 2, 3, 4]
+    assert (found["distance"] < 0.1).to_list() == [True, None, True, None]
+    assert "--key" in run("assign", "out", "new.csv", fails=True)
+
+
+def test_a_wrong_key_gets_the_likely_ones(shop):
+    assert "['eu'" in run("export", "out", "--key", "EU eu", fails=True)
+
+
+def test_a_missing_extra_names_its_install_command(shop, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.cluster", None)
+    assert "pip install 'flink-isca[analysis]'" in run("analyze", "out", fails=True)
+
+
+@pytest.mark.parametrize("height", [None, 24, 50])
+def test_the_terminal_table_leads_with_personas_and_fits(height):
+    summaries = {key: messages(visits(500), key=key)[-1] for key in ("[red]a", "b", "c")}
+    console = Console(width=100)
+    with console.capture() as shown:
+        console.print(overview(summaries, 100, height))
+    lines = shown.get().splitlines()
+    assert lines[0].startswith("[red]a")
+    assert "persona" in lines[1]
+    assert "low dwell (" in lines[3]
+    assert len(lines) <= (height or 99)
