@@ -3,18 +3,10 @@
 import numpy as np
 
 from flink_isca.kernels.compiler import kernel
-from flink_isca.kernels.history import record_expiry
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.parts import parts_of
 from flink_isca.kernels.scaling import fade_moments
-from flink_isca.kernels.spheres import (
-    close_sphere,
-    dissolve,
-    locate,
-    set_weight,
-    settle_pending,
-    size_of,
-)
+from flink_isca.kernels.spheres import dissolve, retire, set_weight, settle_pending
 from flink_isca.kernels.state import ANCHOR, FREE, LIGHTEST, PENDING, State, open_state
 from flink_isca.kernels.steps import inlined, step
 
@@ -115,8 +107,5 @@ def expire(state: State, age: float) -> None:
         if record.role == PENDING or state.clock - record.last < age:
             state.oldest = min(state.oldest, record.last)
             continue
-        locate(state, sphere)
-        record_expiry(state, record.id, size_of(state, sphere))
-        state.expired_size += size_of(state, sphere)
-        close_sphere(state, sphere)
+        retire(state, sphere)
     settle_pending(state)

@@ -50,13 +50,25 @@ def record_expiry(state: State, subject: int, size: int) -> None:
     if row < state.budget:
         state.archived += 1
     else:
-        state.changes_dropped += 1
         row = _oldest_transient_expiry(state)
+        _forget(state, subject if row < 0 else state.archive[row].id)
         if row < 0:
             return
     state.archive[row].id, state.archive[row].size = subject, size
     for feature in range(state.features):
         state.archive_centers[row, feature] = state.center[feature]
+
+
+@step
+def _forget(state: State, subject: int) -> None:
+    """Drop the arrival of a sphere whose expiry there is no room for."""
+    kept = 0
+    for row in range(state.logged):
+        if state.log[row].id != subject:
+            state.log[kept] = state.log[row]
+            kept += 1
+    state.changes_dropped += state.logged - kept + 1
+    state.logged = kept
 
 
 @step

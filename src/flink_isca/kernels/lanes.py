@@ -21,16 +21,16 @@ _INDEX = ir.IntType(32)
 
 
 class LanesType(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 def _instruction(result: Any, operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
@@ -41,7 +41,7 @@ def _instruction(result: Any, operands: tuple[Any, ...], emit: Callable[..., Any
         vectors = [
             value
             if isinstance(kind, LanesType)
-            else _spread(builder, context.cast(builder, value, kind, lanes.dtype))
+            else _spread(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
             for value, kind in zip(values, operands, strict=True)
         ]
         return emit(builder, *vectors)
@@ -50,12 +50,12 @@ def _instruction(result: Any, operands: tuple[Any, ...], emit: Callable[..., Any
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, LANES)(order))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(order))(order))
 
 
-def _spread(builder: Any, number: Any) -> Any:
-    empty = ir.VectorType(number.type, LANES)(ir.Undefined)
-    return _shuffle(builder, builder.insert_element(empty, number, _INDEX(0)), [0] * LANES)
+def _spread(builder: Any, number: Any, count: int = LANES) -> Any:
+    empty = ir.VectorType(number.type, count)(ir.Undefined)
+    return _shuffle(builder, builder.insert_element(empty, number, _INDEX(0)), [0] * count)
 
 
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
@@ -64,7 +64,7 @@ def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     return builder.extract_element(vector, _INDEX(0))
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: LanesType) -> Any:
     kind, index_kind = signature.args[:2]
     index, kinds = [values[1]], [index_kind]
     if isinstance(index_kind, types.BaseTuple):
@@ -72,27 +72,41 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     index = [context.cast(builder, *pair, types.intp) for pair in zip(index, kinds, strict=True)]
     array = context.make_array(kind)(context, builder, values[0])
     first = cgutils.get_item_pointer(context, builder, kind, array, index)
-    return builder.bitcast(first, context.get_value_type(LanesType(kind.dtype)).as_pointer())
+    return builder.bitcast(first, context.get_value_type(lanes).as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address = _address(context, builder, signature, values, signature.return_type)
+    return builder.load(address, align=1)
 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """The eight elements from `array[index]` on."""
+    return LanesType(array.dtype)(array, index), _load
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=1)
 
-    return LanesType(array.dtype)(array, index), generate
+@intrinsic(prefer_literal=True)
+def load_run(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """A greater, constant number of elements, which LLVM keeps in several registers."""
+    return LanesType(array.dtype, count.literal_value)(array, index, count), _load
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, count: Any) -> Any:
+    """A constant number of float32 zeros."""
+    vector = ir.VectorType(ir.FloatType(), count.literal_value)(None)
+    return LanesType(types.float32, count.literal_value)(count), lambda *_: vector
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """Overwrite the eight elements from `array[index]` on."""
+    """Overwrite the elements from `array[index]` on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=1)
+        builder.store(values[2], _address(context, builder, signature, values, lanes), align=1)
 
-    return types.void(array, index, LanesType(array.dtype)), generate
+    return types.void(array, index, LanesType(array.dtype, lanes.count)), generate
 
 
 @intrinsic
@@ -127,7 +141,7 @@ def add_square(_: Any, sums: Any, lanes: Any) -> Any:
     """`sums + lanes * lanes`, in one instruction where the CPU has it."""
 
     def emit(builder: Any, sums_value: Any, value: Any) -> Any:
-        name = f"llvm.fmuladd.v{LANES}f{sums.dtype.bitwidth}"
+        name = f"llvm.fmuladd.v{sums.count}f{sums.dtype.bitwidth}"
         kind = ir.FunctionType(value.type, [value.type] * 3)
         fused = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.call(fused, [value, value, sums_value])
@@ -171,6 +185,23 @@ def every(_: Any, mask: Any) -> Any:
     return _instruction(types.boolean, (mask,), emit)
 
 
+@intrinsic
+def first_true(_: Any, mask: Any) -> Any:
+    """The first lane in which a comparison holds, or else the last lane."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        bits = builder.zext(builder.bitcast(vector, ir.IntType(LANES)), ir.IntType(64))
+        return builder.cttz(builder.or_(bits, bits.type(1 << (LANES - 1))), cgutils.true_bit)
+
+    return _instruction(types.int64, (mask,), emit)
+
+
+@intrinsic
+def pick(_: Any, lanes: Any, lane: Any) -> Any:
+    """The number in one lane."""
+    return lanes.dtype(lanes, lane), lambda _, builder, __, values: builder.extract_element(*values)
+
+
 def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
     """Give an operator its meaning for lanes."""
 
@@ -200,5 +231,7 @@ _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
 _define(operator.and_, ir.IRBuilder.and_)
-for _function, _sign in {operator.lt: "<", operator.le: "<=", operator.eq: "=="}.items():
-    _define(_function, _comparison(_sign), LanesType(types.boolean))
+_define(operator.lt, _comparison("<"), LanesType(types.boolean))
+_define(operator.le, _comparison("<="), LanesType(types.boolean))
+_define(operator.gt, _comparison(">"), LanesType(types.boolean))
+_define(operator.eq, _comparison("=="), LanesType(types.boolean))

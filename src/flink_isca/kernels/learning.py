@@ -5,41 +5,22 @@ import numpy as np
 from flink_isca.kernels.ageing import advance, boost, decay_by_event, expire_if_due
 from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.intake import divert_outlier, read_id, read_row, sampling_weight
-from flink_isca.kernels.lanes import LANES
 from flink_isca.kernels.layout import Array
-from flink_isca.kernels.maintenance import radius_limit, sweep, tidy
-from flink_isca.kernels.newcomers import CLOSE, judge, start_sphere
-from flink_isca.kernels.parts import aim_at_part, append_part, fuse
+from flink_isca.kernels.maintenance import sweep, tidy
+from flink_isca.kernels.newcomers import awaits_judgement, judge
+from flink_isca.kernels.placing import assignment, place
 from flink_isca.kernels.scaling import is_scale_stale, rescale, track
-from flink_isca.kernels.search import (
-    aim,
-    cheapest_host,
-    nearest_anchor,
-    nearest_part,
-    nearest_sphere,
-)
-from flink_isca.kernels.spheres import set_weight, settle_pending
-from flink_isca.kernels.state import (
-    FREE,
-    HEAVIEST,
-    LIGHTEST,
-    NONE,
-    PARTS,
-    PENDING,
-    State,
-    open_state,
-)
+from flink_isca.kernels.search import aim
+from flink_isca.kernels.spheres import settle_pending
+from flink_isca.kernels.state import FREE, HEAVIEST, LIGHTEST, NONE, SETTLED, State, open_state
 from flink_isca.kernels.steps import inlined, step
 
-# An event takes a free slot if it is further than this many typical distances from every part.
-NEW_PART = 0.5
 # The scale and the typical distance are reviewed at least once in this many events.
 REVIEW_EVENTS = 64
-# All spheres are swept whenever the stream has grown by this factor.
-SWEEP_GROWTH = 2.0
-FIRST_SWEEP = 64
-# The distances that widen `max_radius` are averages over about this many events.
-RECENT_EVENTS, USUAL_EVENTS = 50, 5000
+# All spheres are swept when the stream has grown by this factor, and by this many events for each.
+SWEEP_GROWTH, SWEEP_EVENTS = 1.4, 20
+# The most by which the spacing of spheres may raise the bar for a distant group.
+MOST_SPACING = 4.0
 
 
 @kernel
@@ -55,7 +36,8 @@ def learn(
 ) -> int:
     """Learn the rows from `start` on. Any array but `rows` may be empty.
 
-    Returns the number of the first row that was not learned, because it needs a larger state.
+    Returns the number of the first row that was not learned, because it needs more capacity, or
+    its complement `~row` if it needs a state that `has_gaps`.
     """
     state = open_state(memory)
     for row in range(start, len(rows)):
@@ -63,8 +45,7 @@ def learn(
             return row
         present = read_row(rows[row], state.means[state.hand], state.cosine)
         if 0 < present < state.features and not state.has_gaps:
-            state.has_gaps = 1
-            return row
+            return ~row
         time = state.clock
         if len(times) and np.isfinite(times[row]):
             time = times[row]
@@ -76,9 +57,11 @@ def learn(
         weight = _admit(state, present, weight)
         if weight:
             _take_in_hand(state, present, weight, time)
-            sphere, distance = _place(state, state.features / present)
+            sphere = place(state, state.features / present)
+            if awaits_judgement(state, sphere):
+                judge(state, sphere)
             if len(clusters):
-                cluster, distance = _assignment(state, sphere, distance, state.features / present)
+                cluster, distance = assignment(state, sphere, state.features / present)
             _maintain(state, sphere)
         if len(clusters):
             clusters[row], distances[row] = cluster, distance
@@ -88,7 +71,7 @@ def learn(
 @inlined
 def needed_capacity(state: State) -> int:
     """Room for all that the next event could cause. A sweep may split every sphere."""
-    sweeps = state.events + 1 >= max(state.sweep_at, FIRST_SWEEP)
+    sweeps = state.events + 1 >= state.sweep_at
     return max(state.slots * (2 if sweeps else 1) + 4, state.logged, state.archived)
 
 
@@ -115,9 +98,9 @@ def _take_in_hand(state: State, present: int, weight: float, time: float) -> Non
     values, is_due = state.means[state.hand], state.events >= state.review_at
     # With a fixed scale the moments only place the origin, and a sample will do.
     if is_due or state.adapts_scale or state.outlier_deviations:
-        is_due |= track(state, values, weight)
-    if is_due:
-        review(state)
+        is_unusual = track(state, values, weight)
+        if is_due or is_unusual:
+            review(state, is_unusual)
     part = state.parts[state.hand]
     part.size, part.scatter, part.last = 1, 0.0, time
     state.weights[state.hand] = max(weight * boost(state, time), LIGHTEST)
@@ -131,132 +114,32 @@ def _take_in_hand(state: State, present: int, weight: float, time: float) -> Non
 
 
 @step
-def review(state: State) -> None:
+def review(state: State, is_unusual: bool) -> None:
     if is_scale_stale(state):
         rescale(state)
-    weight = error = 0.0
+    weight = error = merge_costs = 0.0
     for sphere in range(state.slots):
         weight += state.spheres[sphere].weight
         error += state.spheres[sphere].error
+        merge_costs += state.merge_costs[sphere] if state.spheres[sphere].role == SETTLED else 0.0
     state.typical = error / weight if weight else 0.0
-    state.review_at = state.events + min(1 + (state.events >> 4), REVIEW_EVENTS)
-
-
-@inlined
-def _place(state: State, stretch: float) -> tuple[int, float]:
-    """Give the event in hand to a sphere, and return that and its distance.
-
-    `stretch` turns a sum over the features present into one over all.
-    """
-    sphere, distance = nearest_sphere(state)
-    distance *= stretch
-    is_anchored = False
-    if state.anchor_count:
-        anchor, apart, radius = nearest_anchor(state)
-        apart *= stretch
-        if apart <= radius or (apart <= radius * state.anchor_reach and apart <= distance):
-            sphere, distance, is_anchored = anchor, apart, True
-    if sphere == NONE:
-        return start_sphere(state, 0.0), 0.0
-    part, gap = nearest_part(state, sphere)
-    gap *= stretch
-    record = state.spheres[sphere]
-    if state.cosine and not is_anchored:
-        distance = _cosine_distance(state, sphere, distance)
-    if state.most_widening > 1.0:
-        _track_volatility(state, distance)
-    is_close = record.hits > 0 and distance < CLOSE * record.gap
-    if not is_anchored and _starts_sphere(state, distance, gap, is_close):
-        if stretch > 1.0:
-            _complete_from(state, part)
-        return start_sphere(state, min(distance, gap)), 0.0
-    record.hits += is_close
-    _pull_center(state, sphere, distance)
-    if record.count < PARTS and gap > NEW_PART * state.typical:
-        if stretch > 1.0:
-            _complete_from(state, part)
-        append_part(state, sphere, state.hand)
-    else:
-        fuse(state, part, state.hand)
-    return sphere, distance
-
-
-@inlined
-def _starts_sphere(state: State, distance: float, gap: float, is_close: bool) -> bool:
-    has_budget = state.published < state.budget
-    if state.radius:
-        if distance > radius_limit(state):
-            return True
-        if has_budget:
-            return False
-    if distance <= state.merge_distance or is_close:
-        return False
-    return has_budget or min(distance, gap) > state.newcomer_distance * state.typical
-
-
-@step
-def _complete_from(state: State, part: int) -> None:
-    """Until it has values of its own there, the event in hand borrows them from a neighbour."""
-    for feature in range(state.features):
-        if state.absence[state.hand, feature] and state.spheres[part >> 3].count:
-            state.means[state.hand, feature] = state.means[part, feature]
-
-
-@inlined
-def _pull_center(state: State, sphere: int, distance: float) -> None:
-    record, weight = state.spheres[sphere], state.weights[state.hand]
-    share = weight / (record.weight + weight)
-    record.error += distance * record.weight * share
-    record.last = max(record.last, state.parts[state.hand].last)
-    record.countdown -= 1
-    set_weight(state, sphere, record.weight + weight)
-    block, lane, pull = sphere >> 3, sphere & (LANES - 1), np.float32(share)
-    for feature in range(state.features):
-        value, center = state.point[feature], state.centers[block, feature, lane]
-        if not np.isnan(value):
-            state.centers[block, feature, lane] = center + pull * (value - center)
-
-
-@step
-def _cosine_distance(state: State, sphere: int, distance: float) -> float:
-    """A centre is a mean of directions, and so shorter than they are."""
-    squares = 0.0
-    for feature in range(state.features):
-        squares += state.centers[sphere >> 3, feature, sphere & (LANES - 1)] ** 2
-    if squares == 0.0 or distance == 0.0:
-        return distance
-    return max(0.0, 1.0 - (0.5 + squares - distance) / np.sqrt(2.0 * squares))
-
-
-@step
-def _track_volatility(state: State, distance: float) -> None:
-    distance = min(distance, state.radius * state.most_widening)
-    state.recent_distance += (distance - state.recent_distance) / min(state.events, RECENT_EVENTS)
-    state.usual_distance += (distance - state.usual_distance) / min(state.events, USUAL_EVENTS)
-
-
-@step
-def _assignment(state: State, sphere: int, distance: float, stretch: float) -> tuple[int, float]:
-    """The id and the distance to report. A pending sphere has no id, so its host stands in."""
-    if state.spheres[sphere].role == PENDING:
-        if state.published < state.budget:
-            return state.next_id, 0.0
-        aim_at_part(state, state.hand)
-        sphere, distance = cheapest_host(state, 0.0, sphere)
-        distance *= stretch
-    return state.spheres[sphere].id, distance if state.cosine else np.sqrt(distance)
+    # In few dimensions even neighbouring spheres are several radii apart, and merging all of them
+    # in pairs would cost several times their error.
+    spacing = min(max(merge_costs / error, 1.0), MOST_SPACING) if error else 1.0
+    state.distant = state.newcomer_distance * state.typical * spacing
+    wait = 0 if is_unusual else min(state.events // 16, REVIEW_EVENTS)
+    state.review_at = state.events + 1 + wait
 
 
 @inlined
 def _maintain(state: State, sphere: int) -> None:
     record = state.spheres[sphere]
-    if record.hits >= state.newcomer_size or record.role == PENDING:
-        judge(state, sphere)
     is_due = record.weight >= record.tidy_weight or record.countdown <= 0
     if is_due and record.role != FREE:
         tidy(state, sphere)
-    if state.events >= max(state.sweep_at, FIRST_SWEEP):
-        state.sweep_at = SWEEP_GROWTH * state.events
+    if state.events >= state.sweep_at:
+        wait = max((SWEEP_GROWTH - 1.0) * state.events, SWEEP_EVENTS * state.published)
+        state.sweep_at = state.events + wait
         sweep(state)
     if state.pending and state.published < state.budget:
         settle_pending(state)

@@ -2,35 +2,30 @@
 
 import numpy as np
 
-from flink_isca.kernels.lanes import LANES, load, spread
-from flink_isca.kernels.parts import aim_at_part, best_bisection, compact, parts_of, ward
-from flink_isca.kernels.search import cheapest_host, keep_least, nearest_anchor, winner
+from flink_isca.kernels.parts import best_bisection, compact, parts_of, ward
+from flink_isca.kernels.rehoming import rehome_parts
+from flink_isca.kernels.search import cheapest_host, least_of, nearest_anchor, winner
 from flink_isca.kernels.spheres import (
     aim_at_sphere,
     appraise,
     merge,
-    move_part,
+    radius_limit,
     refresh,
     set_role,
+    size_of,
     split,
 )
 from flink_isca.kernels.state import FREE, NONE, PARTS, SETTLED, SHIELDED, State
 from flink_isca.kernels.steps import inlined, step
 
 # A sphere is tidied when its weight has grown by this factor, or after this many events.
-TIDY_GROWTH, TIDY_EVENTS = 1.3, 128
+TIDY_GROWTH, TIDY_EVENTS = 1.4, 64
 # Parts that a tidy sphere keeps. The other slots are for what comes next.
-KEPT_PARTS = np.int64(6)
+KEPT_PARTS = 6
 # A new sphere must save this many times the error that the merge which pays for it adds.
-MARGIN = 1.1
-
-
-@inlined
-def radius_limit(state: State) -> float:
-    """`max_radius`, widened while recent events lie further from their centres than usual."""
-    if state.recent_distance <= state.usual_distance:
-        return state.radius
-    return state.radius * min(state.recent_distance / state.usual_distance, state.most_widening)
+MARGIN = 1.05
+# A split seldom saves more than this share of the error between a sphere's parts.
+BISECTION_SHARE = 0.75
 
 
 @step
@@ -40,9 +35,7 @@ def cheapest_merge(state: State, limit: float) -> tuple[int, int]:
     Costs mostly rise as spheres gain weight, so only the lowest on record needs a second look.
     """
     for _ in range(state.slots + 1):
-        best, places = spread(np.inf), spread(np.float32(NONE))
-        for first in range(0, state.slots, LANES):
-            best, places = keep_least(best, places, load(state.merge_costs, first), first)
+        best, places = least_of(state.merge_costs, state.slots)
         sphere, state.price = winner(best, places)
         recorded = state.price
         if not recorded < limit:
@@ -68,27 +61,7 @@ def enforce_budget(state: State) -> None:
         weights = ward(state.spheres[sphere].weight, state.spheres[other].weight)
         if state.radius and state.merge_costs[sphere] > weights * radius_limit(state):
             state.forced_merges += 1
-        merge(state, sphere, other)
-
-
-@step
-def _rehome_parts(state: State, sphere: int) -> None:
-    """Move each part to wherever it adds the least error: Hartigan's rule for k-means."""
-    record = state.spheres[sphere]
-    for slot in range(record.count - 1, -1, -1):
-        part = sphere * PARTS + slot
-        weight = state.weights[part]
-        if record.count == 1 or weight > 0.5 * record.weight:
-            continue
-        staying = state.reaches[slot] * record.weight / (record.weight - weight)
-        aim_at_part(state, part)
-        host, leaving = cheapest_host(state, weight, sphere)
-        if leaving < staying:
-            distance = leaving * (1.0 + weight * state.lightness[host])
-            if not state.radius or distance <= max(radius_limit(state), state.reaches[slot]):
-                move_part(state, part, host)
-                refresh(state, host)
-                refresh(state, sphere)
+        rehome_parts(state, merge(state, sphere, other))
 
 
 @step
@@ -113,6 +86,12 @@ def _fit_together(state: State, sphere: int, other: int, distance: float) -> boo
     return reach * reach <= state.radius
 
 
+@inlined
+def _least_separation(state: State, is_hidden: bool) -> float:
+    """A sphere too small to publish joins any that would admit its centre as an event."""
+    return max(state.merge_distance, state.radius if is_hidden else 0.0)
+
+
 @step
 def merge_redundant(state: State, sphere: int) -> bool:
     """Merge a sphere with whatever makes it needless, and say whether anything did."""
@@ -128,7 +107,9 @@ def merge_redundant(state: State, sphere: int) -> bool:
         other, distance = cheapest_host(state, 0.0, sphere)
         if other == NONE:
             break
-        if distance >= state.merge_distance and not _fit_together(state, sphere, other, distance):
+        is_hidden = min(size_of(state, sphere), size_of(state, other)) < state.min_size
+        is_close = distance < _least_separation(state, is_hidden)
+        if not is_close and not _fit_together(state, sphere, other, distance):
             break
         sphere, merged = merge(state, sphere, other), True
     return merged
@@ -140,26 +121,39 @@ def _split_if_worthwhile(state: State, sphere: int) -> None:
     if has_budget and state.radius:
         if _extent(state, sphere) ** 2 <= radius_limit(state):
             return
-    elif not has_budget and state.spheres[sphere].error <= MARGIN * state.price:
-        return
+    elif not has_budget:
+        between = state.spheres[sphere].error
+        for part in parts_of(state, sphere):
+            between -= state.parts[part].scatter
+        if between * BISECTION_SHARE <= state.price:
+            return
     side, gain, distance = best_bisection(state, sphere)
-    if distance > state.merge_distance and (has_budget or can_afford(state, gain)):
+    is_apart = distance > _least_separation(state, state.min_size > 1)
+    if is_apart and (has_budget or can_afford(state, gain)):
         split(state, sphere, side)
         enforce_budget(state)
+
+
+@step
+def _needs_shield(state: State, sphere: int) -> bool:
+    """Whether a sphere is still far from the rest, and too light to hold its place by itself."""
+    aim_at_sphere(state, sphere)
+    _, distance = cheapest_host(state, 0.0, sphere)
+    return distance > state.distant and distance * state.spheres[sphere].weight < 2.0 * state.price
 
 
 @step
 def tidy(state: State, sphere: int) -> None:
     record = state.spheres[sphere]
     refresh(state, sphere)
-    if record.role == SHIELDED and appraise(state, sphere)[1] > 2.0 * state.price:
+    if record.role == SHIELDED and not _needs_shield(state, sphere):
         set_role(state, sphere, SETTLED)
     if record.role == SETTLED:
-        _rehome_parts(state, sphere)
+        appraise(state, sphere)
+        rehome_parts(state, sphere)
     compact(state, sphere, KEPT_PARTS)
     record.tidy_weight, record.countdown = TIDY_GROWTH * record.weight, TIDY_EVENTS
     if record.role == SETTLED and not merge_redundant(state, sphere):
-        appraise(state, sphere)
         _split_if_worthwhile(state, sphere)
 
 

@@ -8,7 +8,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from flink_isca.kernels.compiler import kernel
-from flink_isca.kernels.lanes import LANES
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.parts import parts_of, plot
 from flink_isca.kernels.spheres import set_weight
@@ -20,12 +19,35 @@ from flink_isca.kernels.state import (
     PARTS,
     PENDING,
     SETTLED,
+    Progress,
     State,
     open_state,
 )
 from flink_isca.kernels.steps import inlined, step
 
-MEASURE, SAVE, RESTORE = np.arange(3)
+PROGRESS_BYTES = 8 * len(Progress.__annotations__)
+MEASURE, SAVE, RESTORE = range(3)
+
+_NO_BODY = np.frombuffer(b"", np.uint8)
+
+
+def progress_of(state: State) -> memoryview:
+    return state.memory.data[:PROGRESS_BYTES]
+
+
+def body_of(state: State) -> memoryview:
+    """The stored arrays, end to end."""
+    body = np.empty(transfer(state.memory, _NO_BODY, MEASURE), np.uint8)
+    # `transfer` writes despite the flag. With one type of array both ways it is compiled once.
+    body.setflags(write=False)
+    transfer(state.memory, body, SAVE)
+    return body.data
+
+
+def restore(blank: State, progress: memoryview, body: memoryview) -> bool:
+    """Fill a state that has room for what `progress` counts, and say whether all was sound."""
+    blank.memory.data[:PROGRESS_BYTES] = progress
+    return transfer(blank.memory, np.frombuffer(body.toreadonly(), np.uint8), RESTORE) == len(body)
 
 
 @intrinsic
@@ -66,10 +88,7 @@ def _pass_rows(rows: Array, items: int, body: Array, cursor: int, mode: int) -> 
 
 @kernel
 def transfer(memory: Array, body: Array, mode: int) -> int:
-    """Go through the stored arrays in order. Returns their length, or `NONE` if they are unsound.
-
-    To restore, the state must be new but for its `Progress`. `body` is then only read.
-    """
+    """Go through the stored arrays in order. Returns their length, or `NONE` if unsound."""
     state = open_state(memory)
     features, cursor = state.features, np.int64(0)
     if state.has_moments:
@@ -81,8 +100,7 @@ def transfer(memory: Array, body: Array, mode: int) -> int:
     cursor = _pass_rows(state.archive_centers[: state.archived], features, body, cursor, mode)
     cursor = _pass(state.spheres, state.slots, body, cursor, mode)
     cursor = _pass(state.merge_costs, state.slots, body, cursor, mode)
-    blocks = (state.slots + LANES - 1) // LANES
-    cursor = _pass(state.centers, blocks * features * LANES, body, cursor, mode)
+    cursor = _pass_rows(state.centers, state.slots, body, cursor, mode)
     for sphere in range(state.slots):
         first, count = sphere * PARTS, np.int64(state.spheres[sphere].count)
         if not 0 <= count <= PARTS:
@@ -128,6 +146,7 @@ def _is_sound(state: State) -> bool:
         anchors == state.anchor_count
         and pending == state.pending <= state.spare
         and published == state.published <= state.budget
+        and 0 <= state.recent < max(state.slots, 1)
         and (settled > 0 or pending == 0)
     )
 

@@ -97,7 +97,7 @@ def fuse(state: State, part: int, source: int) -> None:
         if state.has_gaps:
             known = (1.0 - widen(load(state.absence, (part, at)))) * weight
             more = (1.0 - widen(load(state.absence, (source, at)))) * added
-            pull = where(0.0 < more, more / (known + more), 0.0)  # noqa: SIM300
+            pull = where(more > 0.0, more / (known + more), 0.0)
             store(state.absence, (part, at), narrow(1.0 - (known + more) / (weight + added)))
         mean = load(state.means, (part, at))
         offsets = load(state.means, (source, at)) - mean

@@ -5,11 +5,10 @@ import numpy as np
 from flink_isca.kernels.ageing import boost
 from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.intake import normalise, read_row
-from flink_isca.kernels.lanes import LANES, add_square, load, spread, where
+from flink_isca.kernels.lanes import LANES, add_square, load, ramp, spread, where
 from flink_isca.kernels.layout import Array
-from flink_isca.kernels.maintenance import radius_limit
 from flink_isca.kernels.search import keep_least, winner
-from flink_isca.kernels.spheres import dissolve, refresh, size_of
+from flink_isca.kernels.spheres import dissolve, radius_limit, refresh, size_of
 from flink_isca.kernels.state import ANCHOR, FREE, NONE, PARTS, PENDING, State, open_state
 from flink_isca.kernels.steps import step
 
@@ -104,7 +103,8 @@ def find_nearest(
                 if not np.isnan(values[feature]):
                     gaps = load(centers, (feature, first)) - values[feature]
                     sums = add_square(sums, gaps * state.zoom[feature])
-            best, found = keep_least(best, found, where(sums == np.inf, 1e308, sums), first)
+            sums = where(sums == np.inf, 1e308, sums)
+            best, found = keep_least(best, found, sums, ramp() + first)
         places[row], distance = winner(best, found)
         distance = distance * state.features / present if places[row] != NONE else np.nan
         distances[row] = distance if state.cosine else np.sqrt(distance)

@@ -6,7 +6,7 @@ from flink_isca.kernels.lanes import LANES, every, load, spread, store, where
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.maintenance import merge_redundant
 from flink_isca.kernels.parts import parts_of, plot
-from flink_isca.kernels.spheres import appraise, refresh
+from flink_isca.kernels.spheres import appraise, refresh, settle_pending
 from flink_isca.kernels.state import (
     CONSTANT,
     FREE,
@@ -152,7 +152,12 @@ def fade_moments(state: State) -> None:
 def is_scale_stale(state: State) -> bool:
     if state.cosine:
         return False
+    moments = state.moments
     for feature in range(state.features):
+        drift = (moments[MEAN, feature] - state.origin[feature]) / ORIGIN_DEVIATIONS
+        is_near = drift * drift * moments[WEIGHT, feature] <= moments[SQUARES, feature]
+        if is_near and moments[WEIGHT, feature] and not state.adapts_scale:
+            continue
         mean, deviation = estimate(state, feature)
         if abs(mean - state.origin[feature]) > ORIGIN_DEVIATIONS * deviation:
             return True
@@ -212,3 +217,4 @@ def rescale(state: State) -> None:
     for sphere in range(state.slots):
         if state.spheres[sphere].role == SETTLED and not merge_redundant(state, sphere):
             appraise(state, sphere)
+    settle_pending(state)

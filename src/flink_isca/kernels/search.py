@@ -1,23 +1,29 @@
 """Find what is nearest to `state.point`. Features in which it is NaN do not count."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from flink_isca.kernels.lanes import (
     LANES,
     Lanes,
     add_square,
+    first_true,
     least,
     load,
+    load_run,
     narrow,
+    pick,
     ramp,
     spread,
     store,
     total,
     where,
     widen,
+    zeros,
 )
 from flink_isca.kernels.layout import Array
-from flink_isca.kernels.state import NONE, PARTS, SCAN_GROUP, State
+from flink_isca.kernels.state import LONG_RUN, NONE, PARTS, SHORT_RUN, State
 from flink_isca.kernels.steps import inlined, step
 
 # Scaled coordinates stop here, so that float32 can sum their squares.
@@ -29,7 +35,7 @@ ZERO, INFINITY = np.float32(0), np.float32(np.inf)
 def scaled(state: State, offsets: Lanes, at: int) -> Lanes:
     """Differences in input units, for the features from `at` on, as scaled ones."""
     lanes = offsets * load(state.zoom, at)
-    lanes = where(FURTHEST < lanes, FURTHEST, lanes)  # noqa: SIM300
+    lanes = where(lanes > FURTHEST, FURTHEST, lanes)
     return where(lanes < -FURTHEST, -FURTHEST, lanes)
 
 
@@ -42,90 +48,113 @@ def aim(state: State, values: Array) -> None:
 
 
 @inlined
-def keep_least(best: Lanes, places: Lanes, costs: Lanes, first: int) -> tuple[Lanes, Lanes]:
+def keep_least(best: Lanes, places: Lanes, costs: Lanes, place: Lanes) -> tuple[Lanes, Lanes]:
     """Carry each lane's least cost, and where it was, through a search. NaN never wins."""
     better = costs < best
-    return where(better, costs, best), where(better, ramp() + first, places)
+    return where(better, costs, best), where(better, place, places)
 
 
 @inlined
 def winner(best: Lanes, places: Lanes) -> tuple[int, float]:
-    """End a search that began with infinite costs and places of `NONE`. The first place wins."""
+    """End a search that began with infinite costs and places of `NONE`."""
     cost = least(best)
-    return np.int64(least(where(best == cost, places, INFINITY))), np.float64(cost)
+    return np.int64(pick(places, first_true(best == cost))), np.float64(cost)
 
 
 @inlined
-def _group_distances(state: State, first: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Four sums side by side keep the CPU busy while each waits for its last addition."""
-    centers, block = state.centers, first >> 3
-    sum0 = sum1 = sum2 = sum3 = spread(ZERO)
-    for feature in range(state.features):
-        value = state.point[feature]
-        if not np.isnan(value):
-            sum0 = add_square(sum0, load(centers, (block, feature, 0)) - value)
-            sum1 = add_square(sum1, load(centers, (block + 1, feature, 0)) - value)
-            sum2 = add_square(sum2, load(centers, (block + 2, feature, 0)) - value)
-            sum3 = add_square(sum3, load(centers, (block + 3, feature, 0)) - value)
-    return sum0, sum1, sum2, sum3
+def least_of(costs: Array, count: int) -> tuple[Lanes, Lanes]:
+    """For each lane, the least of these costs and its place."""
+    best, places, place = spread(costs.dtype.type(np.inf)), spread(np.float32(NONE)), ramp()
+    for first in range(0, count, LANES):
+        best, places = keep_least(best, places, load(costs, first), place)
+        place += LANES
+    return best, places
+
+
+def _run_measurer(length: int) -> Callable[[State, int], None]:
+    @inlined
+    def measure_run(state: State, first: int) -> None:
+        """The sums for a whole run of centres stay in registers while the features go by."""
+        sums, centers = zeros(length), state.centers
+        for feature in range(state.features):
+            run = load_run(centers, (feature, first), length)
+            value = state.point[feature]
+            if not (state.has_gaps and np.isnan(value)):
+                sums = add_square(sums, value - run)
+        store(state.distances, first, sums)
+
+    measure_run.__qualname__ += str(length)
+    return measure_run
+
+
+_measure_short_run, _measure_long_run = _run_measurer(SHORT_RUN), _run_measurer(LONG_RUN)
+
+
+@inlined
+def measure_spheres(state: State) -> None:
+    """Fill `distances`. It is NaN for anchors and free rows."""
+    for first in range(0, state.slots, LONG_RUN):
+        if state.slots - first <= SHORT_RUN:
+            _measure_short_run(state, first)
+        else:
+            _measure_long_run(state, first)
 
 
 @inlined
 def nearest_sphere(state: State) -> tuple[int, float]:
     """The nearest sphere that is not an anchor, and its distance."""
-    best, places = spread(INFINITY), spread(np.float32(NONE))
-    for first in range(0, state.slots, SCAN_GROUP):
-        sum0, sum1, sum2, sum3 = _group_distances(state, first)
-        best, places = keep_least(best, places, sum0, first)
-        best, places = keep_least(best, places, sum1, first + LANES)
-        best, places = keep_least(best, places, sum2, first + 2 * LANES)
-        best, places = keep_least(best, places, sum3, first + 3 * LANES)
+    measure_spheres(state)
+    best, places = least_of(state.distances, state.slots)
     return winner(best, places)
-
-
-@inlined
-def _keep_cheapest(
-    state: State, best: Lanes, places: Lanes, distances: Lanes, first: int, weight: float
-) -> tuple[Lanes, Lanes]:
-    costs = distances / narrow(load(state.lightness, first) * weight + 1.0)
-    return keep_least(best, places, costs, first)
 
 
 @step
 def cheapest_host(state: State, weight: float, excluded: int) -> tuple[int, float]:
     """The settled sphere whose error grows least by taking this weight, and the growth per weight.
 
-    That is Ward's cost, distance * W / (W + weight). For no weight it is the distance.
+    That is Ward's cost, distance * W / (W + weight). For no weight it is the distance. It leaves
+    the cheapest of each lane in `neighbours`.
     """
-    lightness, state.lightness[excluded] = state.lightness[excluded], np.nan
-    best, places = spread(INFINITY), spread(np.float32(NONE))
-    for first in range(0, state.slots, SCAN_GROUP):
-        sum0, sum1, sum2, sum3 = _group_distances(state, first)
-        best, places = _keep_cheapest(state, best, places, sum0, first, weight)
-        best, places = _keep_cheapest(state, best, places, sum1, first + LANES, weight)
-        best, places = _keep_cheapest(state, best, places, sum2, first + 2 * LANES, weight)
-        best, places = _keep_cheapest(state, best, places, sum3, first + 3 * LANES, weight)
-    state.lightness[excluded] = lightness
+    measure_spheres(state)
+    state.distances[excluded] = np.nan
+    best, places, place = spread(INFINITY), spread(np.float32(NONE)), ramp()
+    for first in range(0, state.slots, LANES):
+        costs = load(state.distances, first) / narrow(load(state.lightness, first) * weight + 1.0)
+        best, places = keep_least(best, places, costs, place)
+        place += LANES
+    store(state.neighbours, 0, places)
     return winner(best, places)
+
+
+@inlined
+def _add_feature(state: State, sphere: int, feature: int, sums: Lanes) -> Lanes:
+    return add_square(sums, state.point[feature] - load(state.part_points, (sphere, feature, 0)))
 
 
 @inlined
 def part_distances(state: State, sphere: int) -> Lanes:
     """The distance to each of a sphere's parts. Lanes beyond its `count` mean nothing."""
-    sums = spread(ZERO)
-    for feature in range(state.features):
-        value = state.point[feature]
-        if not np.isnan(value):
-            sums = add_square(sums, load(state.part_points, (sphere, feature, 0)) - value)
-    return sums
+    # Several sums keep the CPU busy while each waits for its last addition.
+    sum0 = sum1 = sum2 = sum3 = spread(ZERO)
+    in_fours = 0 if state.has_gaps else state.features & ~3
+    for feature in range(0, in_fours, 4):
+        sum0 = _add_feature(state, sphere, feature, sum0)
+        sum1 = _add_feature(state, sphere, feature + 1, sum1)
+        sum2 = _add_feature(state, sphere, feature + 2, sum2)
+        sum3 = _add_feature(state, sphere, feature + 3, sum3)
+    for feature in range(in_fours, state.features):
+        if not np.isnan(state.point[feature]):
+            sum0 = _add_feature(state, sphere, feature, sum0)
+    return (sum0 + sum1) + (sum2 + sum3)
 
 
 @inlined
 def nearest_part(state: State, sphere: int) -> tuple[int, float]:
     """The nearest part of a sphere, and its distance, which is infinite if there is none."""
     used = ramp() < state.spheres[sphere].count
-    slot, distance = winner(where(used, part_distances(state, sphere), INFINITY), ramp())
-    return sphere * PARTS + slot, distance
+    distances = where(used, part_distances(state, sphere), INFINITY)
+    distance = least(distances)
+    return sphere * PARTS + first_true(distances == distance), np.float64(distance)
 
 
 @step

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from flink_isca.kernels.history import record_change
+from flink_isca.errors import StateError
+from flink_isca.kernels.history import record_change, record_expiry
 from flink_isca.kernels.lanes import LANES, load, spread, store, where, widen
 from flink_isca.kernels.parts import (
     aim_at_part,
@@ -30,12 +31,22 @@ from flink_isca.kernels.state import (
 from flink_isca.kernels.steps import inlined, step
 
 
+@inlined
+def radius_limit(state: State) -> float:
+    """`max_radius`, widened while recent events lie further from their centres than usual."""
+    if state.recent_distance <= state.usual_distance:
+        return state.radius
+    return state.radius * min(state.recent_distance / state.usual_distance, state.most_widening)
+
+
 @step
 def open_sphere(state: State) -> int:
     """An empty pending sphere, in the first free row."""
     sphere = 0
     while sphere < state.slots and state.spheres[sphere].role != FREE:
         sphere += 1
+    if sphere == state.capacity:
+        raise StateError("The model's spheres cannot be merged, so its stored bytes were unsound")
     state.slots = max(state.slots, sphere + 1)
     state.spheres[sphere].role = PENDING
     state.pending += 1
@@ -53,12 +64,23 @@ def close_sphere(state: State, sphere: int) -> None:
     record.role, record.count, record.id, record.since, record.hits = FREE, 0, 0, 0, 0
     record.weight, record.error, record.last, record.gap = 0.0, 0.0, 0.0, 0.0
     record.tidy_weight, record.countdown, record.anchor = 0.0, 0, 0
+    if state.recent == sphere:
+        state.recent = state.streak = 0
     state.lightness[sphere] = state.merge_costs[sphere] = np.nan
     for feature in range(state.features):
-        state.centers[sphere >> 3, feature, sphere & (LANES - 1)] = np.nan
+        state.centers[feature, sphere] = np.nan
         state.grain[sphere, feature] = 0.0
     while state.slots > 0 and state.spheres[state.slots - 1].role == FREE:
         state.slots -= 1
+
+
+@step
+def retire(state: State, sphere: int) -> None:
+    """Let a sphere expire into the archive."""
+    locate(state, sphere)
+    record_expiry(state, state.spheres[sphere].id, size_of(state, sphere))
+    state.expired_size += size_of(state, sphere)
+    close_sphere(state, sphere)
 
 
 @inlined
@@ -91,7 +113,7 @@ def locate(state: State, sphere: int) -> None:
                 known = known * (1.0 - widen(load(state.absence, (part, at))))
             weights += known
             sums += (load(state.means, (part, at)) - base) * known
-        store(state.center, at, where(0.0 < weights, base + sums / weights, base))  # noqa: SIM300
+        store(state.center, at, where(weights > 0.0, base + sums / weights, base))
     aim(state, state.center)
 
 
@@ -102,7 +124,7 @@ def refresh(state: State, sphere: int) -> None:
     record = state.spheres[sphere]
     if record.role != ANCHOR:
         for feature in range(state.features):
-            state.centers[sphere >> 3, feature, sphere & (LANES - 1)] = state.point[feature]
+            state.centers[feature, sphere] = state.point[feature]
     if state.has_gaps:
         _fill_gaps(state, sphere)
     store(state.reaches, 0, part_distances(state, sphere))
@@ -130,8 +152,9 @@ def _fill_gaps(state: State, sphere: int) -> None:
 @step
 def aim_at_sphere(state: State, sphere: int) -> None:
     """Put `point` at a sphere's centre, in the features that any of its events had."""
+    point, centers = state.point, state.centers
     for feature in range(state.features):
-        state.point[feature] = state.centers[sphere >> 3, feature, sphere & (LANES - 1)]
+        point[feature] = centers[feature, sphere]
     if state.has_gaps:
         for at in range(0, state.width, LANES):
             present = spread(np.float32(0))

@@ -16,8 +16,8 @@ from flink_isca.kernels.lanes import LANES
 from flink_isca.kernels.layout import Array, Block, Table, opener
 
 PARTS = LANES
-# Centres that a search holds in registers at once.
-SCAN_GROUP = 4 * LANES
+# Centres that a search measures at once. The long run fills all the registers of AVX2.
+SHORT_RUN, LONG_RUN = 4 * LANES, 8 * LANES
 # Greater values count as missing: their squares could not be summed.
 LARGEST_VALUE = 1e100
 # Weights stay in this range, so that products and ratios of two are finite and not zero.
@@ -31,12 +31,12 @@ FREE, PENDING, SETTLED, SHIELDED, ANCHOR = np.arange(5)
 
 SPHERE = np.dtype(
     [
-        ("id", "i8"),
+        ("id", "i8"),  # While it is pending, the value of `started` that it began with.
         ("weight", "f8"),
         ("error", "f8"),  # The weighted sum of its events' distances to the centre.
         ("last", "f8"),  # The time of its newest event.
         ("tidy_weight", "f8"),  # It is tidied at this weight, or when `countdown` runs out.
-        ("since", "i8"),  # `events` when a distant event started it; 0 once it has been judged.
+        ("since", "i8"),  # `events` when a distant event started it; 0 if it cannot be new.
         ("gap", "f4"),  # How distant that event was.
         ("hits", "i4"),  # How many events have fallen close to it since.
         ("anchor", "i4"),  # Its row in `anchors`.
@@ -71,6 +71,7 @@ class Progress:
     merges: int
     forced_merges: int
     next_id: int
+    started: int  # Spheres ever started by an event.
     first_new_id: int  # `next_id` when the log was cleared.
     changes_dropped: int
     logged: int
@@ -83,6 +84,8 @@ class Progress:
     longest_id: int
     timed: int
     degraded: int
+    recent: int  # The sphere that took the last event,
+    streak: int  # and whether it took the one before.
     review_at: int
     sweep_at: int
     clock: float
@@ -93,6 +96,7 @@ class Progress:
     faded_boost: float
     missing_rate: float
     typical: float  # The mean distance of events to their centres.
+    distant: float  # A new group is distant if it lies further than this from the rest.
     price: float  # No merge is known to cost less.
     recent_distance: float
     usual_distance: float
@@ -113,6 +117,7 @@ class Rules:
     most_widening: float
     merge_distance: float
     newcomer_distance: float
+    closeness: float  # An event is close to a newcomer within this share of its gap.
     anchor_reach: float
     decay_rate: float  # Halvings per second.
     fastest_fade: float
@@ -133,7 +138,6 @@ class Shape:
     capacity: int
     full_capacity: int
     padded_capacity: int
-    blocks: int
     part_blocks: int
     part_rows: int
     hand: int  # A spare part that holds the event being learned.
@@ -158,8 +162,8 @@ class State(Shape, Rules, Progress, Block):
     moments: Annotated[Array, Table("f8", (8, "width"))]
 
     spheres: Annotated[Array, Table(SPHERE, ("capacity",))]
-    # Eight centres side by side, so that one instruction measures them all. NaN hides one.
-    centers: Annotated[Array, Table("f4", ("blocks", "features", LANES))]
+    # A row for each feature, so that one instruction measures eight centres. NaN hides one.
+    centers: Annotated[Array, Table("f4", ("features", "padded_capacity"))]
     # 1 / weight for a sphere that may take part in a merge, else NaN.
     lightness: Annotated[Array, Table("f8", ("padded_capacity",))]
     # What its cheapest merge cost when last seen.
@@ -183,6 +187,8 @@ class State(Shape, Rules, Progress, Block):
     # Scratch. `point` is what searches look for, in scaled coordinates with NaN where unknown.
     point: Annotated[Array, Table("f4", ("width",))]
     center: Annotated[Array, Table("f8", ("width",))]
+    distances: Annotated[Array, Table("f4", ("padded_capacity",))]
+    neighbours: Annotated[Array, Table("f4", (LANES,))]
     tamed: Annotated[Array, Table("f8", (2, LANES))]
     reaches: Annotated[Array, Table("f4", (PARTS,))]
     pair_distances: Annotated[Array, Table("f4", (PARTS, PARTS))]

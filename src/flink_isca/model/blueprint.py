@@ -12,13 +12,13 @@ from flink_isca.declare import plain, validate
 from flink_isca.errors import SettingsError
 from flink_isca.kernels.lanes import LANES
 from flink_isca.kernels.layout import Array
-from flink_isca.kernels.state import ANCHOR, BORN, NONE, PARTS, SCAN_GROUP, Progress, State
+from flink_isca.kernels.packing import body_of, progress_of, restore
+from flink_isca.kernels.state import ANCHOR, BORN, LONG_RUN, NONE, PARTS, SHORT_RUN, State
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import most_changes
 
 ANCHOR_RADIUS = 0.5
 MERGE_SHARE = 0.4
-PROGRESS_BYTES = 8 * len(Progress.__annotations__)
 
 _FIRST_PROGRESS = {"event_boost": 1.0, "faded_boost": 1.0, "price": math.inf}
 
@@ -59,19 +59,21 @@ class Blueprint:
             place_anchor(state, anchor)
         return state
 
-    def resized(self, old: State, capacity: int, id_width: int = 0) -> State:
-        """A copy with other room, and with `absence` if it `has_gaps`."""
-        state = self.blank(capacity, bool(old.has_gaps), max(id_width, old.id_width))
-        state.memory[:PROGRESS_BYTES] = old.memory[:PROGRESS_BYTES]
-        for name in State.tables:
-            source, target = getattr(old, name), getattr(state, name)
-            shared = tuple(map(slice, map(min, source.shape, target.shape)))
-            target[shared] = source[shared]
+    def resized(
+        self, old: State, capacity: int, has_gaps: bool = False, id_width: int = 0
+    ) -> State:
+        """A copy with other room."""
+        has_gaps = has_gaps or bool(old.has_gaps)
+        state = self.blank(capacity, has_gaps, max(id_width, old.id_width))
+        is_sound = restore(state, progress_of(old), body_of(old))
+        assert is_sound
+        state.has_gaps = has_gaps
         return state
 
     def _template(self, capacity: int, has_gaps: bool, id_width: int) -> tuple[Array, int]:
         """The bytes with which a blank state begins, and its size. The rest is zero."""
-        features, padded = len(self.features), capacity + -capacity % SCAN_GROUP
+        features = len(self.features)
+        padded = capacity + -capacity % (SHORT_RUN if capacity <= SHORT_RUN else LONG_RUN)
         part_rows = (capacity + 1) * PARTS
         shape = {
             "features": features,
@@ -80,7 +82,6 @@ class Blueprint:
             "capacity": capacity,
             "full_capacity": self.full_capacity,
             "padded_capacity": padded,
-            "blocks": padded // LANES,
             "part_blocks": capacity + 1,
             "part_rows": part_rows,
             "hand": capacity * PARTS,
@@ -112,7 +113,7 @@ class Blueprint:
         threshold = settings.merge_threshold
         return {
             "budget": budget,
-            "spare": min(max(budget // 10, 4), 20),
+            "spare": settings.newcomer_room or min(max(budget // 10, 4), 20),
             "most_shielded": min(max(budget // 32, 2), budget - len(self.anchors) - 1),
             "most_changes": most_changes(budget),
             "min_size": settings.min_cluster_size,
@@ -125,6 +126,8 @@ class Blueprint:
                 MERGE_SHARE * radius if threshold is None else threshold
             ),
             "newcomer_distance": settings.newcomer_distance**2,
+            # The fewer events make a group, the tighter they must be to rule out chance.
+            "closeness": min(settings.newcomer_size / 24, 1 / 3),
             "anchor_reach": self._squared(settings.anchor_reach),
             "decay_rate": 1 / settings.half_life,
             "fastest_fade": self._fade_rates.max(),

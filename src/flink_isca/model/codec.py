@@ -13,16 +13,16 @@
 
 import math
 import struct
+from typing import Any
 
 import lz4.block
 import msgspec
-import numpy as np
 import xxhash
 
 from flink_isca.errors import SettingsError, StateError
-from flink_isca.kernels.packing import MEASURE, RESTORE, SAVE, transfer
+from flink_isca.kernels.packing import PROGRESS_BYTES, body_of, progress_of, restore
 from flink_isca.kernels.state import Progress, State
-from flink_isca.model.blueprint import PROGRESS_BYTES, Blueprint, described
+from flink_isca.model.blueprint import Blueprint, described
 from flink_isca.model.summary import LONGEST_ID, most_changes
 
 MAGIC, VERSION = b"ISCA", 1
@@ -35,25 +35,18 @@ _START = _SEAL.size + _FRAME.size
 _PROGRESS = struct.Struct(
     "<" + "".join("q" if kind is int else "d" for kind in Progress.__annotations__.values())
 )
-_NO_BODY = np.empty(0, np.uint8)
-_NO_BODY.flags.writeable = False
 
 
 def encode(blueprint: Blueprint, state: State) -> bytes:
-    front = blueprint.description + state.memory[:PROGRESS_BYTES].tobytes()
-    body = np.empty(transfer(state.memory, _NO_BODY, MEASURE), np.uint8)
-    # `transfer` writes through the flag. One type of array for both ways halves its compile time.
-    body.flags.writeable = False
-    transfer(state.memory, body, SAVE)
-    length = len(front) + len(body)
-    if length < COMPRESS_BELOW:
-        payload = [lz4.block.compress(front + body.tobytes(), store_size=False)]
+    payload = [blueprint.description, progress_of(state), body_of(state)]
+    if (length := sum(map(len, payload))) < COMPRESS_BELOW:
+        payload = [lz4.block.compress(b"".join(payload), store_size=False)]
     else:
-        payload, length = [front, body], 0
+        length = 0
     return seal(_FRAME.pack(VERSION, length, len(blueprint.description)), *payload)
 
 
-def seal(*pieces: bytes) -> bytes:
+def seal(*pieces: Any) -> bytes:
     """Join the pieces behind the magic and their checksum."""
     checksum = xxhash.xxh3_64()
     for piece in pieces:
@@ -73,8 +66,7 @@ def decode(data: bytes) -> tuple[Blueprint, State]:
     state = blueprint.blank(
         blueprint.capacity_for(needed), numbers["has_gaps"], numbers["longest_id"]
     )
-    state.memory.data[:PROGRESS_BYTES] = progress
-    if transfer(state.memory, np.frombuffer(body, np.uint8), RESTORE) != len(body):
+    if not restore(state, progress, body):
         raise _damaged("its spheres do not match its counts")
     return blueprint, state
 
@@ -89,7 +81,7 @@ def _unwrap(data: memoryview) -> tuple[bytes, memoryview, memoryview]:
         raise StateError(
             f"Expected a model of format {VERSION}, got format {version}. Upgrade flink-isca."
         )
-    payload = data[_START:].toreadonly()
+    payload = data[_START:]
     if full_length:
         try:
             payload = memoryview(lz4.block.decompress(payload, uncompressed_size=full_length))

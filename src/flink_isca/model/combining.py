@@ -27,10 +27,9 @@ _INHERITED = (*_COUNTERS, "has_gaps", "longest_id", "degraded", "missing_rate")
 def merged(blueprint: Blueprint, state: State, theirs: Blueprint, source: State) -> State:
     _require_same_space(blueprint, theirs)
     source = Snapshot(source).state
-    state = state.copy()
-    state.has_gaps |= source.has_gaps
+    room = blueprint.full_capacity + source.slots
+    state = blueprint.resized(state, room, bool(source.has_gaps), source.longest_id)
     state.longest_id = max(state.longest_id, source.longest_id)
-    state = blueprint.resized(state, blueprint.full_capacity + source.slots, state.longest_id)
     for name in TOTALS:
         setattr(state, name, getattr(state, name) + getattr(source, name))
     pour(state.memory, source.memory, _matching_anchors(blueprint, theirs), False)

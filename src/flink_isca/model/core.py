@@ -57,7 +57,9 @@ class Model:
             if ids.itemsize > LONGEST_ID:
                 texts = _frozen(texts[:, :LONGEST_ID])
             if texts.shape[1] > state.id_width:
-                state = self._state = blueprint.resized(state, state.capacity, texts.shape[1])
+                state = self._state = blueprint.resized(
+                    state, state.capacity, id_width=texts.shape[1]
+                )
         arrays = (
             _frozen(values),
             _NO_NUMBERS if times is None else _frozen(times),
@@ -67,9 +69,14 @@ class Model:
         )
         done = 0
         while (done := learning.learn(state.memory, *arrays, done)) < count:
-            needs_absence = state.has_gaps and not state.absence_rows
-            capacity = blueprint.capacity_for(state.capacity * (1 if needs_absence else 2))
-            state = self._state = blueprint.resized(state, capacity)
+            if done < 0:
+                done, state = ~done, blueprint.resized(state, state.capacity, has_gaps=True)
+            else:
+                # A long batch gets room for more than it needs yet, which saves growing again.
+                ahead = 0 if state.radius else min(count - done, 32 * state.capacity)
+                capacity = blueprint.capacity_for(max(2 * state.capacity, ahead))
+                state = blueprint.resized(state, capacity)
+            self._state = state
 
     def _check_shapes(self, values: Array, *columns: Array | None) -> None:
         """Kernels check no bounds, so a caller's slip must stop here."""

@@ -46,7 +46,10 @@ class ISCA:
         `timestamps` are seconds or datetimes, and `ids` name the rows, for exemplars. `y` is
         ignored. If anything is wrong with the input, none of it is learned.
         """
-        self._model = self._learned(self._model, X, timestamps, sample_weight, ids)
+        model = self._model
+        if model is not None and model.settings != self._settings:
+            model = Model.from_bytes(model.to_bytes(), self._settings)
+        self._model = self._learned(model, X, timestamps, sample_weight, ids)
         return self
 
     def fit(
@@ -171,13 +174,21 @@ class ISCA:
         return plain(self._settings) | self._given
 
     def set_params(self, **changes: Any) -> Self:
-        """Change settings. What has been learned goes on under the new ones."""
+        """Change settings. They apply from the next `partial_fit`, which keeps what was learned."""
         given = self._given | changes
-        settings = _validated(given)
-        if self._model is not None:
-            self._model = Model.from_bytes(self._model.to_bytes(), settings)
-        self._given, self._settings = given, settings
+        self._given, self._settings = given, _validated(given)
         return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ModelSettings.__struct_fields__:
+            return self.get_params()[name]
+        return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ModelSettings.__struct_fields__:
+            self.set_params(**{name: value})
+        else:
+            object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         return f"ISCA({', '.join(f'{name}={value!r}' for name, value in self._given.items())})"

@@ -13,8 +13,8 @@ Finite = Annotated[float, Meta(ge=-1e100, le=1e100)]
 Positive = Annotated[float, Meta(ge=1e-100, le=1e100)]
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "ecommerce": {"max_radius": 1.0, "min_cluster_size": 1000},
-    "iot": {"half_life": "1h", "newcomer_size": 3, "newcomer_distance": 1.75},
+    "ecommerce": {"max_radius": 0.6, "min_cluster_size": 1000},
+    "iot": {"half_life": "1h", "newcomer_size": 3, "newcomer_distance": 1.6, "newcomer_room": 100},
     "news": {"scale": "cosine", "max_radius": 0.35, "min_cluster_size": 3, "half_life": "3h"},
 }
 
@@ -112,7 +112,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
             description="A distant new group is published once it has this many events, however "
             "heavy the other spheres are.",
             ge=2,
-            le=sys.maxsize,
+            le=10**9,
         ),
     ] = 8
     newcomer_distance: Annotated[
@@ -123,6 +123,13 @@ class ModelSettings(Section, frozen=True, kw_only=True):
             le=1000,
         ),
     ] = 2.5
+    newcomer_room: Annotated[
+        Annotated[int, Meta(ge=2, le=10_000)] | None,
+        Meta(
+            description="How many distant events are watched at once to see whether a group forms "
+            "around them. Unset: a tenth of `max_clusters`, from 4 to 20."
+        ),
+    ] = None
     anchors: Annotated[
         tuple[Anchor, ...],
         Meta(description="Named points that never move, merge or expire. They use up budget."),

@@ -1,0 +1,145 @@
+"""A model as bytes."""
+
+import copy
+import pickle
+import struct
+from pathlib import Path
+
+import lz4.block
+import numpy as np
+import pytest
+from model.streams import START, THREE, accounted, blobs, error, model_of, normal, settings_of
+
+from flink_isca import ISCA
+from flink_isca.errors import StateError
+from flink_isca.model import Model, codec
+
+SEAL, FRAME = 12, struct.Struct("<HHI")
+
+
+@pytest.fixture(scope="module")
+def varied():
+    """A small model that uses every stored array."""
+    rows = np.exp(normal(600, 3))
+    rows[::7, 1] = np.nan
+    anchors = [{"name": "home", "center": [1, 1, 1]}]
+    model = model_of(3, max_clusters=8, max_cluster_age=60, anchors=anchors)
+    model.learn(rows, START + np.arange(600.0), None, np.arange(600).astype("S"))
+    return model
+
+
+def opened(data):
+    """The length of the description, and the plain payload."""
+    _, full_length, described = FRAME.unpack_from(data, SEAL)
+    payload = data[SEAL + FRAME.size :]
+    return described, bytearray(
+        lz4.block.decompress(payload, full_length) if full_length else payload
+    )
+
+
+def test_state_is_small_and_stays_bounded():
+    model = model_of(8)
+    model.learn(normal(5, 8), START + np.arange(5.0))
+    assert len(model.to_bytes()) <= 2000
+    for day in range(6):
+        model.learn(normal(100_000, 8, day) + day, START + 86_400 * day + np.arange(100_000) * 0.8)
+        assert len(model.to_bytes()) <= 256_000
+
+
+def test_any_changed_or_missing_byte_is_refused(varied):
+    data = varied.to_bytes()
+    for at in range(len(data)):
+        for damaged in (data[:at], data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :]):
+            with pytest.raises(StateError):
+                Model.from_bytes(damaged)
+
+
+def test_a_newer_format_is_named(varied):
+    newer = codec.seal(struct.pack("<H", codec.VERSION + 1), varied.to_bytes()[SEAL + 2 :])
+    with pytest.raises(StateError, match=r"format 2.*Upgrade"):
+        Model.from_bytes(newer)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_forged_bytes_are_refused_or_harmless(varied):
+    described, payload = opened(varied.to_bytes())
+    rng, rows, refused = np.random.default_rng(0), np.exp(normal(300, 3)), 0
+    words = [struct.pack("<q", n) for n in (-1, 0, 1, 9, 2**31, 2**62)]
+    words += [struct.pack("<d", n) for n in (np.nan, np.inf, -np.inf, 1e300, -1.0)]
+    for _ in range(3000):
+        forged = payload.copy()
+        for _ in range(rng.integers(1, 4)):
+            at = described + 8 * int(
+                rng.integers(rng.choice([40, 300, (len(payload) - described) // 8]))
+            )
+            forged[at : at + 8] = words[rng.integers(len(words))]
+        if rng.random() < 0.3:
+            forged[rng.integers(len(forged))] = rng.integers(256)
+        try:
+            model = Model.from_bytes(codec.seal(FRAME.pack(codec.VERSION, 0, described), forged))
+            events = model.events
+            model.learn(rows, START + 600 + np.arange(300.0))
+        except StateError:
+            refused += 1
+            continue
+        assert model.summary().events == events + 300
+    assert 300 < refused < 2900
+
+
+def test_pickling_and_copying_go_through_the_bytes(varied):
+    for twin in (pickle.loads(pickle.dumps(varied)), copy.deepcopy(varied)):
+        assert twin.to_bytes() == varied.to_bytes()
+
+
+def test_the_stored_bytes_of_format_1_can_be_read():
+    model = ISCA.from_bytes((Path(__file__).parent / "format_1.isca").read_bytes())
+    summary = model.summary()
+    assert (summary.events, summary.features) == (600, ["dwell", "cart_rate"])
+    assert [cluster.anchor for cluster in summary.clusters] == ["home", None, None]
+    assert error(THREE, model.cluster_centers_) < 0.02**2
+    assert model.get_params()["max_radius"] == 0.3
+    assert len(model.partial_fit(blobs(THREE, 100)).cluster_centers_) == 3
+
+
+def test_another_half_life_keeps_the_clusters_and_their_ids():
+    model = model_of(4)
+    model.learn(normal(5000, 4), START + np.arange(5000.0))
+    successor = Model.from_bytes(model.to_bytes(), settings_of(half_life=10))
+    for before, after in zip(model.published[:3], successor.published[:3], strict=True):
+        np.testing.assert_allclose(after, before, atol=1e-9)
+    successor.learn(np.zeros((1, 4)), np.array([START + 5009]))
+    assert successor.published.weights.sum() == pytest.approx(model.published.weights.sum() / 2 + 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ({"max_clusters": 3}, 3),
+        ({"max_radius": 0.5, "scale": "none"}, 3),
+        ({"max_clusters": 300}, 300),
+    ],
+)
+def test_a_model_goes_on_under_another_budget_or_radius(settings, count):
+    model = model_of(2)
+    model.learn(blobs(THREE, 3000))
+    successor = Model.from_bytes(model.to_bytes(), settings_of(**settings))
+    successor.learn(blobs(THREE, 3000, seed=1))
+    assert len(successor.published.ids) == count
+    assert accounted(successor.summary()) == 6000
+    assert error(THREE, successor.published.centers) < 0.02**2
+
+
+def test_anchors_can_be_kept_added_and_dropped():
+    first, second, third = ({"name": str(point), "center": point} for point in THREE.tolist())
+    model = model_of(2, max_radius=0.3, anchors=[first, second])
+    model.learn(blobs(THREE, 900))
+    changed = settings_of(max_radius=0.3, anchors=[third, second])
+    clusters = Model.from_bytes(model.to_bytes(), changed).summary().clusters
+    assert [cluster.anchor for cluster in clusters] == [None, second["name"], third["name"]]
+    assert [cluster.id for cluster in clusters[:2]] == [0, 1]
+    assert min(cluster.size for cluster in clusters) > 250
+
+
+def test_a_change_to_cosine_is_refused_with_the_reason(varied):
+    with pytest.raises(StateError, match="only directions"):
+        Model.from_bytes(varied.to_bytes(), settings_of(scale="cosine"))
