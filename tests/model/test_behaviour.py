@@ -176,6 +176,8 @@ def test_every_setting_changes_the_clusters(name):
     rows = np.random.default_rng(0).standard_t(3, (5000, 3)) * np.linspace(1, 3, 5000)[:, None]
     rows[2000:2600, 1:] = np.nan
     base = {"max_clusters": 30, "max_radius": 0.5, "anchors": [{"name": "a", "center": [1, 0, 0]}]}
+    if name.startswith("newcomer"):
+        del base["max_radius"]
     usual, changed = (
         ISCA(**settings).fit(rows, timestamps=np.arange(5000)).cluster_centers_
         for settings in (base, base | {name: CHANGED[name]})

@@ -4,8 +4,8 @@ import numpy as np
 
 from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.layout import Array
+from flink_isca.kernels.moments import fade_moments
 from flink_isca.kernels.parts import parts_of
-from flink_isca.kernels.scaling import fade_moments
 from flink_isca.kernels.spheres import dissolve, retire, set_weight, settle_pending
 from flink_isca.kernels.state import ANCHOR, FREE, LIGHTEST, PENDING, State, open_state
 from flink_isca.kernels.steps import inlined, step

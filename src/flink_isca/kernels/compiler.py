@@ -17,7 +17,7 @@ from numba.core import caching
 F = TypeVar("F", bound=Callable[..., Any])
 
 _KERNELS = Path(__file__).parent
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def jit(function: F | None = None, /, **options: Any) -> Any:
@@ -102,7 +102,7 @@ def _holds(folder: Path, pattern: str) -> bool:
 
 class _Cache(caching.FunctionCache):
     class _impl_class(caching.CompileResultCacheImpl):
-        _locator_classes = (_Locator,)
+        _locator_classes: Any = (_Locator,)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         code = None

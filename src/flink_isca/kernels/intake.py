@@ -3,8 +3,8 @@
 import numpy as np
 
 from flink_isca.kernels.layout import Array
-from flink_isca.kernels.scaling import estimate, track
-from flink_isca.kernels.state import LARGEST_VALUE, State
+from flink_isca.kernels.moments import estimate, track
+from flink_isca.kernels.state import LARGEST_VALUE, MEAN, SQUARES, WEIGHT, State
 from flink_isca.kernels.steps import inlined, step
 
 # The missing rate is an average over about this many events.
@@ -78,10 +78,16 @@ def divert_outlier(state: State, weight: float) -> bool:
     """Say whether the event in hand is an outlier, and count it if so."""
     if state.events < OUTLIER_WARM_UP:
         return False
-    values, pulled, is_outlier = state.means[state.hand], state.center, False
+    moments, values, pulled = state.moments, state.means[state.hand], state.center
+    is_outlier = False
     for feature in range(state.width):
+        pulled[feature] = values[feature]
+        # Most values are well inside, which shows without a square root.
+        rough = 1.5 * (values[feature] - moments[MEAN, feature]) / state.outlier_deviations
+        if rough * rough * moments[WEIGHT, feature] <= moments[SQUARES, feature]:
+            continue
         mean, deviation = estimate(state, feature)
-        offset, pulled[feature] = values[feature] - mean, values[feature]
+        offset = values[feature] - mean
         if deviation and abs(offset) > state.outlier_deviations * deviation:
             pull = min(OUTLIER_PULL, state.outlier_deviations) * deviation
             pulled[feature] = mean + (pull if offset > 0.0 else -pull)

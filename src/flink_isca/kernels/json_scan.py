@@ -132,7 +132,7 @@ def gather(data: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 @inlined
 def _byte(data: np.ndarray, at: int) -> int:
     # An unsigned index spares numba's test for a negative one.
-    return np.int64(data[np.uint64(at)])
+    return int(data[np.uint64(at)])
 
 
 @inlined
@@ -261,7 +261,7 @@ def _read_number(data: np.ndarray, at: int) -> tuple[int, int, float]:
     """
     negative = _byte(data, at) == MINUS
     first = at + negative
-    point, mantissa = _read_digits(data, first, np.int64(0))
+    point, mantissa = _read_digits(data, first, 0)
     if point == first or (point > first + 1 and _byte(data, first) == ZERO):
         return -1, ABSENT, np.nan
     at, decimals = point, 0
@@ -272,7 +272,7 @@ def _read_number(data: np.ndarray, at: int) -> tuple[int, int, float]:
             return -1, ABSENT, np.nan
     if _byte(data, at) | LOWER_CASE == LOWER_E:
         exponent = at + 1 + (_byte(data, at + 1) == MINUS or _byte(data, at + 1) == PLUS)
-        at, _ = _read_digits(data, exponent, np.int64(0))
+        at, _ = _read_digits(data, exponent, 0)
         return (at if at > exponent else -1), TEXT, np.nan
     if point - first + decimals > 15:
         return at, TEXT, np.nan

@@ -10,13 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
 
 Lanes = Any
+# numba's own annotation shows the typing function, whose arguments are not those of a call.
+intrinsic: Any = extending.intrinsic
 _INDEX = ir.IntType(32)
 
 
@@ -68,7 +70,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: Lan
     kind, index_kind = signature.args[:2]
     index, kinds = [values[1]], [index_kind]
     if isinstance(index_kind, types.BaseTuple):
-        index, kinds = cgutils.unpack_tuple(builder, values[1]), list(index_kind)
+        index, kinds = cgutils.unpack_tuple(builder, values[1]), list(signature.args[1])
     index = [context.cast(builder, *pair, types.intp) for pair in zip(index, kinds, strict=True)]
     array = context.make_array(kind)(context, builder, values[0])
     first = cgutils.get_item_pointer(context, builder, kind, array, index)

@@ -14,13 +14,14 @@ from numba import from_dtype, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
-    intrinsic,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
     register_model,
 )
 from numba.np.arrayobj import populate_array
+
+from flink_isca.kernels.lanes import intrinsic
 
 Array = np.ndarray[Any, Any]
 
@@ -137,7 +138,7 @@ def _member_type(kind: _BlockType, name: str) -> Any:
 class _Members(AttributeTemplate):
     key = _BlockType
 
-    def generic_resolve(self, kind: _BlockType, name: str) -> Any:
+    def generic_resolve(self, kind: _BlockType, name: str) -> Any:  # type: ignore[override]
         return _member_type(kind, name)
 
 

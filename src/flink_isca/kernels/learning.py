@@ -7,9 +7,10 @@ from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.intake import divert_outlier, read_id, read_row, sampling_weight
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.maintenance import sweep, tidy
+from flink_isca.kernels.moments import track
 from flink_isca.kernels.newcomers import awaits_judgement, judge
 from flink_isca.kernels.placing import assignment, place
-from flink_isca.kernels.scaling import is_scale_stale, rescale, track
+from flink_isca.kernels.scaling import is_scale_stale, rescale
 from flink_isca.kernels.search import aim
 from flink_isca.kernels.spheres import settle_pending
 from flink_isca.kernels.state import FREE, HEAVIEST, LIGHTEST, NONE, SETTLED, State, open_state
@@ -26,13 +27,13 @@ MOST_SPACING = 4.0
 @kernel
 def learn(
     memory: Array,
+    start: int,
     rows: Array,
     times: Array,
     weights: Array,
     ids: Array,
     clusters: Array,
     distances: Array,
-    start: int,
 ) -> int:
     """Learn the rows from `start` on. Any array but `rows` may be empty.
 
@@ -97,10 +98,11 @@ def _take_in_hand(state: State, present: int, weight: float, time: float) -> Non
     """Make the event a part, and put `point` on it in a scale that allows for it."""
     values, is_due = state.means[state.hand], state.events >= state.review_at
     # With a fixed scale the moments only place the origin, and a sample will do.
-    if is_due or state.adapts_scale or state.outlier_deviations:
-        is_unusual = track(state, values, weight)
-        if is_due or is_unusual:
-            review(state, is_unusual)
+    if is_due or state.adapts_scale or state.outlier_deviations or state.saw_unusual:
+        is_urgent = track(state, values, weight)
+        if is_due or is_urgent:
+            review(state, is_urgent)
+    state.faded_events += 1.0
     part = state.parts[state.hand]
     part.size, part.scatter, part.last = 1, 0.0, time
     state.weights[state.hand] = max(weight * boost(state, time), LIGHTEST)
@@ -114,8 +116,8 @@ def _take_in_hand(state: State, present: int, weight: float, time: float) -> Non
 
 
 @step
-def review(state: State, is_unusual: bool) -> None:
-    if is_scale_stale(state):
+def review(state: State, is_urgent: bool) -> None:
+    if is_urgent or is_scale_stale(state):
         rescale(state)
     weight = error = merge_costs = 0.0
     for sphere in range(state.slots):
@@ -127,8 +129,7 @@ def review(state: State, is_unusual: bool) -> None:
     # in pairs would cost several times their error.
     spacing = min(max(merge_costs / error, 1.0), MOST_SPACING) if error else 1.0
     state.distant = state.newcomer_distance * state.typical * spacing
-    wait = 0 if is_unusual else min(state.events // 16, REVIEW_EVENTS)
-    state.review_at = state.events + 1 + wait
+    state.review_at = state.events + 1 + min(state.events // 16, REVIEW_EVENTS)
 
 
 @inlined
@@ -139,7 +140,7 @@ def _maintain(state: State, sphere: int) -> None:
         tidy(state, sphere)
     if state.events >= state.sweep_at:
         wait = max((SWEEP_GROWTH - 1.0) * state.events, SWEEP_EVENTS * state.published)
-        state.sweep_at = state.events + wait
+        state.sweep_at = state.events + int(wait)
         sweep(state)
     if state.pending and state.published < state.budget:
         settle_pending(state)

@@ -130,7 +130,9 @@ def _split_if_worthwhile(state: State, sphere: int) -> None:
     side, gain, distance = best_bisection(state, sphere)
     is_apart = distance > _least_separation(state, state.min_size > 1)
     if is_apart and (has_budget or can_afford(state, gain)):
-        split(state, sphere, side)
+        for half in (split(state, sphere, side), sphere):
+            if state.spheres[half].role == SETTLED:
+                merge_redundant(state, half)
         enforce_budget(state)
 
 

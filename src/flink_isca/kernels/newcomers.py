@@ -13,12 +13,16 @@ from flink_isca.kernels.spheres import (
     retire,
     set_role,
     settle,
+    size_of,
 )
 from flink_isca.kernels.state import NONE, PARTS, PENDING, SETTLED, SHIELDED, State
 from flink_isca.kernels.steps import inlined, step
 
-# A group is new, rather than rare, if it gathered within this share of the stream before it.
-SUDDEN = 1 / 4
+# A group is new, rather than rare, if it gathered within this share of the stream before it,
+# of which the model remembers a few half-lives.
+SUDDEN, REMEMBERED = 1 / 8, 3.0
+# A group's sphere holds at most this many events for each that is close.
+PURITY = 1.5
 
 
 @step
@@ -114,8 +118,11 @@ def judge(state: State, sphere: int) -> None:
     """Decide about a young sphere that has just been started, or has taken an event."""
     record = state.spheres[sphere]
     if record.hits >= state.newcomer_size:
-        is_distant = record.gap > state.distant
-        if is_distant and state.events - record.since < SUDDEN * record.since:
+        # One that has taken much else has wandered in from the fringe of a known group.
+        is_pure = size_of(state, sphere) <= PURITY * record.hits
+        is_distant = is_pure and record.gap > state.distant
+        history = min(record.since, REMEMBERED * state.faded_events)
+        if is_distant and state.events - record.since < SUDDEN * history:
             state.newcomers += 1
         if is_distant and (record.role == PENDING or state.published == state.budget):
             _shield(state, sphere)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from flink_isca.kernels.compiler import kernel
+from flink_isca.kernels.lanes import intrinsic
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.parts import parts_of, plot
 from flink_isca.kernels.spheres import set_weight
@@ -59,7 +59,7 @@ def _copy_bytes(_: Any, target: Any, source: Any, length: Any) -> Any:
             context.make_array(kind)(context, builder, value).data
             for kind, value in zip(signature.args[:2], values, strict=False)
         ]
-        cgutils.raw_memcpy(builder, *starts, values[2], 1)
+        cgutils.raw_memcpy(builder, starts[0], starts[1], values[2], 1)
 
     return types.void(target, source, types.intp), generate
 
@@ -90,7 +90,7 @@ def _pass_rows(rows: Array, items: int, body: Array, cursor: int, mode: int) -> 
 def transfer(memory: Array, body: Array, mode: int) -> int:
     """Go through the stored arrays in order. Returns their length, or `NONE` if unsound."""
     state = open_state(memory)
-    features, cursor = state.features, np.int64(0)
+    features, cursor = state.features, 0
     if state.has_moments:
         cursor = _pass(state.origin, features, body, cursor, mode)
         cursor = _pass(state.scale, features, body, cursor, mode)
@@ -102,7 +102,7 @@ def transfer(memory: Array, body: Array, mode: int) -> int:
     cursor = _pass(state.merge_costs, state.slots, body, cursor, mode)
     cursor = _pass_rows(state.centers, state.slots, body, cursor, mode)
     for sphere in range(state.slots):
-        first, count = sphere * PARTS, np.int64(state.spheres[sphere].count)
+        first, count = sphere * PARTS, int(state.spheres[sphere].count)
         if not 0 <= count <= PARTS:
             return NONE
         last = first + count

@@ -175,7 +175,7 @@ def best_bisection(state: State, sphere: int) -> tuple[int, float, float]:
     measure_pairs(state, sphere)
     weights, pairs, links = state.subsets[0], state.subsets[1], state.subsets[2]
     weights[0] = pairs[0] = links[0] = 0.0
-    first, count = sphere * PARTS, np.int64(state.spheres[sphere].count)
+    first, count = sphere * PARTS, int(state.spheres[sphere].count)
     for slot in range(count):
         for other in range(slot):
             link = state.weights[first + other] * state.pair_distances[slot, other]

@@ -36,7 +36,12 @@ def place(state: State, stretch: float) -> int:
         if not is_anchor and _has_lost_company(state, part, distance, gap):
             return start_sphere(state, distance, part)
         if not is_anchor and _starts_sphere(state, sphere, distance, gap):
-            return start_sphere(state, min(distance, gap), NONE)
+            # A broad part may already hold events from here, and then the place is not new.
+            breadth = state.parts[part].scatter / state.weights[part]
+            sphere = start_sphere(state, min(distance, gap), NONE)
+            if gap < state.newcomer_distance * breadth:
+                state.spheres[sphere].since = 0
+            return sphere
     _count_in(state, sphere, distance)
     if state.spheres[sphere].count < PARTS and gap > NEW_PART * state.typical:
         append_part(state, sphere, state.hand)
@@ -121,8 +126,8 @@ def _count_in(state: State, sphere: int, distance: float) -> None:
     record.hits += _is_close(state, sphere, distance)
     record.countdown -= 1
     set_weight(state, sphere, record.weight + weight)
-    # Searches do as well with the centre from the last tidying, but a set radius is a promise.
-    if state.radius:
+    # Searches do as well with the centre from the last tidying, but a set distance is a promise.
+    if state.radius or state.merge_distance:
         for feature in range(state.features):
             offset = state.point[feature] - state.centers[feature, sphere]
             if not np.isnan(offset):

@@ -1,14 +1,13 @@
 """Pour one state into another: to merge two models, or to carry one over to new settings."""
 
-import numpy as np
-
 from flink_isca.kernels.ageing import advance, boost, expire_if_due, rebase
 from flink_isca.kernels.compiler import kernel
 from flink_isca.kernels.history import record_expiry
 from flink_isca.kernels.layout import Array
 from flink_isca.kernels.maintenance import enforce_budget, sweep
+from flink_isca.kernels.moments import tame
 from flink_isca.kernels.parts import parts_of
-from flink_isca.kernels.scaling import rescale, restate, tame
+from flink_isca.kernels.scaling import rescale, restate
 from flink_isca.kernels.spheres import (
     adopt,
     close_sphere,
@@ -73,7 +72,7 @@ def pour(memory: Array, source_memory: Array, anchors: Array, is_successor: bool
         elif record.role != FREE and is_successor:
             for feature in range(state.features):
                 state.center[feature] = source.anchors[record.anchor, feature]
-            record_expiry(state, record.id, np.int64(0))
+            record_expiry(state, record.id, 0)
     rescale(state)
     enforce_budget(state)
     for _ in range(0 if is_successor else POLISHING_SWEEPS):
@@ -93,7 +92,7 @@ def _close_ranks(state: State) -> None:
             move_part(state, last * PARTS + state.spheres[last].count - 1, target)
         refresh(state, target)
         state.spheres[target].id = state.spheres[last].id
-        role = np.int64(state.spheres[last].role)
+        role = int(state.spheres[last].role)
         close_sphere(state, last)
         if role != PENDING:
             set_role(state, target, role)

@@ -8,6 +8,8 @@ from flink_isca.kernels.spheres import move_part, radius_limit, refresh
 from flink_isca.kernels.state import NONE, PARTS, State
 from flink_isca.kernels.steps import inlined, step
 
+HEAVIEST_GUEST = 0.25
+
 
 @step
 def rehome_parts(state: State, sphere: int) -> None:
@@ -16,11 +18,14 @@ def rehome_parts(state: State, sphere: int) -> None:
     costs, hosts = _cheapest_neighbours(state, sphere)
     # Backwards, because the last part takes the slot of one that leaves.
     for slot in range(record.count - 1, -1, -1):
-        part, host = sphere * PARTS + slot, np.int64(pick(hosts, slot))
+        part, host = sphere * PARTS + slot, int(pick(hosts, slot))
         weight, reach, cost = state.weights[part], state.reaches[slot], pick(costs, slot)
         saves_error = cost * (record.weight - weight) < reach * record.weight
         # The id stays with most of the weight.
         if host == NONE or not saves_error or weight > 0.5 * record.weight or record.count == 1:
+            continue
+        # A light host would be dragged, perhaps to within `merge_threshold` of another sphere.
+        if state.merge_distance and weight * state.lightness[host] > HEAVIEST_GUEST:
             continue
         distance = cost * (1.0 + weight * state.lightness[host])
         if not state.radius or distance <= max(radius_limit(state), reach):
@@ -54,5 +59,5 @@ def _cheapest_neighbours(state: State, sphere: int) -> tuple[Lanes, Lanes]:
 
 @inlined
 def _neighbour(state: State, sphere: int, lane: int) -> int:
-    """A sphere stands in for the neighbours that it lacks. Unsigned, numba indexes it faster."""
-    return np.uint32(sphere if state.neighbours[lane] == NONE else state.neighbours[lane])
+    """A sphere stands in for the neighbours that it lacks."""
+    return sphere if state.neighbours[lane] == NONE else int(state.neighbours[lane])

@@ -28,6 +28,8 @@ from flink_isca.kernels.steps import inlined, step
 
 # Scaled coordinates stop here, so that float32 can sum their squares.
 FURTHEST = 1e15
+# In numba, `float` would leave a float32 as it is.
+as_double: Callable[[float], float] = np.float64  # type: ignore[assignment]
 ZERO, INFINITY = np.float32(0), np.float32(np.inf)
 
 
@@ -58,7 +60,7 @@ def keep_least(best: Lanes, places: Lanes, costs: Lanes, place: Lanes) -> tuple[
 def winner(best: Lanes, places: Lanes) -> tuple[int, float]:
     """End a search that began with infinite costs and places of `NONE`."""
     cost = least(best)
-    return np.int64(pick(places, first_true(best == cost))), np.float64(cost)
+    return int(pick(places, first_true(best == cost))), as_double(cost)
 
 
 @inlined
@@ -154,7 +156,7 @@ def nearest_part(state: State, sphere: int) -> tuple[int, float]:
     used = ramp() < state.spheres[sphere].count
     distances = where(used, part_distances(state, sphere), INFINITY)
     distance = least(distances)
-    return sphere * PARTS + first_true(distances == distance), np.float64(distance)
+    return sphere * PARTS + first_true(distances == distance), as_double(distance)
 
 
 @step

@@ -42,7 +42,7 @@ def radius_limit(state: State) -> float:
 @step
 def open_sphere(state: State) -> int:
     """An empty pending sphere, in the first free row."""
-    sphere = 0
+    sphere = 0 if state.published + state.pending < state.slots else state.slots
     while sphere < state.slots and state.spheres[sphere].role != FREE:
         sphere += 1
     if sphere == state.capacity:
@@ -248,7 +248,7 @@ def merge(state: State, sphere: int, other: int) -> int:
 
 
 @step
-def split(state: State, sphere: int, side: int) -> None:
+def split(state: State, sphere: int, side: int) -> int:
     """Make a new sphere of the parts whose slots are the bits of `side`."""
     other = open_sphere(state)
     for slot in range(PARTS - 1, -1, -1):
@@ -258,6 +258,7 @@ def split(state: State, sphere: int, side: int) -> None:
     refresh(state, other)
     settle(state, other, SETTLED, state.spheres[sphere].id)
     appraise(state, sphere)
+    return other
 
 
 @step

@@ -22,12 +22,12 @@ SHORT_RUN, LONG_RUN = 4 * LANES, 8 * LANES
 LARGEST_VALUE = 1e100
 # Weights stay in this range, so that products and ratios of two are finite and not zero.
 LIGHTEST, HEAVIEST = 1e-100, 1e30
-# An index that points at nothing. A NumPy integer, since numba compiles anew for each literal.
-NONE = np.int64(-1)
+# An index that points at nothing.
+NONE = -1
 
 # A sphere's role. A pending one waits in the spare room with no id, and a read folds it into its
 # neighbours. A shielded one is a newcomer that may not be merged yet.
-FREE, PENDING, SETTLED, SHIELDED, ANCHOR = np.arange(5)
+FREE, PENDING, SETTLED, SHIELDED, ANCHOR = range(5)
 
 SPHERE = np.dtype(
     [
@@ -48,7 +48,7 @@ SPHERE = np.dtype(
 )
 PART = np.dtype([("size", "i8"), ("scatter", "f8"), ("last", "f8")], align=True)
 
-BORN, MERGED, SPLIT = np.arange(3)
+BORN, MERGED, SPLIT = range(3)
 # `id` was born, was merged into `other`, or was split from `other`. It is transient if it came
 # and went since the log was cleared.
 CHANGE = np.dtype([("id", "i8"), ("other", "i8"), ("kind", "i4"), ("transient", "i4")], align=True)
@@ -86,7 +86,9 @@ class Progress:
     degraded: int
     recent: int  # The sphere that took the last event,
     streak: int  # and whether it took the one before.
+    saw_unusual: int  # Whether the last event counted in the moments was out of the ordinary.
     review_at: int
+    rescale_at: int
     sweep_at: int
     clock: float
     oldest: float  # No sphere's newest event is older.
@@ -94,6 +96,7 @@ class Progress:
     event_boost: float
     faded_at: float  # The clock and `event_boost` when the moments last decayed.
     faded_boost: float
+    faded_events: float  # The events learned, decayed like their weights.
     missing_rate: float
     typical: float  # The mean distance of events to their centres.
     distant: float  # A new group is distant if it lies further than this from the rest.

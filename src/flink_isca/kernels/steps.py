@@ -30,7 +30,8 @@ def step(function: F, inline: bool = False) -> F:
 
     @functools.cache
     def translate(arguments: tuple[Any, ...]) -> Any:
-        flags, cpu = compiler.Flags(), registry.cpu_target
+        flags: Any = compiler.Flags()
+        cpu = registry.cpu_target
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
         library = _Translation(cpu.target_context.codegen(), function.__name__)

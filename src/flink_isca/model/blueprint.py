@@ -130,7 +130,9 @@ class Blueprint:
             "closeness": min(settings.newcomer_size / 24, 1 / 3),
             "anchor_reach": self._squared(settings.anchor_reach),
             "decay_rate": 1 / settings.half_life,
-            "fastest_fade": self._fade_rates.max(),
+            "fastest_fade": max(
+                *self._fade_rates, 1 / settings.half_life, 1 / settings.max_cluster_age
+            ),
             "event_growth": min(1 / settings.decay_factor, 1e50),
             "max_age": settings.max_cluster_age,
             "outlier_deviations": settings.outlier_deviations or 0.0,

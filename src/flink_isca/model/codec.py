@@ -38,7 +38,7 @@ _PROGRESS = struct.Struct(
 
 
 def encode(blueprint: Blueprint, state: State) -> bytes:
-    payload = [blueprint.description, progress_of(state), body_of(state)]
+    payload: list[Any] = [blueprint.description, progress_of(state), body_of(state)]
     if (length := sum(map(len, payload))) < COMPRESS_BELOW:
         payload = [lz4.block.compress(b"".join(payload), store_size=False)]
     else:

@@ -21,7 +21,7 @@ TOTALS = (
     "forced_merges",
 )
 _COUNTERS = (*TOTALS, "next_id", "first_new_id", "changes_dropped", "sweep_at")
-_INHERITED = (*_COUNTERS, "has_gaps", "longest_id", "degraded", "missing_rate")
+_INHERITED = (*_COUNTERS, "has_gaps", "longest_id", "degraded", "missing_rate", "faded_events")
 
 
 def merged(blueprint: Blueprint, state: State, theirs: Blueprint, source: State) -> State:

@@ -60,7 +60,7 @@ class Model:
                 state = self._state = blueprint.resized(
                     state, state.capacity, id_width=texts.shape[1]
                 )
-        arrays = (
+        arrays: Any = (
             _frozen(values),
             _NO_NUMBERS if times is None else _frozen(times),
             _NO_NUMBERS if weights is None else _frozen(weights),
@@ -68,7 +68,7 @@ class Model:
             *(assigned or _NO_OUTPUT),
         )
         done = 0
-        while (done := learning.learn(state.memory, *arrays, done)) < count:
+        while (done := learning.learn(state.memory, done, *arrays)) < count:
             if done < 0:
                 done, state = ~done, blueprint.resized(state, state.capacity, has_gaps=True)
             else:

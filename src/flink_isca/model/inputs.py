@@ -51,7 +51,7 @@ def _as_floats(table: Any, names: list[str] | None) -> Array:
 
 def _numbers(given: Any, what: str) -> Array:
     try:
-        if isinstance(given, np.ndarray) and hasattr(given, "filled"):
+        if hasattr(given, "filled"):
             return given.astype(np.float64).filled(np.nan)
         array = np.asarray(given)
         if array.dtype.kind in "cmM":

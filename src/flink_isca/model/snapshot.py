@@ -119,9 +119,9 @@ def _weighted_median(values: Array, weights: Array) -> float:
 def _changes(state: State) -> list[Change]:
     changes = [
         Change(type="born", ids=[subject])
-        if kind == _BORN
+        if kind == BORN
         else Change(type="merged", ids=[other, subject], into=[other])
-        if kind == _MERGED
+        if kind == MERGED
         else Change(type="split", ids=[other], into=[other, subject])
         for subject, other, kind, _ in state.log[: state.logged].tolist()
     ]
@@ -131,9 +131,6 @@ def _changes(state: State) -> list[Change]:
         Change(type="expired", ids=[subject], center=center, size=size)
         for (subject, size), center in zip(archive, centers, strict=True)
     ]
-
-
-_BORN, _MERGED = int(BORN), int(MERGED)
 
 
 def _rounded(values: Array, digits: int) -> list[float]:
