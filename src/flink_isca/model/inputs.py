@@ -45,11 +45,11 @@ def _as_floats(table: Any, names: list[str] | None) -> Array:
     if hasattr(table, "toarray"):
         raise InputError("Expected a dense X, got a sparse one. Pass X.toarray().")
     if names is None:
-        return _numbers(table, "X")
-    return np.column_stack([_numbers(table[name], f"column {name!r}") for name in names])
+        return as_numbers(table, "X")
+    return np.column_stack([as_numbers(table[name], f"column {name!r}") for name in names])
 
 
-def _numbers(given: Any, what: str) -> Array:
+def as_numbers(given: Any, what: str) -> Array:
     try:
         if hasattr(given, "filled"):
             return given.astype(np.float64).filled(np.nan)
@@ -89,7 +89,7 @@ def as_times(given: Any, count: int) -> Array:
     elif array.dtype == object:
         array = np.reshape([_seconds(time) for time in array.flat], array.shape)
     return _require_range(
-        _per_row(_numbers(array, "timestamps"), count, "a timestamp"),
+        _per_row(as_numbers(array, "timestamps"), count, "a timestamp"),
         -_LATEST,
         _LATEST,
         "timestamps as datetimes or seconds (divide milliseconds by 1000)",
@@ -103,7 +103,7 @@ def _seconds(time: Any) -> Any:
 
 
 def as_weights(given: Any, count: int) -> Array:
-    array = _per_row(_numbers(given, "sample_weight"), count, "a sample_weight")
+    array = _per_row(as_numbers(given, "sample_weight"), count, "a sample_weight")
     return _require_range(array, 0.0, 1e30, "each sample_weight to be from 0 to 1e30")
 
 
