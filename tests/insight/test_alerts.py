@@ -23,7 +23,7 @@ def test_a_halved_share_is_raised_once_and_stays_listed(seed):
     run = changing((61, 15, 24, 0), seed)
     (alert,) = raised(run)
     assert (alert.type, alert.segment) == ("share_halved", segment_near(run[-1], CENTERS[1]).id)
-    assert 20_000 < alert.events < 26_000
+    assert 20_000 < alert.events < 23_500
     assert alert in run[alert.seq].alerts
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from flink_isca.insight.grouping import group
 from flink_isca.insight.spheres import Spheres
-from flink_isca.insight.traffic import SIGNIFICANT, Flow, surprise
+from flink_isca.insight.traffic import SIGNIFICANT, Flow, Traffic, surprise
 from flink_isca.kernels.layout import Array
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import MOST_NEW_GROUPS, Alert, Summary
@@ -31,7 +31,7 @@ class Fall(msgspec.Struct, array_like=True):
     def extend(self, flow: Flow, row: int) -> None:
         if self.alert:
             # From now on what is usual may catch up, so that a lasting change stops alerting.
-            self.usual_share = float(flow.earlier[row] / flow.all_earlier)
+            self.usual_share = flow.basis(row) / flow.all_earlier
         coming = self.usual_share * flow.all_arrived
         kept = min(max(ENOUGH_EVENTS - coming, 0) / (self.expected or 1), 1)
         self.observed = kept * self.observed + float(flow.arrived[row])
@@ -52,12 +52,45 @@ class Watch(msgspec.Struct, array_like=True):
     segments: dict[int, Fall] = {}
     anchors: dict[int, Fall] = {}  # by cluster id
     new_groups: list[Alert] = []
+    newest_ids: tuple[int, int] = (-1, -1)  # of clusters, at the last two messages
+    # What `glance` looks at: each segment and each anchor, as a group of clusters.
+    clusters: bytes = b""  # int64
+    groups: bytes = b""  # int64
+    limits: list[float] = []  # for each group
 
     @property
     def alerts(self) -> list[Alert]:
         falls = (*self.segments.values(), *self.anchors.values())
         alerts = [fall.alert for fall in falls if fall.alert] + self.new_groups
         return sorted(map(msgspec.structs.replace, alerts), key=lambda alert: alert.seq)
+
+    def glance(self, traffic: Traffic) -> bool:
+        """Whether a share has fallen so far, since the last message, that it should not wait."""
+        if not self.limits:
+            return False
+        flow = traffic.glance(
+            *(np.frombuffer(ids, np.int64) for ids in (self.clusters, self.groups))
+        )
+        factor, is_calm = (
+            flow.all_arrived / (flow.all_earlier or 1),
+            not self.segments and not self.anchors,
+        )
+        for limit, observed, basis in zip(self.limits, flow.arrived, flow.earlier, strict=True):
+            if observed < (limit + RECOVERY) * basis * factor:
+                is_calm = False
+                if Fall(0, basis, observed, basis * factor).is_certain(limit):
+                    return True
+        if is_calm:
+            traffic.move_on()  # so that these events will not water down a later fall
+        return False
+
+    def remember(self, summary: Summary, spheres: Spheres, groups: Array) -> None:
+        self.newest_ids = self.newest_ids[1], summary.clusters[-1].id
+        limits = [_limit(self.segments.get(segment.id), HALVED) for segment in summary.segments]
+        anchors = [cluster.id for cluster in summary.clusters if cluster.anchor]
+        self.limits = limits + [_limit(self.anchors.get(number), QUIET) for number in anchors]
+        self.clusters = spheres.ids.tobytes() + np.array(anchors, np.int64).tobytes()
+        self.groups = groups.tobytes() + np.arange(len(limits), len(self.limits)).tobytes()
 
     def check_segments(self, summary: Summary, flow: Flow, reshaped: Collection[int]) -> None:
         rows = {segment.id: row for row, segment in enumerate(summary.segments)}
@@ -86,6 +119,7 @@ class Watch(msgspec.Struct, array_like=True):
     ) -> None:
         """The model has seen a distant group take hold."""
         is_new = spheres.sizes <= 2 * flow.arrived + settings.newcomer_size
+        is_new &= spheres.ids > self.newest_ids[0]
         for alert in self.new_groups:
             is_new &= spheres.ids != alert.cluster
         if (row := _find_newcomer(spheres, is_new, settings)) is not None:
@@ -130,11 +164,16 @@ def _falls(
 ) -> Iterator[tuple[int, Fall]]:
     """Those that begin or go on at this message."""
     for number, row in rows.items():
-        if flow.all_earlier and (basis := float(flow.earlier[row])):
+        if flow.all_earlier and (basis := flow.basis(row)):
             fall = falls.get(number) or Fall(basis / flow.all_earlier, basis)
             fall.extend(flow, row)
             if fall.observed < (limit + RECOVERY) * fall.expected:
                 yield number, fall
+
+
+def _limit(fall: Fall | None, limit: float) -> float:
+    """What has an alert already gets a limit that no count can be under."""
+    return -1 if fall and fall.alert else limit
 
 
 def _alert(summary: Summary, **fields: Any) -> Alert:

@@ -1,5 +1,7 @@
 """Add labels, health, segments and alerts to a summary."""
 
+from typing import Literal
+
 import msgspec
 import numpy as np
 
@@ -18,6 +20,7 @@ from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import CLUSTER_TRAITS, Summary
 
 _WARM_UP_EVENTS = 10_000
+_EVENTS_BETWEEN_GLANCES = 1000
 
 
 class Observer(msgspec.Struct, array_like=True):
@@ -25,6 +28,7 @@ class Observer(msgspec.Struct, array_like=True):
 
     time: float | None = None
     newcomers: int = 0
+    glance_at: int = 0  # events
     segmenter: Segmenter = msgspec.field(default_factory=Segmenter)
     traffic: Traffic = msgspec.field(default_factory=Traffic)
     cluster_trail: Trail = msgspec.field(default_factory=Trail)
@@ -35,6 +39,13 @@ class Observer(msgspec.Struct, array_like=True):
         """Take in the cluster that each event joined as it was learned."""
         self.traffic.note(clusters)
 
+    def look(self, events: int) -> Literal["shift"] | None:
+        """A reason to publish before the trigger would: a share has fallen far."""
+        if events < self.glance_at:
+            return None
+        self.glance_at = events + _EVENTS_BETWEEN_GLANCES
+        return "shift" if self.watch.glance(self.traffic) else None
+
     def annotate(
         self, summary: Summary, settings: InsightSettings, model: ModelSettings, newcomers: int = 0
     ) -> Summary:
@@ -42,6 +53,7 @@ class Observer(msgspec.Struct, array_like=True):
         now = summary.time.timestamp() if summary.time else None
         then, self.time = now if self.time is None else self.time, now
         has_newcomer, self.newcomers = newcomers > self.newcomers, newcomers
+        self.glance_at = summary.events + _EVENTS_BETWEEN_GLANCES
         if not summary.clusters:
             self.segmenter = Segmenter(next_id=self.segmenter.next_id)
             self.traffic, self.watch = Traffic(), Watch()
@@ -71,6 +83,7 @@ class Observer(msgspec.Struct, array_like=True):
             self.watch.check_anchors(summary, flow)
         if has_newcomer:
             self.watch.check_newcomer(summary, spheres, flow, model)
+        self.watch.remember(summary, spheres, groups)
         summary.alerts = self.watch.alerts
         return summary
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from flink_isca.insight.spheres import Spheres, row_of
+from flink_isca.insight.spheres import Spheres, as_array, row_of
 from flink_isca.kernels import jit
 from flink_isca.kernels.layout import Array
 from flink_isca.model.summary import Change, Summary
@@ -23,6 +23,7 @@ SIGNIFICANT = 14.0
 BURST = 3.0  # times the usual share
 _MOST_UNCOUNTED_BYTES = 4096
 _GUESSES = 1024
+_TRACE = 0.01  # An unpublished sphere with fewer recent events is no longer counted.
 _NO_IDS = np.empty(0, np.int64)
 
 
@@ -33,14 +34,18 @@ class Flow(NamedTuple):
     recent: Array  # with those
     usual: Array  # before the recent ones
     earlier: Array  # recent or usual, before those that just arrived
+    inherited: Array  # the same, for the ground that the sphere has now
     all_arrived: float
     all_recent: float
     all_usual: float
     all_earlier: float
 
     def pooled(self, groups: Array) -> Self:
-        arrived, recent, usual, earlier = (np.bincount(groups, counts) for counts in self[:4])
-        return self._replace(arrived=arrived, recent=recent, usual=usual, earlier=earlier)
+        return type(self)(*(np.bincount(groups, counts) for counts in self[:5]), *self[5:])
+
+    def basis(self, row: int) -> float:
+        """The earlier events that are surely this row's, whichever way its borders have moved."""
+        return float(min(self.earlier[row], self.inherited[row]))
 
     def bursting(self) -> Array:
         """Whether each has lately taken several times its usual share."""
@@ -76,29 +81,52 @@ class Traffic(msgspec.Struct, array_like=True):
         if len(self.uncounted) > _MOST_UNCOUNTED_BYTES:
             self._store(*self._counted())
 
+    def glance(self, clusters: Array, groups: Array) -> Flow:
+        """The flow so far to groups of the last message's clusters. Newer ones are left out."""
+        ids, counts = self._counted()
+        self._store(ids, counts)
+        arrived, recent, usual = counts[ids.searchsorted(clusters)].T
+        earlier, all_earlier = recent + usual, self.all_recent + self.all_usual
+        all_arrived = float(counts[counts[:, 1] + counts[:, 2] > 0, 0].sum())
+        totals = all_arrived, self.all_recent, self.all_usual, all_earlier
+        return Flow(arrived, recent, usual, earlier, earlier, *totals).pooled(groups)
+
+    def move_on(self) -> None:
+        """Let what has arrived become the past, between two messages."""
+        ids, counts = self._counted()
+        self._store(ids, self._aged(counts, 1))
+
     def settle(self, summary: Summary, spheres: Spheres, fade: float) -> Flow:
         """Close the count at a message. What is usual has faded to `fade` since the last one."""
         ids, counts = self._counted(spheres.ids)
         if summary.changes:
             _pass_on(ids, counts, summary.changes, spheres)
-        arrived, recent, usual = counts[ids.searchsorted(spheres.ids)].T
+        rows = ids.searchsorted(spheres.ids)
+        arrived, recent, usual = counts[rows].T
         all_arrived, all_earlier = self.all_arrived, self.all_recent + self.all_usual
-        if not (earlier := recent + usual).all():
-            # A sphere that was hidden so far has a past that only its size tells.
-            past = np.where(earlier, 0, np.maximum(spheres.sizes - arrived, 0))
-            past /= max(summary.events - all_arrived, 1)
-            recent, usual = recent + past * self.all_recent, usual + past * self.all_usual
-            earlier = recent + usual
-
-        staying = 0.5 ** (all_arrived / RECENT_EVENTS)
+        earlier, totals = recent + usual, (all_arrived, self.all_recent, self.all_usual)
+        shares = as_array([cluster.share for cluster in summary.clusters])
+        by_size = spheres.sizes / (spheres.sizes.sum() + summary.hidden_size or 1)
+        inherited = _reconcile(counts, rows, shares, by_size, *map(float, totals))
         fade = max(fade, LEAST_USUAL_EVENTS / max(all_earlier, LEAST_USUAL_EVENTS))
-        usual, recent = fade * (usual + (1 - staying) * recent), staying * recent + arrived
-        self.all_usual = fade * (self.all_usual + (1 - staying) * self.all_recent)
-        self.all_recent = staying * self.all_recent + all_arrived
-        self.all_arrived = 0
-        self._store(spheres.ids, np.column_stack([np.zeros(len(usual)), recent, usual]))
+        counts = self._aged(counts, fade)
+        is_alive = counts[:, 1] > _TRACE
+        is_alive[rows] = True
+        self._store(ids[is_alive], counts[is_alive])
+        _, recent, usual = counts[rows].T
         totals = all_arrived, self.all_recent, self.all_usual, all_earlier
-        return Flow(arrived, recent, usual, earlier, *totals)
+        return Flow(arrived, recent, usual, earlier, inherited, *totals)
+
+    def _aged(self, counts: Array, fade: float) -> Array:
+        """Arrivals become recent, and push as much of what was recent into what is usual."""
+        staying = 0.5 ** (self.all_arrived / RECENT_EVENTS)
+        aged = np.zeros(counts.shape)
+        aged[:, 1] = staying * counts[:, 1] + counts[:, 0]
+        aged[:, 2] = fade * (counts[:, 2] + (1 - staying) * counts[:, 1])
+        self.all_usual = fade * (self.all_usual + (1 - staying) * self.all_recent)
+        self.all_recent = staying * self.all_recent + self.all_arrived
+        self.all_arrived = 0
+        return aged
 
     def _counted(self, published: Array = _NO_IDS) -> tuple[Array, Array]:
         """The ids and counts with all arrivals added, and with a row for each of `published`."""
@@ -134,6 +162,35 @@ def _tally(ids: Array, joined: Array) -> tuple[Array, Array]:
             strangers[count] = number
             count += 1
     return arrivals, strangers[:count]
+
+
+@jit
+def _reconcile(
+    counts: Array,
+    rows: Array,
+    by_weight: Array,
+    by_size: Array,
+    all_arrived: float,
+    all_recent: float,
+    all_usual: float,
+) -> Array:
+    """Hold each published sphere's count between what its weight and its size imply.
+
+    That follows the parts that spheres trade. Returns their new counts of earlier events.
+    """
+    inherited, all_earlier = np.zeros(len(rows)), all_recent + all_usual
+    for place, row in enumerate(rows):
+        earlier, total = counts[row, 1] + counts[row, 2], all_earlier + all_arrived
+        least = min(by_weight[place], by_size[place]) * total - counts[row, 0]
+        most = max(by_weight[place], by_size[place]) * total - counts[row, 0]
+        inherited[place] = max(min(max(earlier, least), most), 0.0)
+        if inherited[place] < earlier:
+            counts[row, 1] *= inherited[place] / earlier
+            counts[row, 2] *= inherited[place] / earlier
+        elif all_earlier:
+            counts[row, 1] += (inherited[place] - earlier) * all_recent / all_earlier
+            counts[row, 2] += (inherited[place] - earlier) * all_usual / all_earlier
+    return inherited
 
 
 def _pass_on(ids: Array, counts: Array, changes: Sequence[Change], spheres: Spheres) -> None:
