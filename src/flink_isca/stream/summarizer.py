@@ -142,6 +142,7 @@ class Summarizer:
                 progress.clock = float(clocks[start - 1])
             if ahead and (
                 reason := progress.trigger.look(model, progress.clock, self.settings.trigger)
+                or progress.observer.look(model.events)
             ):
                 yield self._publish(reason)
         if self.settings.output.assignments or self.settings.model.outlier_deviations:

@@ -10,7 +10,9 @@ from flink_isca.model import Model
 from flink_isca.model.snapshot import Published
 from flink_isca.stream.settings import TriggerSettings
 
-Reason = Literal["first", "newcomer", "drift", "refresh", "idle", "end", "expired", "resumed"]
+Reason = Literal[
+    "first", "newcomer", "drift", "shift", "refresh", "idle", "end", "expired", "resumed"
+]
 
 _CLOSEST_LOOKS, _FURTHEST_LOOKS = 16, 512  # events
 
