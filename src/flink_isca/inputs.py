@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
+import numpy as np
 
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.files.reader import FileInput
@@ -17,6 +18,7 @@ from flink_isca.stream.decoder import Decoded, Decoder
 from flink_isca.stream.inference import infer_features, likely_missing_code
 from flink_isca.stream.rejected import Rejected
 from flink_isca.stream.settings import KAFKA_KEY, MAX_FEATURES
+from flink_isca.stream.sides import Sides
 
 if TYPE_CHECKING:
     from flink_isca.kafka.reader import TopicReader
@@ -82,10 +84,9 @@ def check_topic(reader: "TopicReader", settings: Settings, also: Sequence[str] =
         log.warning("Among the topic's first records: %s", tally)
 
 
-def decode_file(file: FileInput, settings: Settings, tally: "Tally") -> Iterator[Decoded]:
-    decoder = Decoder(settings.input, settings.rules)
-    for cells, origin in file.batches(decoder.fields):
-        decoded = decoder.decode(cells, origin)
+def decode_file(file: FileInput, sides: Sides, tally: "Tally") -> Iterator[Decoded]:
+    for cells, origin in file.batches(sides.fields):
+        decoded = sides.decode(cells, origin)
         tally.add(decoded)
         yield decoded
 
@@ -99,8 +100,9 @@ class Tally:
         self._examples: dict[str, Rejected] = {}
 
     def add(self, decoded: Decoded) -> None:
-        self.accepted += len(decoded.events)
-        self.weight += float(decoded.events.weights.sum())
+        weights = decoded.events.weights  # NaN where only a candidate accepts the record
+        self.accepted += int(np.count_nonzero(~np.isnan(weights)))
+        self.weight += float(np.nansum(weights))
         for record in decoded.rejected:
             self.causes[record.cause] += 1
             self._examples.setdefault(record.cause, record)

@@ -13,6 +13,7 @@ from flink_isca.settings import Settings
 from flink_isca.stream.events import Events
 from flink_isca.stream.local import LocalStream, gathered
 from flink_isca.stream.messages import Message
+from flink_isca.stream.sides import Sides
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def summarize_file(
                 write(message)
 
     def accepted() -> Iterator[Events]:
-        for decoded in read_ahead(decode_file(file, settings, tally)):
+        for decoded in read_ahead(decode_file(file, Sides([settings]), tally)):
             emit(decoded.rejected)
             if show:
                 show(file.done, tally.accepted)

@@ -1,10 +1,13 @@
 """`flink-isca run`"""
 
+from pathlib import Path
+
 import click
 
 from flink_isca.cli.options import Config, event_options
 from flink_isca.cli.signals import interrupt_on_termination
 from flink_isca.kafka.topic import Topic, locate
+from flink_isca.settings import overrides_in
 
 
 @click.command()
@@ -25,6 +28,11 @@ from flink_isca.kafka.topic import Topic, locate
     metavar="PLACE",
     help="Where a first start reads from: earliest, latest, a time, or partition:offset,...",
 )
+@click.option(
+    "--shadow",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also run with this TOML file on top of the settings, writing to OUT.shadow.",
+)
 @click.option("--bounded", is_flag=True, help="Stop once the topic's present end has been read.")
 @click.option("--force", is_flag=True, help="Start with no state although OUT has summaries.")
 def run(
@@ -34,16 +42,18 @@ def run(
     checkpoints: str | None,
     savepoint: str | None,
     start: str,
+    shadow: Path | None,
     bounded: bool,
     force: bool,
 ) -> None:
     """Run the Flink job on INPUT: kafka://host:port/topic, a file or a folder."""
     settings, place, out = config.settings(), locate(source), locate(output)
+    candidate = config.settings_with(overrides_in(shadow)) if shadow else None
     interrupt_on_termination()
 
     from flink_isca.flink.launch import Request, run_files, run_topic
 
-    request = Request(out, checkpoints, savepoint, force)
+    request = Request(out, checkpoints, savepoint, candidate, force)
     if isinstance(place, Topic):
         run_topic(place, start, bounded, request, settings)
     else:

@@ -30,10 +30,10 @@ def write(tables: StreamTableEnvironment, messages: Table, folder: Path) -> None
     """Every output has its sink, in use or not, since one that went would orphan its state."""
     names = file_system.OutputFileConfig(part_prefix(), SUFFIX)
     for output in OUTPUTS:
+        # A shadow's folder is an output folder in its own right.
+        place = folder / output / ("summaries" if output == "shadow" else "")
         sink = (
-            file_system.FileSink.for_row_format(
-                uri(folder / output), Encoder.simple_string_encoder()
-            )
+            file_system.FileSink.for_row_format(uri(place), Encoder.simple_string_encoder())
             .with_bucket_assigner(file_system.BucketAssigner.base_path_bucket_assigner())
             .with_rolling_policy(file_system.RollingPolicy.on_checkpoint_rolling_policy())
             .with_output_file_config(names)

@@ -14,7 +14,7 @@ from flink_isca.flink.order import Order
 from flink_isca.kafka.reader import Offsets
 from flink_isca.kafka.topic import Topic
 from flink_isca.settings import Settings
-from flink_isca.stream.messages import outputs_of
+from flink_isca.stream.keeper import Keeper
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ def submit(
     source: TopicSource | Path,
     output: Topic | Path,
     settings: Settings,
+    keeper: Keeper,
     options: Mapping[str, str],
     jars: list[Path],
 ) -> JobClient:
@@ -40,15 +41,15 @@ def submit(
 
     to_kafka = isinstance(output, Topic)
     if isinstance(source, TopicSource):
-        parcels = kafka_io.read(tables, source.topic, source.start, source.group, settings)
+        parcels = kafka_io.read(tables, source.topic, source.start, source.group, settings, keeper)
         outage = settings.kafka.transaction_timeout if to_kafka else float("inf")
         order = Order(settings, source.topic.name, timed=True, outage=outage)
         deliveries = graph.order(tables, parcels, order)
     else:
         deliveries = file_io.read(tables, source)
-    messages = graph.learn(tables, deliveries, Learn(settings, null_tombstones=to_kafka))
+    messages = graph.learn(tables, deliveries, Learn(keeper, null_tombstones=to_kafka))
     if isinstance(output, Topic):
-        kafka_io.write(environment, tables, messages, outputs_of(settings), output, settings.kafka)
+        kafka_io.write(environment, tables, messages, list(keeper.outputs), output, settings.kafka)
     else:
         file_io.write(tables, messages, output)
     return environment.execute_async(options.get("pipeline.name", f"flink-isca {output.name}"))

@@ -18,6 +18,7 @@ from flink_isca.kafka.reader import Offsets
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 from flink_isca.settings import Settings
+from flink_isca.stream.keeper import Keeper
 from flink_isca.stream.messages import Output
 from flink_isca.stream.settings import KAFKA_KEY
 
@@ -25,7 +26,12 @@ _SHADED = "org.apache.flink.kafka.shaded.org.apache.kafka.common"
 
 
 def read(
-    tables: StreamTableEnvironment, topic: Topic, start: Offsets, group: str, settings: Settings
+    tables: StreamTableEnvironment,
+    topic: Topic,
+    start: Offsets,
+    group: str,
+    settings: Settings,
+    keeper: Keeper,
 ) -> DataStream:
     """A topic as parcels. `start` counts only when there is no state to resume."""
     order, with_key = settings.order, settings.input.key == KAFKA_KEY
@@ -63,7 +69,7 @@ def read(
     records = tables.from_descriptor(_descriptor(schema.build(), options, topic, settings.kafka))
     names = ["record", "record_time", "record_partition", "record_offset"]
     columns = map(col, names + ["record_key"] * with_key)
-    packed = PackRecords(settings, topic.name).of(*columns)
+    packed = PackRecords(keeper, topic.name).of(*columns)
     parcels = graph.parcels(tables, records, packed, order.lanes)
     # Without a fixed uid, any change to the graph would orphan the stored offsets.
     graph.sources(parcels)[0].setUid("isca-source")

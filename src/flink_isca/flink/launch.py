@@ -35,7 +35,8 @@ from flink_isca.kafka.progress import catching_up
 from flink_isca.kafka.reader import open_topic
 from flink_isca.kafka.topic import Topic
 from flink_isca.settings import Settings
-from flink_isca.stream.messages import OUTPUTS, outputs_of
+from flink_isca.stream.keeper import Keeper
+from flink_isca.stream.messages import OUTPUTS
 from flink_isca.stream.warm_up import warm_up
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,7 @@ class Request:
     output: Topic | Path
     checkpoints: str | None = None
     savepoint: str | None = None
+    candidate: Settings | None = None
     force: bool = False  # start with no state although the output has summaries
 
 
@@ -79,7 +81,10 @@ def run_files(path: Path, request: Request, settings: Settings) -> None:
         if launch.local is None:
             raise SettingsError("With files as input, --checkpoints must be a path, not a URI.")
         # The same files under the same settings are the same job, and anything else is a new one.
-        meaning = plain(settings) | dict.fromkeys(("job", "flink", "kafka"))
+        meaning = [
+            plain(side) | dict.fromkeys(("job", "flink", "kafka"))
+            for side in filter(None, [settings, launch.keeper.candidate])
+        ]
         own = launch.local / f"files-{_digest(file.stamp, meaning)}"
         spool, finished = own / "spool.jsonl", own / "finished"
         if finished.exists() and launch.has_output():
@@ -89,7 +94,7 @@ def run_files(path: Path, request: Request, settings: Settings) -> None:
         if not spool.exists():
             own.mkdir(exist_ok=True)
             tally = inputs.Tally()
-            write_spool(inputs.decode_file(file, settings, tally), spool)
+            write_spool(inputs.decode_file(file, launch.keeper.sides, tally), spool)
             log.info("%s", tally)
         if launch.submit(spool).until(None):
             finished.touch()
@@ -99,6 +104,7 @@ def run_files(path: Path, request: Request, settings: Settings) -> None:
 class _Launch:
     def __init__(self, request: Request, settings: Settings) -> None:
         self.request, self.settings, self.submitted = request, settings, is_submitted()
+        self.keeper = Keeper(settings, request.candidate)
         self.options: dict[str, str] = {}
         folder = self._default_folder(self._prepare_output())
         folder = (request.checkpoints or folder).removeprefix("file://")
@@ -156,7 +162,7 @@ class _Launch:
         loader = get_gateway().jvm.Thread.currentThread().getContextClassLoader()
         uses_kafka = isinstance(source, TopicSource) or isinstance(output, Topic)
         connector = jars("connector") if uses_kafka and not loader.getResource(_CONNECTOR) else []
-        job = submit(source, output, self.settings, options, connector)
+        job = submit(source, output, self.settings, self.keeper, options, connector)
         rest = None if self.submitted else f"{options['rest.address']}:{options['rest.bind-port']}"
         log.info("Running job %s%s", job.get_job_id(), f" at http://{rest}" if rest else "")
         return Watch(job, f"{self.folder}/{checkpoints.STOPPED}", rest)
@@ -176,7 +182,7 @@ class _Launch:
             output.mkdir(parents=True, exist_ok=True)
             return str(output / ".checkpoints")
         # By the topic's id, so that a topic made anew does not resume the old one's state.
-        identity = outputs.prepare(output, outputs_of(settings), settings, settings.kafka)
+        identity = outputs.prepare(output, self.keeper.outputs, settings.kafka)
         return f"{output.name}-{_digest(identity)}"
 
     def _default_folder(self, name: str) -> str:

@@ -1,6 +1,6 @@
 """The third stage, keyed by the stream key: each key's model lives in a `ValueState`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from pyflink.common import Row, Types
 from pyflink.common.typeinfo import TypeInformation
@@ -10,11 +10,9 @@ from pyflink.datastream.state import ValueStateDescriptor
 import flink_isca.flink.worker  # noqa: F401  # isort: split
 from flink_isca.flink.metrics import Metrics
 from flink_isca.stream import delivery
-from flink_isca.stream.delivery import Block, Rejects
-from flink_isca.stream.events import Events
-from flink_isca.stream.messages import Message, Tombstone, output_of
-from flink_isca.stream.settings import StreamSettings
-from flink_isca.stream.summarizer import Summarizer
+from flink_isca.stream.delivery import Rejects
+from flink_isca.stream.keeper import Keeper
+from flink_isca.stream.messages import Message, Output, Tombstone
 
 
 def message_type() -> TypeInformation:
@@ -28,8 +26,8 @@ def message_type() -> TypeInformation:
 class Learn(KeyedProcessFunction):
     """Takes deliveries and gives messages. Side outputs would each cost a further worker."""
 
-    def __init__(self, settings: StreamSettings, null_tombstones: bool) -> None:
-        self.settings, self.null_tombstones = settings, null_tombstones
+    def __init__(self, keeper: Keeper, null_tombstones: bool) -> None:
+        self.keeper, self.null_tombstones = keeper, null_tombstones
 
     def open(self, context: RuntimeContext) -> None:
         data = Types.PRIMITIVE_ARRAY(Types.BYTE())
@@ -39,19 +37,13 @@ class Learn(KeyedProcessFunction):
     def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> Iterator[Row]:
         key, contents = context.get_current_key(), delivery.decode(data)
         if isinstance(contents, Rejects):
-            yield from self._emit(key, contents.records)
+            yield from (self._row(key, "rejected", record) for record in contents.records)
             return
-        if stored := self._state.value():
-            summarizer = Summarizer.from_bytes(key, stored, self.settings)
-        else:
-            summarizer = Summarizer(key, self.settings)
+        stored = self._state.value()
+        summarizer = self.keeper.load(key, stored)
         before = self._metrics.before(summarizer)
-        if isinstance(contents, Block):
-            events = Events.from_bytes(contents.data)
-            self._metrics.accepted.inc(len(events))
-            yield from self._emit(key, summarizer.on_events(events))
-        else:
-            yield from self._emit(key, summarizer.on_prompt(contents))
+        for output, message in self.keeper.visit(summarizer, contents):
+            yield self._row(key, output, message)
         state = b"" if summarizer.is_blank else summarizer.to_bytes()
         if not state:
             self._state.clear()
@@ -59,10 +51,9 @@ class Learn(KeyedProcessFunction):
             self._state.update(state)
         self._metrics.after(summarizer, before, len(state))
 
-    def _emit(self, key: str, messages: Iterable[Message]) -> Iterator[Row]:
-        for message in messages:
+    def _row(self, key: str, output: Output, message: Message) -> Row:
+        if output != "shadow":
             self._metrics.count(message)
-            lines: Sequence[str | None] = [None]
-            if not (self.null_tombstones and isinstance(message, Tombstone)):
-                lines = message.to_json().split("\n")
-            yield Row(output_of(message), key or None, lines)
+        if self.null_tombstones and isinstance(message, Tombstone):
+            return Row(output, key, [None])
+        return Row(output, key or None, message.to_json().split("\n"))

@@ -9,13 +9,12 @@ from flink_isca.stream.messages import Message
 from flink_isca.stream.rejected import Cause, Rejected
 from flink_isca.stream.summarizer import Summarizer
 
-_RISING = ("late", "merges", "forced_merges")
+_RISING = ("accepted", "late", "merges", "forced_merges")
 
 
 class Metrics:
     def __init__(self, root: MetricGroup) -> None:
         group = root.add_group("isca")
-        self.accepted = group.counter("accepted")
         self._summaries = group.counter("summaries")
         self._resumed = group.counter("republished")
         self._rejected = group.counter("rejected")
@@ -40,7 +39,8 @@ class Metrics:
 
     def before(self, summarizer: Summarizer) -> tuple[int, ...]:
         """The counts in `_RISING`."""
-        return summarizer.progress.late, summarizer.model.merges, summarizer.model.forced_merges
+        model = summarizer.model
+        return model.events, summarizer.progress.late, model.merges, model.forced_merges
 
     def after(self, summarizer: Summarizer, before: tuple[int, ...], state_bytes: int) -> None:
         for counter, old, new in zip(self._rising, before, self.before(summarizer), strict=True):

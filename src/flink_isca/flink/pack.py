@@ -15,16 +15,15 @@ from pyflink.table.udf import udf
 
 import flink_isca.flink.worker  # noqa: F401  # isort: split
 from flink_isca.stream.cells import Cells, FrameCells
-from flink_isca.stream.decoder import Decoder, Origin
+from flink_isca.stream.decoder import Origin
 from flink_isca.stream.json_cells import JsonCells
+from flink_isca.stream.keeper import Keeper
 from flink_isca.stream.packer import pack
-from flink_isca.stream.settings import StreamSettings
 
 
 class _Pack(ScalarFunction):
-    def __init__(self, settings: StreamSettings) -> None:
-        self.decoder = Decoder(settings.input, settings.rules)
-        self.lanes = settings.order.lanes
+    def __init__(self, keeper: Keeper) -> None:
+        self.sides, self.lanes = keeper.sides, keeper.live.order.lanes
 
     def of(self, *columns: Expression) -> Expression:
         """An array of parcels, or null."""
@@ -33,21 +32,21 @@ class _Pack(ScalarFunction):
 
     def _answer(self, cells: Cells, origin: Origin) -> pd.Series:
         answers = np.full(len(cells), None, object)
-        answers[0] = pack(self.decoder.decode(cells, origin), self.lanes)
+        answers[0] = pack(self.sides.decode(cells, origin), self.lanes)
         return pd.Series(answers)
 
     def _json_cells(self, values: pd.Series) -> Cells:
         try:
-            return JsonCells.of(values.to_numpy().tolist(), self.decoder.fields)
+            return JsonCells.of(values.to_numpy().tolist(), self.sides.fields)
         except TypeError:  # there is a null among them
-            return JsonCells.of([value or b"" for value in values], self.decoder.fields)
+            return JsonCells.of([value or b"" for value in values], self.sides.fields)
 
 
 class PackRecords(_Pack):
     """Kafka's records."""
 
-    def __init__(self, settings: StreamSettings, topic: str) -> None:
-        super().__init__(settings)
+    def __init__(self, keeper: Keeper, topic: str) -> None:
+        super().__init__(keeper)
         self.topic = topic
 
     def eval(
@@ -67,8 +66,8 @@ class PackRecords(_Pack):
 class PackRows(_Pack):
     """A table's rows: the columns `names`, or one column of JSON, then perhaps the row time."""
 
-    def __init__(self, settings: StreamSettings, names: Sequence[str] | None, timed: bool) -> None:
-        super().__init__(settings)
+    def __init__(self, keeper: Keeper, names: Sequence[str] | None, timed: bool) -> None:
+        super().__init__(keeper)
         self.names, self.timed = names, timed
 
     def eval(self, *columns: pd.Series) -> pd.Series:
@@ -77,7 +76,7 @@ class PackRows(_Pack):
             cells = self._json_cells(columns[0])
         else:
             frame = pl.from_pandas(pd.DataFrame(dict(zip(self.names, columns, strict=False))))
-            cells = FrameCells(frame, self.decoder.fields)
+            cells = FrameCells(frame, self.sides.fields)
         now = time.time()
         times = _milliseconds(columns[-1]) if self.timed else np.full(len(cells), int(now * 1000))
         origin = Origin(lambda row: {"record_time": int(times[row])}, now, times)

@@ -15,7 +15,7 @@ from flink_isca.flink.learn import Learn
 from flink_isca.flink.order import Order
 from flink_isca.flink.pack import PackRows
 from flink_isca.settings import load
-from flink_isca.stream.decoder import Decoder
+from flink_isca.stream.keeper import Keeper
 
 
 def summarize(
@@ -54,7 +54,8 @@ def messages(
     schema = events.get_resolved_schema()
     row_time = [spec.get_rowtime_attribute() for spec in schema.get_watermark_specs()]
     row = schema.to_source_row_data_type()
-    fields = Decoder(settings.input, settings.rules).fields
+    keeper = Keeper(settings)
+    fields = keeper.sides.fields
     if _is_json(row, row_time):
         names, columns = None, [col(next(n for n in row.names if n not in row_time))]
         columns[0] = columns[0].cast(DataTypes.BYTES())
@@ -62,11 +63,11 @@ def messages(
         names, columns = fields, [_column(row, field) for field in fields]
     columns += map(col, row_time)
 
-    packed = PackRows(settings, names, timed=bool(row_time)).of(*columns)
+    packed = PackRows(keeper, names, timed=bool(row_time)).of(*columns)
     order = Order(settings, name, timed=bool(row_time), outage=float("inf"))
     parcels = graph.parcels(tables, events, packed, settings.order.lanes)
     deliveries = graph.order(tables, parcels, order, name)
-    return graph.learn(tables, deliveries, Learn(settings, null_tombstones=True), name)
+    return graph.learn(tables, deliveries, Learn(keeper, null_tombstones=True), name)
 
 
 def _is_json(row: RowType, row_time: list[str]) -> bool:

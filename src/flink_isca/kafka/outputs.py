@@ -2,7 +2,7 @@
 
 import bisect
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -20,15 +20,14 @@ LARGEST_MESSAGE = 30 << 20  # under the memory of Kafka's producer
 _DEFAULT_LIMIT = 1 << 20
 
 
-def prepare(
-    topic: Topic, outputs: Iterable[Output], settings: StreamSettings, kafka: KafkaSettings
-) -> str:
+def prepare(topic: Topic, outputs: Mapping[Output, StreamSettings], kafka: KafkaSettings) -> str:
     """Create the topics that are missing. Returns the id of the summaries' topic."""
-    _check_fit("summaries", settings, LARGEST_MESSAGE, None)
+    for output, settings in outputs.items():
+        _check_fit(output, settings, LARGEST_MESSAGE, None)
     with client.admin(topic, kafka) as admin:
         _check_timeout(admin, kafka)
         existing = set(admin.list_topics())
-        for output in outputs:
+        for output, settings in outputs.items():
             name = topic.beside(output).name
             if name not in existing:
                 _create(admin, name, output, largest_message(output, settings))
@@ -39,7 +38,7 @@ def prepare(
 
 def _create(admin: Any, name: str, output: Output, size: int) -> None:
     configs = {"max.message.bytes": str(max(size, _DEFAULT_LIMIT))}
-    if output == "summaries":
+    if output in ("summaries", "shadow"):
         # A day of history for reports, and after that each key's newest for ever.
         configs |= {"cleanup.policy": "compact", "min.compaction.lag.ms": str(86_400_000)}
     shape = {"num_partitions": -1, "replication_factor": -1, "configs": configs}

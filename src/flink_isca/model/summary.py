@@ -108,6 +108,7 @@ class Summary(msgspec.Struct, kw_only=True):
     outliers: int = 0
     skipped: int = 0
     degraded: bool = False
+    warming_up: bool = False
     segments: list[Segment] = []
     alerts: list[Alert] = []
     clusters: list[Cluster]

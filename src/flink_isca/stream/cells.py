@@ -47,11 +47,12 @@ class Cells(ABC):
             return plain
         return np.where(self.kinds[:, field] == TEXT, _read_numbers(self.text(field)), plain)
 
-    def leading_numbers(self, count: int) -> np.ndarray:
-        """`numbers` of the first `count` fields, as one matrix."""
-        matrix = self.plain_numbers[:, :count]
-        for field in np.flatnonzero(self._has_text[:count]):
-            matrix[:, field] = self.numbers(field)
+    def matrix(self, fields: list[int]) -> np.ndarray:
+        """`numbers` of several fields."""
+        leading = fields == list(range(len(fields)))  # as a rule, and then nothing is copied
+        matrix = self.plain_numbers[:, slice(len(fields)) if leading else fields]
+        for column in np.flatnonzero(self._has_text[fields]):
+            matrix[:, column] = self.numbers(fields[column])
         return matrix
 
 

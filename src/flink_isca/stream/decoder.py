@@ -87,6 +87,7 @@ class _Batch:
 
     def __init__(self, cells: Cells, origin: Origin, settings: InputSettings) -> None:
         self.cells, self.origin, self.settings = cells, origin, settings
+        self._places = {name: place for place, name in enumerate(cells.fields)}
         self.faults: dict[int, tuple[Cause, str]] = {
             row: ("format", reason) for row, reason in cells.unreadable.items()
         }
@@ -137,10 +138,11 @@ class _Batch:
 
     def values(self) -> np.ndarray:
         features = self.settings.features
-        values = self.cells.leading_numbers(len(features))
+        fields = [self._field(name) for name in features]
+        values = self.cells.matrix(fields)
         if len(values) and values.min() >= -MAX_VALUE and values.max() <= MAX_VALUE:
             return values
-        present = self.cells.kinds[:, : len(features)] != ABSENT
+        present = self.cells.kinds[:, fields] != ABSENT
         wrong = present & ~(np.abs(values) <= MAX_VALUE)
         for field in np.flatnonzero(wrong.any(axis=0)):
             self._reject_field(wrong[:, field], "feature", features[field], "a finite number")
@@ -189,7 +191,7 @@ class _Batch:
         return met
 
     def _field(self, name: str) -> int:
-        return self.cells.fields.index(name)
+        return self._places[name]
 
     def _reject(self, wrong: np.ndarray, cause: Cause, reason: str) -> None:
         self.faults.update(dict.fromkeys(self._claim(wrong), (cause, reason)))

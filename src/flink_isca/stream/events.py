@@ -58,6 +58,13 @@ class Events:
         """(events, features), with NaN for what is missing."""
         return self.table[:, VALUES]
 
+    def padded(self, width: int) -> np.ndarray:
+        """The table, with NaN in any columns that it lacks."""
+        lacking = width - self.table.shape[1]
+        if lacking <= 0:
+            return self.table
+        return np.pad(self.table, ((0, 0), (0, lacking)), constant_values=np.nan)
+
     def take(self, rows: np.ndarray) -> Self:
         ids = None if self.ids is None else self.ids[rows]
         return type(self)(self.keys, self.codes[rows], self.table.take(rows, axis=0), ids)
@@ -98,6 +105,7 @@ class Events:
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
+        """Events that were held over an upgrade may lack the ids and columns of newer ones."""
         known: dict[str, int] = {}
         codes = []
         for batch in batches:
@@ -105,14 +113,14 @@ class Events:
             codes.append(np.array(renumbered, np.int32)[batch.codes])
         ids = None
         if any(batch.ids is not None for batch in batches):
-            # Events that were held over an upgrade may lack the ids that newer ones have.
             ids = np.concatenate(
                 [
                     np.zeros(len(batch), "S1") if batch.ids is None else batch.ids
                     for batch in batches
                 ]
             )
-        table = np.concatenate([batch.table for batch in batches])
+        width = max(batch.table.shape[1] for batch in batches)
+        table = np.concatenate([batch.padded(width) for batch in batches])
         return cls(list(known), np.concatenate(codes), table, ids)
 
     def to_bytes(self) -> bytes:

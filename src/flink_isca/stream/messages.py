@@ -11,7 +11,7 @@ from flink_isca.model.summary import Summary
 from flink_isca.stream.rejected import KEPT_BYTES, Rejected
 from flink_isca.stream.settings import MAX_KEY_BYTES, StreamSettings
 
-Output = Literal["summaries", "rejected", "assignments"]
+Output = Literal["summaries", "rejected", "assignments", "shadow"]
 OUTPUTS: tuple[Output, ...] = get_args(Output)
 
 _FRAME = 8 * MAX_KEY_BYTES + 4096  # the key, escaped and again as Kafka's, and Kafka's headers
@@ -68,12 +68,13 @@ def output_of(message: Message) -> Output:
 
 
 def outputs_of(settings: StreamSettings) -> list[Output]:
-    return [name for name in OUTPUTS if name != "assignments" or settings.output.assignments]
+    always: list[Output] = ["summaries", "rejected"]
+    return [*always, "assignments"] if settings.output.assignments else always
 
 
 def largest_message(output: Output, settings: StreamSettings) -> int:
     """An upper bound on the bytes of one Kafka record."""
-    if output == "summaries":
+    if output in ("summaries", "shadow"):
         with_ids = settings.input.id is not None
         return _FRAME + summary.largest_message(settings.model, settings.input.features, with_ids)
     return _FRAME + (8 * KEPT_BYTES if output == "rejected" else 0)

@@ -20,6 +20,15 @@ from flink_isca.stream.stored import Stored
 from flink_isca.stream.trigger import Reason, Trigger
 
 
+class Shadow(msgspec.Struct, omit_defaults=True):
+    """A candidate's summarizer. Its `seq` outlasts it, so that the next one's goes on rising."""
+
+    seq: int = 0
+    digest: bytes = b""  # of its settings
+    warm_at: int = 0  # the events from which it is no longer warming up
+    state: bytes = b""
+
+
 class Progress(msgspec.Struct):
     """All that a key keeps beside its model."""
 
@@ -30,6 +39,7 @@ class Progress(msgspec.Struct):
     clock: float | None = None  # the newest event time
     trigger: Trigger = msgspec.field(default_factory=Trigger)
     observer: Observer = msgspec.field(default_factory=Observer)
+    shadow: Shadow = msgspec.field(default_factory=Shadow)
 
 
 OUTLIER = -2

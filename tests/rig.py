@@ -1,0 +1,76 @@
+"""The job's three stages without Flink, driven by a clock that the test holds."""
+
+import json
+
+import numpy as np
+
+from flink_isca.model.summary import Summary
+from flink_isca.settings import load
+from flink_isca.stream import delivery
+from flink_isca.stream.clock import Clock
+from flink_isca.stream.decoder import Origin
+from flink_isca.stream.json_cells import JsonCells
+from flink_isca.stream.keeper import Keeper
+from flink_isca.stream.lane import Lane
+from flink_isca.stream.packer import pack
+from flink_isca.stream.roster import Roster
+
+EPOCH = 1_700_000_000_000  # record times in tests count from here, in ms
+ROLES = {"input.key": "key", "input.time": "at", "input.features": "a,b,c", "order.lanes": 1}
+
+
+class Rig:
+    def __init__(self, overrides=None, shadow=None):
+        self.now, self.watermark = 1000.0, 0
+        self.held, self.roster, self.states = {}, None, {}
+        self.messages = {
+            output: [] for output in ("summaries", "rejected", "assignments", "shadow")
+        }
+        self.restart(overrides, shadow)
+
+    def restart(self, overrides=None, shadow=None, after=0):
+        """Begin again from the stored bytes alone."""
+        self.now += after
+        self.settings = load(overrides=ROLES | (overrides or {}))
+        candidate = None if shadow is None else load(overrides=ROLES | (overrides or {}) | shadow)
+        self.keeper = Keeper(self.settings, candidate)
+        roster = Roster(self.settings, "events")
+        if self.roster:
+            roster.restore(self.roster, self.now, outage=900)
+        self.lane = Lane(self.settings, roster, self.held, self.now)
+
+    def give(self, events, record_times, partition=0):
+        sides, rows = self.keeper.sides, np.arange(len(events))
+        cells = JsonCells.of([json.dumps(event).encode() for event in events], sides.fields)
+        times = EPOCH + np.broadcast_to(record_times, len(events))
+        origin = Origin.in_topic("events", 4e9, times, rows * 0 + partition, rows, None)
+        for parcel in map(delivery.decode, filter(None, pack(sides.decode(cells, origin), 1))):
+            if isinstance(parcel, delivery.Block):
+                self.lane.on_events(bytes(parcel.data))
+        self._deliver([])
+
+    def tick(self, watermark=None, silence=0, seconds=1):
+        self.now += seconds
+        self.watermark = self.watermark if watermark is None else EPOCH + watermark
+        self._deliver(self.lane.on_time(Clock(self.now, self.watermark, silence)))
+
+    def end(self):
+        self._deliver(self.lane.on_end(self.now))
+
+    @property
+    def summaries(self):
+        return [message for message in self.messages["summaries"] if isinstance(message, Summary)]
+
+    def latest(self, output="summaries"):
+        return {message.key: message for message in self.messages[output]}
+
+    def _deliver(self, deliveries):
+        for key, contents in deliveries:
+            summarizer = self.keeper.load(key, self.states.pop(key, None))
+            for output, message in self.keeper.visit(summarizer, contents):
+                self.messages[output].append(message)
+            if not summarizer.is_blank:
+                self.states[key] = summarizer.to_bytes()
+        self.held = {n: data for n, data in (self.held | self.lane.take_changes()).items() if data}
+        if self.lane.roster.changed:
+            self.roster = self.lane.roster.to_bytes(self.now)
