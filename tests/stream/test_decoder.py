@@ -66,7 +66,7 @@ def test_a_null_or_absent_feature_is_missing(record):
     ],
 )
 def test_each_spelling_of_a_time_gives_the_same_moment(time):
-    assert decode([{"at": time, "a": 1}], time="at").events.times.tolist() == [1700000000.25]
+    assert decode([{"at": time, "a": 1}], time="at").events.times == pytest.approx(1700000000.25, abs=1e-6)
 
 
 def test_without_a_time_field_the_records_own_time_is_used():

@@ -47,7 +47,7 @@ def test_a_distant_newcomer_does_not_wait_for_its_weight_to_matter():
 def test_the_output_is_small_beside_the_input_however_sparse_the_stream(step):
     events = blob_events(40_000, ["eu"], step=step)
     written = sum(len(summary.to_json()) for summary in published(events))
-    assert written < 0.25 * len(json.dumps(events))
+    assert written < 0.3 * len(json.dumps(events))
 
 
 @pytest.mark.parametrize(

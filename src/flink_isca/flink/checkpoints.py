@@ -9,7 +9,6 @@ from pyflink.java_gateway import get_gateway
 from flink_isca.errors import SetupError
 
 STOPPED = "stopped"  # the savepoints that `run` takes when it stops, which the next run consumes
-SAVEPOINTS = "savepoints"  # those that a user takes
 
 
 class Snapshot(NamedTuple):
@@ -49,5 +48,5 @@ def _snapshots(files: Any, root: Any) -> Iterator[Snapshot]:
                         written=part.getModificationTime() / 1000,
                         path=snapshot.getPath().toString(),
                         is_checkpoint=name.startswith("chk-"),
-                        may_delete=run.getPath().getName() != SAVEPOINTS,
+                        may_delete=name.startswith("chk-") or run.getPath().getName() == STOPPED,
                     )

@@ -25,9 +25,8 @@ class Metrics:
         group.gauge("keys", lambda: len(self._sizes))
         group.gauge("clusters", lambda: self._clusters)
         group.gauge("state_bytes", lambda: self._bytes)
-        # A counter is not reported until it has been touched, and an alert needs its zero.
-        for counter in (self._summaries, self._resumed, self._rejected, *self._rising):
-            counter.inc(0)
+        self._untouched = [self._summaries, self._resumed, self._rejected, *self._causes.values()]
+        self._untouched += self._rising
 
     def count(self, message: Message) -> None:
         if isinstance(message, Summary):
@@ -43,6 +42,9 @@ class Metrics:
         return model.events, summarizer.progress.late, model.merges, model.forced_merges
 
     def after(self, summarizer: Summarizer, before: tuple[int, ...], state_bytes: int) -> None:
+        # A counter is reported only once an element has touched it, and an alert needs its zero.
+        while self._untouched:
+            self._untouched.pop().inc(0)
         for counter, old, new in zip(self._rising, before, self.before(summarizer), strict=True):
             if new > old:
                 counter.inc(new - old)

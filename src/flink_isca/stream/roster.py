@@ -42,7 +42,7 @@ class Roster:
             "input.features": list(settings.input.features),
             "order.lanes": settings.order.lanes,
         }
-        self.changed = False  # since `to_bytes`
+        self.changed = True  # since it was last stored
         self.in_doubt: list[str] = []  # keys whose last messages may have been lost
         # Record time at which a key was last heard:
         self._active: dict[str, int] = {}
@@ -105,6 +105,7 @@ class Roster:
                     f"The stored state was built with {name} = {saved.identity[name]!r}, and means "
                     f"nothing with {value!r}. Change it back, or start afresh with a new output."
                 )
+        self.changed = False
         self._active, self._expired = saved.active, saved.expired
         self._unflushed = dict.fromkeys(saved.unsettled, now)
         self._unsettled = dict.fromkeys(saved.unsettled, now)

@@ -154,7 +154,7 @@ class TriggerSettings(Section, frozen=True):
         Meta(
             ge=0,
             description="Drift and refresh also wait for this many events for each cluster, which "
-            "keeps the output small beside the input. A new group does not wait.",
+            "keeps the output small beside the input. Up to three new groups in a row do not wait.",
         ),
     ] = 25.0
     max_prompts: Annotated[

@@ -15,6 +15,7 @@ Reason = Literal[
 ]
 
 _CLOSEST_LOOKS, _FURTHEST_LOOKS = 16, 512  # events
+_CREDIT = 3  # messages
 
 
 class Trigger(msgspec.Struct):
@@ -23,6 +24,7 @@ class Trigger(msgspec.Struct):
     events: int = 0
     time: float = -math.inf
     newcomers: int = 0
+    debt: float = 0.0  # events
     clusters: int = 0  # when last counted
     shares: bytes = b""  # float32
     centers: bytes = b""  # float64
@@ -44,18 +46,19 @@ class Trigger(msgspec.Struct):
         gap = min(max(model.events // 16, _CLOSEST_LOOKS), _FURTHEST_LOOKS)
         self.look_at_events = model.events + gap
         self.look_at_time = -math.inf if now is None else now + settings.min_interval
-        if model.newcomers > self.newcomers:
-            return "newcomer"
-        unpublished = model.events - self.events
-        if unpublished < settings.events_per_cluster * self.clusters:
+        news = model.newcomers > self.newcomers
+        if not self._can_afford(model, news, settings):
             return None
         published = model.published
         self.clusters = len(published.ids)
-        if unpublished < settings.events_per_cluster * self.clusters:
+        if not self._can_afford(model, news, settings):
             return None
         waited = now is None or now - self.time >= settings.refresh_interval
-        stale = waited and unpublished >= settings.refresh_events
-        return self.change(model, published, settings) or ("refresh" if stale else None)
+        stale = waited and model.events - self.events >= settings.refresh_events
+        reason = self.change(model, published, settings) or ("refresh" if stale else None)
+        if reason:
+            self.debt = max(0, self._debt_after(model, settings))
+        return reason
 
     def change(self, model: Model, now: Published, settings: TriggerSettings) -> Reason | None:
         """The material change since the last message, if there is one."""
@@ -70,6 +73,15 @@ class Trigger(msgspec.Struct):
         self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(centers)
         self.time = -math.inf if now is None else now
         self.centers, self.shares = centers.tobytes(), _shares(weights).tobytes()
+
+    def _can_afford(self, model: Model, news: bool, settings: TriggerSettings) -> bool:
+        """Events pay for a message by its size. Only news may be published on credit."""
+        credit = _CREDIT * settings.events_per_cluster * self.clusters if news else 0
+        return self._debt_after(model, settings) <= credit
+
+    def _debt_after(self, model: Model, settings: TriggerSettings) -> float:
+        price = settings.events_per_cluster * self.clusters
+        return self.debt + price - (model.events - self.events)
 
     def _moved_share(self, model: Model, now: Published) -> float:
         """The share of the weight that is not where the last message put it.

@@ -1,0 +1,46 @@
+# Prometheus alert rules. docs/operations.md says what to do about each.
+groups:
+  - name: flink-isca
+    rules:
+      - alert: IscaJobMissing
+        expr: absent(flink_taskmanager_job_task_operator_isca_keys)
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: No flink-isca job reports metrics.}
+      - alert: IscaNotCheckpointing
+        expr: >-
+          sum by (job_name)
+          (increase(flink_jobmanager_job_numberOfCompletedCheckpoints{job_name=~"flink_isca.*"}[5m]))
+          == 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.job_name }} has committed nothing for five minutes."}
+      - alert: IscaSummariesMayBeLost
+        expr: >-
+          flink_taskmanager_job_task_operator_isca_republished > 0
+          or flink_taskmanager_job_task_operator_failedCommittables{job_name=~"flink_isca.*"} > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.job_name }} could not be sure of a commit. seq may have a gap."}
+      - alert: IscaRejectingRecords
+        expr: >-
+          sum by (job_name) (rate(flink_taskmanager_job_task_operator_isca_rejected[10m])
+          - rate(flink_taskmanager_job_task_operator_isca_rejected_excluded[10m]))
+          > 0.05 * sum by (job_name) (rate(flink_taskmanager_job_task_operator_isca_accepted[10m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.job_name }} rejects over 5% as many records as it accepts."}
+      - alert: IscaLateRecords
+        expr: sum by (job_name) (increase(flink_taskmanager_job_task_operator_isca_late[1h])) > 0
+        labels: {severity: info}
+        annotations: {summary: "A replay will not match {{ $labels.job_name }} bit for bit."}
+      - alert: IscaFallingBehind
+        expr: >-
+          sum by (job_name)
+          (flink_taskmanager_job_task_operator_pendingRecords{job_name=~"flink_isca.*"}) > 5000000
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.job_name }} is millions of records behind."}
+      - alert: IscaBudgetTooSmall
+        expr: sum by (job_name) (rate(flink_taskmanager_job_task_operator_isca_forced_merges[30m])) > 0.1
+        for: 30m
+        labels: {severity: info}
+        annotations: {summary: "{{ $labels.job_name }} keeps merging clusters beyond max_radius."}

@@ -1,0 +1,98 @@
+# The live job, and a candidate beside it, for the Flink Kubernetes Operator. See docs/deploy.md.
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: isca}
+    data:
+      job.toml: |
+        [input]
+        key = "region"
+        time = "at"
+        features = ["dwell_s", "pages", "cart_rate", "basket_eur"]
+
+        [kafka]
+        security = "SASL_SSL"
+        mechanism = "PLAIN"
+        username = "isca"
+        password_file = "/etc/isca-secrets/password"
+        ca_file = "/etc/isca-secrets/ca.pem"
+
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: isca-state}
+    spec:
+      accessModes: [ReadWriteMany]
+      resources: {requests: {storage: 50Gi}}
+
+  - apiVersion: flink.apache.org/v1beta1
+    kind: FlinkDeployment
+    metadata: {name: isca}
+    spec: &deployment
+      image: flink-isca:0.1.0
+      flinkVersion: v2_2
+      serviceAccount: flink
+      flinkConfiguration: &configuration
+        execution.checkpointing.dir: file:///state/live
+        execution.checkpointing.savepoint-dir: file:///state/live/savepoints
+        high-availability.type: kubernetes
+        high-availability.storageDir: file:///state/high-availability
+        kubernetes.operator.job.restart.failed: "true"
+        state.backend.type: rocksdb
+        state.backend.rocksdb.memory.managed: "true"
+        taskmanager.numberOfTaskSlots: "1"
+        # Half of the managed memory is RocksDB's. The other half leaves room for the three workers.
+        taskmanager.memory.managed.size: 2400m
+        taskmanager.memory.segment-size: 1m
+        metrics.reporter.prom.factory.class: org.apache.flink.metrics.prometheus.PrometheusReporterFactory
+        metrics.reporter.prom.port: "9249"
+        web.submit.enable: "false"
+      jobManager:
+        replicas: 2
+        resource: {memory: 2g, cpu: 1}
+      taskManager:
+        resource: {memory: 5g, cpu: 2}
+      podTemplate:
+        metadata:
+          annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9249"}
+        spec:
+          securityContext: {runAsNonRoot: true, fsGroup: 9999}
+          containers:
+            - name: flink-main-container
+              volumeMounts:
+                - {name: settings, mountPath: /etc/isca, readOnly: true}
+                - {name: secrets, mountPath: /etc/isca-secrets, readOnly: true}
+                - {name: state, mountPath: /state}
+          volumes:
+            - {name: settings, configMap: {name: isca}}
+            - {name: secrets, secret: {secretName: isca-kafka}}
+            - {name: state, persistentVolumeClaim: {claimName: isca-state}}
+      job: &job
+        jarURI: local:///opt/flink/opt/flink-python-2.2.1.jar
+        entryClass: org.apache.flink.client.python.PythonDriver
+        parallelism: 2
+        upgradeMode: savepoint
+        args:
+          [-pym, flink_isca, run, "kafka://kafka:9093/events", --config, /etc/isca/job.toml,
+           --output, "kafka://kafka:9093/summaries", --checkpoints, /state/live]
+
+  # Its own consumer group, topics, transactions and state all follow from its own output.
+  - apiVersion: flink.apache.org/v1beta1
+    kind: FlinkDeployment
+    metadata: {name: isca-shadow}
+    spec:
+      <<: *deployment
+      flinkConfiguration:
+        <<: *configuration
+        execution.checkpointing.dir: file:///state/shadow
+        execution.checkpointing.savepoint-dir: file:///state/shadow/savepoints
+      jobManager:
+        resource: {memory: 2g, cpu: 1}
+      job:
+        <<: *job
+        parallelism: 1
+        args:
+          [-pym, flink_isca, run, "kafka://kafka:9093/events", --config, /etc/isca/job.toml,
+           --output, "kafka://kafka:9093/summaries.shadow", --checkpoints, /state/shadow,
+           --set, model.max_radius=0.5]

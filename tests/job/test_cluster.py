@@ -1,0 +1,139 @@
+"""The installed package on a standalone cluster, reached as the manifests in deploy/ reach it."""
+
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import sysconfig
+import tomllib
+import venv
+from pathlib import Path
+
+import pytest
+import trustme
+from cluster import Cluster
+from faults import BUDGET, OnCluster, Trial
+from ruamel.yaml import YAML
+from support import Record, flink_isca, send, wait_for
+
+from flink_isca.kafka.settings import KafkaSettings
+
+pytestmark = pytest.mark.flink
+
+ROOT = Path(__file__).parents[2]
+PASSWORD = "0pen-sesame$4711"
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """A Python that has a wheel of the project, and borrows this one's libraries."""
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, ROOT], check=True)
+    venv.create(tmp_path / "venv")
+    python = tmp_path / "venv" / "bin" / "python"
+    install = ["--python", python, "install", "--no-deps", *tmp_path.glob("*.whl")]
+    subprocess.run([*pip, *install], check=True)
+    (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    return python
+
+
+@pytest.fixture
+def secrets(tmp_path):
+    folder, authority = tmp_path / "secrets", trustme.CA(key_type=trustme.KeyType.RSA)
+    folder.mkdir()
+    (folder / "password").write_text(PASSWORD + "\n")
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    issued = authority.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA)
+    key = ["openssl", "pkcs8", "-topk8", "-nocrypt"]
+    pkcs8 = subprocess.check_output(key, input=issued.private_key_pem.bytes())
+    (folder / "broker.pem").write_bytes(pkcs8 + issued.cert_chain_pems[0].bytes())
+    return folder
+
+
+def sasl_ssl(secrets):
+    login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+    users = f'username="isca" password="{PASSWORD}" user_isca="{PASSWORD}";'
+    return {
+        "listener.security.protocol.map": "CLIENT:SASL_SSL,CONTROLLER:PLAINTEXT",
+        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.mechanism.inter.broker.protocol": "PLAIN",
+        "listener.name.client.plain.sasl.jaas.config": f"{login} {users}",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": str(secrets / "broker.pem"),
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": str(secrets / "ca.pem"),
+    }
+
+
+def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(tmp_path, installed, secrets):
+    config_map, _, live, _ = YAML(typ="safe").load(ROOT / "deploy" / "jobs.yaml")["items"]
+    config = tmp_path / "job.toml"
+    config.write_text(config_map["data"]["job.toml"].replace("/etc/isca-secrets", str(secrets)))
+    kafka = KafkaSettings(**tomllib.loads(config.read_text())["kafka"])
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment |= {"PATH": f"{installed.parent}:{os.environ['PATH']}", "ISCA_PASSWORD": PASSWORD}
+    options = {
+        name: value
+        for name, value in live["spec"]["flinkConfiguration"].items()
+        if name.startswith(("state.", "taskmanager.memory.segment", "web."))
+    }
+
+    with (
+        Trial(tmp_path, kafka, sasl_ssl(secrets)) as trial,
+        Cluster(tmp_path, installed, options, environment) as cluster,
+    ):
+        here = {
+            "kafka://kafka:9093/events": trial.source,
+            "kafka://kafka:9093/summaries": trial.output,
+            "/etc/isca/job.toml": config,
+            "/state/live": tmp_path / "state",
+        }
+        assert live["spec"]["job"]["args"][:2] == ["-pym", "flink_isca"]
+        trial.arguments = [here.get(word, word) for word in live["spec"]["job"]["args"][2:]]
+        trial.arguments += ["--key", "key", "--features", "a,b,c"]
+        trial.arguments += ["--set", f"model.max_clusters={BUDGET}"]
+        job = OnCluster(trial.start(), cluster.start(), random.Random(0))
+        worker, _ = cluster.workers()[0]
+        assert worker.cmdline()[0] == str(installed)
+
+        trial.burst()
+        send(trial.source, [Record(b"not JSON")], kafka)
+        trial.verify()
+        prefix = "flink_taskmanager_job_task_operator_isca_"
+        expected = {"accepted": 2000, "rejected": 1, "late": 0, "forced_merges": 0}
+        expected |= {"clusters": 8 * BUDGET, "summaries": len(list(trial.consumer.summaries()))}
+        wait_for(lambda: all(cluster.metrics().get(prefix + k) == n for k, n in expected.items()), 20)
+        metrics = cluster.metrics()
+        assert min(metrics[prefix + "merges"], metrics[prefix + "state_bytes"]) > 0
+        alerts = (ROOT / "deploy" / "alerts.yaml").read_text()
+        assert set(re.findall(r"flink_taskmanager_\w+", alerts)) <= metrics.keys()
+
+        # These events are in a checkpoint, but still held, when their TaskManager dies.
+        trial.burst()
+        job.settle()
+        job.kill_task_manager()
+        trial.verify()
+
+        trial.burst()
+        (tmp_path / "candidate.toml").write_text("[model]\nmax_clusters = 3")
+        config.write_text(re.sub("password_file.*", 'password_env = "ISCA_PASSWORD"', config.read_text()))
+        job.rescale("--shadow", tmp_path / "candidate.toml", parallelism=3)
+        trial.burst()
+        trial.verify()
+        compared = flink_isca("compare", trial.output, "--config", config, "--json", env=environment)
+        assert json.loads(compared.stdout)["verdict"] != "same"
+
+        pages = ["", "/plan", "/config", "/jobmanager/config", "/exceptions"]
+        shown = [json.dumps(cluster.get(f"/jobs/{job.job}{page}")) for page in pages]
+        assert "learn" in shown[1]
+        wrong = environment | {"ISCA_PASSWORD": "wrong"}
+        refused = flink_isca("consume", trial.output, "--config", config, env=wrong, check=False)
+        assert "refused the password of 'isca'" in refused.stderr
+
+    logs = [*tmp_path.glob("*.log"), *tmp_path.glob("*.out"), *tmp_path.glob("state/**/_metadata")]
+    assert len(logs) > 5
+    for text in [*shown, *(log.read_text(errors="replace") for log in logs)]:
+        assert PASSWORD not in text
