@@ -11,7 +11,9 @@ from sklearn.cluster import MiniBatchKMeans
 
 from flink_isca import ISCA
 
-CHUNK, HALF_LIFE, WINDOW, MOST_ROWS = 500, 2000, 12_000, 60_000
+CHUNK, HALF_LIFE, WINDOW, MOST_ROWS = 500, 2000, 12_000, 30_000
+# A chunk of repeated rows can have no error at all.
+FLOOR = 1e-6
 
 
 def generated_sets():
@@ -34,8 +36,9 @@ def ratios(rows):
         if start >= 2 * CHUNK:
             past = rows[max(0, start - WINDOW) : start]
             weights = 0.5 ** (np.arange(len(past))[::-1] / HALF_LIFE)
-            least = error(chunk, k_means(past, restarts=1, weights=weights))
-            scores.append([error(chunk, model.cluster_centers_) / least for model in (ours, peer)])
+            rivals = k_means(past, 1, weights), ours.cluster_centers_, peer.cluster_centers_
+            least, *errors = (error(chunk, centers) + FLOOR for centers in rivals)
+            scores.append(np.divide(errors, least))
         ours.partial_fit(chunk, timestamps=start + np.arange(len(chunk)))
         peer.partial_fit(chunk)
     return [mean(column) for column in zip(*scores, strict=True)]

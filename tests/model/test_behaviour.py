@@ -7,6 +7,7 @@ from model.streams import START, THREE, accounted, blobs, cluster_near, error, m
 from flink_isca import ISCA
 from flink_isca.model import Model
 from flink_isca.model.settings import ModelSettings
+from flink_isca.model.summary import Summary
 
 
 def test_a_stale_sphere_expires_with_an_archive_and_its_id_is_not_used_again():
@@ -17,6 +18,17 @@ def test_a_stale_sphere_expires_with_an_archive_and_its_id_is_not_used_again():
     expired = summary.changes[-1]
     assert (expired.type, expired.ids, expired.center, expired.size) == ("expired", [0], [0.5], 2)
     assert summary.expired_size == 2
+
+
+@pytest.mark.parametrize("extreme", [1e300, -1e300, np.nan])
+def test_an_extreme_time_or_weight_leaves_a_sound_model(extreme):
+    rows, times, weights = normal(2000, 2), START + np.arange(2000.0), np.ones(2000)
+    times[500], weights[1500] = extreme, abs(extreme)
+    model = model_of(2)
+    model.learn(rows, times, weights)
+    summary = Summary.from_json(model.summary().to_json())
+    assert accounted(summary) == 2000
+    assert np.abs(model.published.centers).max() < 5
 
 
 def test_without_timestamps_nothing_decays_or_ages():

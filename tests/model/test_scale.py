@@ -39,6 +39,16 @@ def test_a_wild_value_harms_neither_the_scale_nor_the_centres(wild, at, scale):
     assert summary.scale == pytest.approx([4.7, 4.7] if scale == "std" else [1, 1], rel=0.3)
 
 
+@pytest.mark.parametrize("wild", [1e300, 1e99, 1e6])
+@pytest.mark.parametrize("at", [0, 3000])
+@pytest.mark.parametrize("scale", ["std", "none"])
+def test_a_wild_value_costs_an_adaptive_model_at_most_a_sphere(wild, at, scale):
+    rows = normal(10_000, 3)
+    clean = ISCA(scale=scale).fit(rows).cluster_centers_
+    spoiled = ISCA(scale=scale).fit(np.insert(rows, at, [0, wild, 0], axis=0)).cluster_centers_
+    assert error(rows, spoiled) < 1.03 * error(rows, clean)
+
+
 def test_the_scale_is_the_weighted_deviation():
     rows, weights = normal(5000, 3) * [1, 50, 1e-4], np.repeat([1.0, 5.0], 2500)
     rows[2500:] *= 2

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numba
 import platformdirs
-from numba.core import caching
+from numba.core import caching, registry
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,11 +39,12 @@ def kernel(function: F) -> F:
 
 @functools.cache
 def _fingerprint(folder: Path) -> str:
-    """Hash the kernels, and whatever in `folder` uses them.
+    """Hash the kernels, whatever in `folder` uses them, and what they are compiled by and for.
 
     numba watches only a function's own file, so it would miss a change to what that calls.
     """
-    digest = hashlib.sha256(numba.__version__.encode())
+    cpu = registry.cpu_target.target_context.codegen().magic_tuple()
+    digest = hashlib.sha256(repr((numba.__version__, sys.version_info[:2], cpu)).encode())
     for source in sorted({*folder.glob("*.py"), *_KERNELS.glob("*.py")}):
         text = source.read_bytes()
         if source.parent == _KERNELS or b"flink_isca.kernels" in text:

@@ -19,11 +19,11 @@ from flink_isca.kernels.state import FREE, NONE, PARTS, SETTLED, SHIELDED, State
 from flink_isca.kernels.steps import inlined, step
 
 # A sphere is tidied when its weight has grown by this factor, or after this many events.
-TIDY_GROWTH, TIDY_EVENTS = 1.4, 64
+TIDY_GROWTH, TIDY_EVENTS = 1.5, 32
 # Parts that a tidy sphere keeps. The other slots are for what comes next.
 KEPT_PARTS = 6
 # A new sphere must save this many times the error that the merge which pays for it adds.
-MARGIN = 1.05
+MARGIN = 1.02
 # A split seldom saves more than this share of the error between a sphere's parts.
 BISECTION_SHARE = 0.75
 

@@ -14,9 +14,9 @@ from flink_isca.kernels.state import FREE, NONE, PARTS, PENDING, SETTLED, State
 from flink_isca.kernels.steps import inlined, step
 
 # An event takes a free slot if it is further than this many typical distances from every part.
-NEW_PART = 1.0
-# During a streak, an event that is within this many of a part joins it without a search.
-SAME_PART = 0.5
+NEW_PART = 0.6
+# During a streak, an event that is within this many typical distances of a part skips the search.
+SAME_PART = 0.7
 # The distances that widen `max_radius` are averages over about this many events.
 RECENT_EVENTS, USUAL_EVENTS = 50, 5000
 
