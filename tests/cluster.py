@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import urllib.request
 from pathlib import Path
 
@@ -38,7 +39,8 @@ class Cluster(contextlib.ExitStack):
             "jobmanager.memory.process.size": "1g",
             "taskmanager.memory.process.size": "2g",
             "taskmanager.numberOfTaskSlots": 2,
-            "io.tmp.dirs": str(folder),
+            # Short, since RocksDB names its log after the whole path.
+            "io.tmp.dirs": self.enter_context(tempfile.TemporaryDirectory()),
             "heartbeat.interval": "1s",
             "metrics.fetcher.update-interval": "500ms",
             "python.executable": str(python),
@@ -85,17 +87,20 @@ class Cluster(contextlib.ExitStack):
             timeout=240,
         )
 
-    def submit(self, *arguments):
+    def submit(self, *arguments, savepoint=None):
         """Returns the id of the job, once it runs."""
-        done = self.flink("run", "--detached", "--pyModule", "flink_isca", *arguments)
+        resume = ["--fromSavepoint", savepoint] if savepoint else []
+        done = self.flink("run", "--detached", *resume, "--pyModule", "flink_isca", *arguments)
         assert done.returncode == 0, done.stdout + done.stderr
         job = re.search(r"JobID (\w+)", done.stdout)[1]
         self.await_checkpoint(job)
         return job
 
-    def stop(self, job, folder):
-        done = self.flink("stop", "--type", "native", "--savepointPath", folder, job)
+    def stop(self, job):
+        """Returns the path of the savepoint."""
+        done = self.flink("stop", "--type", "native", "--savepointPath", self.folder, job)
         assert done.returncode == 0, done.stdout + done.stderr
+        return re.search(r"Path: (\S+)", done.stdout)[1]
 
     def await_checkpoint(self, job):
         """Wait for a checkpoint that begins after this call."""
@@ -106,7 +111,9 @@ class Cluster(contextlib.ExitStack):
             return self.get(f"/jobs/{job}/checkpoints").get("history", [])
 
         begun = max((entry["id"] for entry in history()), default=0)
-        wait_for(lambda: any(e["id"] > begun and e["status"] == "COMPLETED" for e in history()), 240)
+        wait_for(
+            lambda: any(e["id"] > begun and e["status"] == "COMPLETED" for e in history()), 240
+        )
 
     def metrics(self):
         """The job's own metrics as Prometheus gets them, summed over subtasks."""
@@ -126,6 +133,9 @@ class Cluster(contextlib.ExitStack):
 
 
 def _fetch(address):
-    with contextlib.suppress(OSError), urllib.request.urlopen(f"http://{address}", timeout=20) as page:
+    with (
+        contextlib.suppress(OSError),
+        urllib.request.urlopen(f"http://{address}", timeout=20) as page,
+    ):
         return page.read().decode()
     return ""

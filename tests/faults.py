@@ -47,7 +47,12 @@ class Trial(contextlib.ExitStack):
         self.source, self.output = (Topic(f"127.0.0.1:{self.port}", name) for name in ("in", "out"))
         self.consumer, self.sent, self.partitions = Consumer(self.output, kafka), [], 3
         self.arguments = ["run", self.source, "--output", self.output, *EVENT_OPTIONS]
-        self.arguments += ["--checkpoints", folder / "state", "--set", f"model.max_clusters={BUDGET}"]
+        self.arguments += [
+            "--checkpoints",
+            folder / "state",
+            "--set",
+            f"model.max_clusters={BUDGET}",
+        ]
         self._properties = broker_properties
         self._broker, self._record_time = self.enter_context(contextlib.ExitStack()), 0
 
@@ -61,7 +66,9 @@ class Trial(contextlib.ExitStack):
         """The same record time for all, so that their order is (partition, offset)."""
         events = blob_events(count, list("abcdefgh"), len(self.sent), 1.6e9 + len(self.sent))
         self._record_time = max(self._record_time + 1, int(time.time() * 1000))
-        records = [Record(e, n * self.partitions // count, self._record_time) for n, e in enumerate(events)]
+        records = [
+            Record(e, n * self.partitions // count, self._record_time) for n, e in enumerate(events)
+        ]
         send(self.source, records, self.kafka)
         self.sent += events
 
@@ -77,7 +84,9 @@ class Trial(contextlib.ExitStack):
             admin.create_partitions({self.source.name: self.partitions})
 
     def verify(self):
-        wait_for(lambda: sum(s.events for s in self.consumer.latest().values()) >= len(self.sent), 240)
+        wait_for(
+            lambda: sum(s.events for s in self.consumer.latest().values()) >= len(self.sent), 240
+        )
         latest = self.consumer.latest()
         assert_each_seq_once(self.consumer.summaries())
         assert [summary.late for summary in latest.values()] == [0] * len(latest)
@@ -104,9 +113,10 @@ class OnCluster:
         self.cluster.replace_task_manager(self.chance.choice(self.cluster.workers())[1])
 
     def rescale(self, *options, parallelism=None):
-        self.cluster.stop(self.job, self.trial.folder / "state" / "savepoints")
+        savepoint = self.cluster.stop(self.job)
         parallelism = parallelism or self.chance.choice([1, 2, 3])
-        self.job = self.cluster.submit(*self.arguments, *options, "--parallelism", parallelism)
+        arguments = *self.arguments, *options, "--parallelism", parallelism
+        self.job = self.cluster.submit(*arguments, savepoint=savepoint)
 
 
 class Embedded:
@@ -116,7 +126,7 @@ class Embedded:
 
     def settle(self):
         def checkpoints():
-            return set(self.trial.folder.glob("state/*/chk-*/_metadata"))
+            return set(self.trial.folder.glob("state/*/*/chk-*/_metadata"))
 
         for _ in range(2):  # the first may have begun before this call
             known = checkpoints()

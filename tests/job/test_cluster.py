@@ -68,7 +68,9 @@ def sasl_ssl(secrets):
     }
 
 
-def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(tmp_path, installed, secrets):
+def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(
+    tmp_path, installed, secrets
+):
     config_map, _, live, _ = YAML(typ="safe").load(ROOT / "deploy" / "jobs.yaml")["items"]
     config = tmp_path / "job.toml"
     config.write_text(config_map["data"]["job.toml"].replace("/etc/isca-secrets", str(secrets)))
@@ -105,7 +107,9 @@ def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(tmp_pa
         prefix = "flink_taskmanager_job_task_operator_isca_"
         expected = {"accepted": 2000, "rejected": 1, "late": 0, "forced_merges": 0}
         expected |= {"clusters": 8 * BUDGET, "summaries": len(list(trial.consumer.summaries()))}
-        wait_for(lambda: all(cluster.metrics().get(prefix + k) == n for k, n in expected.items()), 20)
+        wait_for(
+            lambda: all(cluster.metrics().get(prefix + k) == n for k, n in expected.items()), 20
+        )
         metrics = cluster.metrics()
         assert min(metrics[prefix + "merges"], metrics[prefix + "state_bytes"]) > 0
         alerts = (ROOT / "deploy" / "alerts.yaml").read_text()
@@ -119,11 +123,15 @@ def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(tmp_pa
 
         trial.burst()
         (tmp_path / "candidate.toml").write_text("[model]\nmax_clusters = 3")
-        config.write_text(re.sub("password_file.*", 'password_env = "ISCA_PASSWORD"', config.read_text()))
+        config.write_text(
+            re.sub("password_file.*", 'password_env = "ISCA_PASSWORD"', config.read_text())
+        )
         job.rescale("--shadow", tmp_path / "candidate.toml", parallelism=3)
         trial.burst()
         trial.verify()
-        compared = flink_isca("compare", trial.output, "--config", config, "--json", env=environment)
+        compared = flink_isca(
+            "compare", trial.output, "--config", config, "--json", env=environment
+        )
         assert json.loads(compared.stdout)["verdict"] != "same"
 
         pages = ["", "/plan", "/config", "/jobmanager/config", "/exceptions"]

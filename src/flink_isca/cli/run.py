@@ -17,7 +17,7 @@ from flink_isca.settings import overrides_in
 @click.option(
     "--checkpoints",
     metavar="DIR",
-    help="Where state is kept and resumed from. By default each output has a folder of its own.",
+    help="Where state is kept and resumed from, in a subfolder for each output.",
 )
 @click.option("--savepoint", metavar="PATH", help="Resume from this instead.")
 @click.option(

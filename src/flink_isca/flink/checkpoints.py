@@ -1,52 +1,73 @@
-"""A job's checkpoint folder, on any file system that Flink can reach."""
+"""The folder that holds a job's state, on any file system that Flink can reach."""
 
+import contextlib
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from filelock import FileLock, Timeout
 from pyflink.java_gateway import get_gateway
 
 from flink_isca.errors import SetupError
-
-STOPPED = "stopped"  # the savepoints that `run` takes when it stops, which the next run consumes
+from flink_isca.flink.file_io import uri
 
 
 class Snapshot(NamedTuple):
     written: float
     path: str
-    is_checkpoint: bool
-    may_delete: bool
 
 
-def newest_snapshot(folder: str) -> Snapshot | None:
-    root = get_gateway().jvm.org.apache.flink.core.fs.Path(folder)
-    return max(_snapshots(root.getFileSystem(), root), default=None)
+class StateFolder:
+    """It holds each run's checkpoints, and in `stopped` the savepoints of runs that were stopped."""
 
+    def __init__(self, place: str | Path) -> None:
+        place = str(place).removeprefix("file://")
+        self.local = None if "://" in place else Path(place)
+        self.uri = place if self.local is None else uri(self.local)
+        self.stopped = f"{self.uri}/stopped"
 
-def check_abandoned(folder: str, interval: float) -> None:
-    """Refuse a folder into which a job on a cluster, which holds no lock, is still writing."""
-    newest = newest_snapshot(folder)
-    while newest and newest.is_checkpoint and 0 <= time.time() - newest.written < 5 + 2 * interval:
-        time.sleep(0.5)
-        if newest_snapshot(folder) != newest:
-            raise SetupError(f"Another job is running on {folder}. Stop it first.")
+    def newest(self) -> Snapshot | None:
+        root = get_gateway().jvm.org.apache.flink.core.fs.Path(self.uri)
+        return max(_snapshots(root.getFileSystem(), root), default=None)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if self.local:
+                self.local.mkdir(parents=True, exist_ok=True)
+                try:
+                    stack.enter_context(FileLock(self.local / "lock", blocking=False))
+                except Timeout:
+                    raise self._in_use() from None
+            yield
+
+    def take_over(self, embedded: bool, interval: float) -> None:
+        """Refuse while a job on a cluster writes here. Unlike an embedded one, it holds no lock."""
+        marker = self.local and self.local / "embedded"
+        newest = None if marker and marker.exists() else self.newest()
+        while newest and 0 <= time.time() - newest.written < 5 + 2 * interval:
+            time.sleep(0.5)
+            if self.newest() != newest:
+                raise self._in_use()
+        if marker and embedded:
+            marker.touch()
+        elif marker:
+            marker.unlink(missing_ok=True)
+
+    def _in_use(self) -> SetupError:
+        return SetupError(f"Another job is running on {self.local or self.uri}. Stop it first.")
 
 
 def _snapshots(files: Any, root: Any) -> Iterator[Snapshot]:
-    def inside(path: Any) -> list[Any]:
-        return list(files.listStatus(path) or ()) if files.exists(path) else []
+    def inside(folder: Any, *prefixes: str) -> list[Any]:
+        entries = files.listStatus(folder) if files.exists(folder) else None
+        return [entry for entry in entries or () if entry.getPath().getName().startswith(prefixes)]
 
-    for run in filter(lambda status: status.isDir(), inside(root)):
-        for snapshot in inside(run.getPath()):
-            name = snapshot.getPath().getName()
-            if not name.startswith(("chk-", "savepoint-")):
-                continue
+    for run in filter(lambda entry: entry.isDir(), inside(root, "")):
+        for snapshot in inside(run.getPath(), "chk-", "savepoint-"):
             # Flink writes this file last, and gives it its name only once it is whole.
-            for part in inside(snapshot.getPath()):
-                if part.getPath().getName() == "_metadata":
-                    yield Snapshot(
-                        written=part.getModificationTime() / 1000,
-                        path=snapshot.getPath().toString(),
-                        is_checkpoint=name.startswith("chk-"),
-                        may_delete=name.startswith("chk-") or run.getPath().getName() == STOPPED,
-                    )
+            for metadata in inside(snapshot.getPath(), "_metadata"):
+                if metadata.getPath().getName() == "_metadata":
+                    written = metadata.getModificationTime() / 1000
+                    yield Snapshot(written, snapshot.getPath().toString())

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +23,10 @@ _JVM_OPTIONS = (
 )
 
 
-def is_submitted() -> bool:
-    """Whether `flink run` or an application cluster started this process."""
-    return "PYFLINK_GATEWAY_PORT" in os.environ
-
-
 @contextlib.contextmanager
-def embedded_flink(log: Path, chosen: Mapping[str, str]) -> Iterator[dict[str, str]]:
+def embedded_flink(
+    log: Path, chosen: Mapping[str, str], jvm_options: Sequence[str] = ()
+) -> Iterator[dict[str, str]]:
     """Start the JVM that PyFlink will talk to. Yields the options of a cluster inside it.
 
     PyFlink would start one itself, but writing to this process's stdout and free to outlive it.
@@ -42,6 +39,7 @@ def embedded_flink(log: Path, chosen: Mapping[str, str]) -> Iterator[dict[str, s
         pyflink_gateway_server.prepare_environment_variables(environment)
         arguments = [
             *_JVM_OPTIONS,
+            *jvm_options,
             "-XX:+IgnoreUnrecognizedVMOptions",
             "--add-opens=jdk.proxy2/jdk.proxy2=ALL-UNNAMED",
             *pyflink_gateway_server.get_jvm_opts(environment),
