@@ -43,7 +43,7 @@ def settle_file(file: FileInput, settings: Settings, also: Sequence[str] = ()) -
 
 
 def checked_sample(file: FileInput, fields: Sequence[str]) -> Cells:
-    """The first records of a file that may have all these fields."""
+    """The first records of a file that has all these fields."""
     sample = file.sample(fields)
     if not len(sample):
         raise InputError(f"{file} has no records.")
@@ -52,7 +52,6 @@ def checked_sample(file: FileInput, fields: Sequence[str]) -> Cells:
     for name in _unseen(fields, sample):
         if file.lacks(name):
             raise InputError(f"{file} has no field {name!r}. {_describe(sample, name)}")
-    _check_names(sample, fields)
     return sample
 
 

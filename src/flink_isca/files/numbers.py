@@ -80,10 +80,9 @@ class Notation:
 
     def _settle(self, text: pl.Series, guess: bool) -> str:
         """The decimal mark: by the column's own numbers, or else by those around them."""
-        marks = "[.,]" if self._may_group_by_points else ","
-        if not (marked := text.filter(text.str.contains(marks))).len():
+        if not text.str.contains("[.,]" if self._may_group_by_points else ",").any():
             return "."
-        marked = self._bare(marked.unique(maintain_order=True))
+        marked = self._bare(text.filter(text.str.contains("[.,]")).unique(maintain_order=True))
         doubtful = marked.filter(marked.str.contains(_EITHER_WAY))
         mark = _vote(marked)
         if mark is None and (guess or doubtful.is_empty()):

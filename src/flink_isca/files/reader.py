@@ -69,10 +69,13 @@ class FileInput:
         return FrameCells(pl.DataFrame(), [])
 
     def lacks(self, name: str) -> bool:
-        """Whether it is certain that no record has this field."""
+        """Whether no record has this field. JSON may have to be read to the end to tell."""
         for file in self.files:
             with self._open(file) as source:
-                if not source.names_are_all or source.spelling_of(name) in source.names:
+                if source.spelling_of(name) in source.names:
+                    return False
+                batches = () if source.names_are_all else source.batches([name])
+                if any(batch.cells.kinds.any() for batch in batches):
                     return False
         return True
 

@@ -43,9 +43,12 @@ def _choose_sheet(book: CalamineWorkbook, given: str | int | None) -> CalamineSh
     if given is not None:
         if str(given) not in book.sheet_names:
             raise InputError(f"There is no sheet {given!r}. The sheets are: {book.sheet_names}")
-        return book.get_sheet_by_name(str(given))
+        return book.get_sheet_by_name(str(given), load_merged_cells=False)
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(name) for name in visible or book.sheet_names]
+    sheets = [
+        book.get_sheet_by_name(name, load_merged_cells=False)
+        for name in visible or book.sheet_names
+    ]
     tables = [sheet for sheet in sheets if has_values(_head(sheet))]
     if len(tables) > 1:
         raise InputError(

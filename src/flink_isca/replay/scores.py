@@ -77,7 +77,7 @@ def error_change(periods: Sequence[Scores], side: int) -> Estimate:
 
 def _log_errors(periods: Sequence[Scores], side: int) -> np.ndarray:
     """With a floor, since in a run of repeated events any ratio can arise and none matters."""
-    floor = _NEGLIGIBLE * np.quantile([period.error(0) for period in periods], 0.75)
+    floor = _NEGLIGIBLE * float(np.quantile([period.error(0) for period in periods], 0.75))
     return np.log(np.clip([period.error(side) for period in periods], max(floor, _NO_ERROR), None))
 
 

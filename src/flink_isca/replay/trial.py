@@ -73,7 +73,7 @@ class Trial:
         self.separation.close_block()
 
     def state_bytes(self) -> list[int]:
-        return [len(summarizer.to_bytes()) for summarizer in self._summarizers]
+        return [len(model.to_bytes()) for model in self.models]
 
     def _run_length(self) -> int:
         return min(max(self.events // 8, _SHORTEST_RUN), _LONGEST_RUN)

@@ -12,6 +12,7 @@ from flink_isca.stream.summarizer import Summarizer
 
 _EVENTS_PER_VISIT = 2048  # at which a visit to a key costs little beside its learning
 _GATHERED_BYTES = 64 << 20
+_HUSHED_EVENTS_PER_CLUSTER = 2000
 
 
 class LocalStream:
@@ -26,7 +27,7 @@ class LocalStream:
             yield from self.summarizers[key].on_events(block)
 
     def hush(self) -> None:
-        """Publish no more for drift or to refresh. The clusters do not depend on it."""
+        """Publish for drift or to refresh only rarely. The clusters do not depend on it."""
         self.settings = hushed(self.settings)
         for summarizer in self.summarizers.values():
             summarizer.settings = self.settings
@@ -37,7 +38,8 @@ class LocalStream:
 
 
 def hushed(settings: StreamSettings) -> StreamSettings:
-    return replace(settings, trigger=replace(settings.trigger, events_per_cluster=1e18))
+    spacing = max(settings.trigger.events_per_cluster, _HUSHED_EVENTS_PER_CLUSTER)
+    return replace(settings, trigger=replace(settings.trigger, events_per_cluster=spacing))
 
 
 def gathered(batches: Iterable[Events]) -> Iterator[Events]:

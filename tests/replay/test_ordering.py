@@ -1,0 +1,37 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from flink_isca.replay.ordering import in_order
+from flink_isca.stream.events import Events, position_of
+
+
+def batch(random, first, count, times):
+    """Each event's value is its number in the order of reading."""
+    positions = position_of(random.integers(times, size=count), random.integers(3, size=count))
+    numbers = np.arange(first, first + count)
+    table = np.column_stack([positions.view(np.float64), np.ones((count, 2)), numbers])
+    return Events(["0", "1", "2"], (numbers % 3).astype(np.int32), table, numbers.astype("S8"))
+
+
+@pytest.mark.parametrize("times", [1, 5, 10_000])
+def test_it_is_a_stable_sort_whatever_the_ties_and_the_disorder(times):
+    random = np.random.default_rng(times)
+    batches = [batch(random, first, 150, times) for first in range(0, 1500, 150)]
+    ordered = Events.join(list(in_order(batches, run_bytes=9000)))
+    expected = np.argsort(Events.join(batches).positions, kind="stable")
+    assert ordered.values[:, 0].tolist() == expected.tolist()
+    assert ordered.ids.astype(int).tolist() == expected.tolist()
+    assert [int(ordered.keys[code]) for code in ordered.codes] == (expected % 3).tolist()
+
+
+def test_it_holds_a_small_part_of_the_events():
+    random = np.random.default_rng(0)
+    batches = (batch(random, first, 10_000, 1) for first in range(0, 400_000, 10_000))
+    tracemalloc.start()
+    count = sum(map(len, in_order(batches, run_bytes=1 << 19)))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert count == 400_000
+    assert peak < 400_000 * 44 / 2
