@@ -47,6 +47,13 @@ def test_a_new_group_is_raised_once_with_its_cluster(seed):
     assert cluster.center == pytest.approx(CENTERS[3], abs=20)
 
 
+def test_a_wide_new_group_is_one_alert_and_a_second_group_another():
+    rows = np.vstack([visits(20_000), visits(20_000, (5, 3, 2, 1))])
+    rows[rows[:, 2] > 250, 1] *= np.random.default_rng(0).normal(1, 0.2, (rows[:, 2] > 250).sum())
+    rows[32_000::20] = [900, 4, 10]
+    assert [alert.events // 10_000 for alert in raised(messages(rows))] == [2, 3]
+
+
 def test_a_group_is_new_for_one_window():
     run = changing((50, 30, 20, 3), insight={"window": "5m"})
     assert raised(run)

@@ -41,9 +41,23 @@ class Fall(msgspec.Struct, array_like=True):
         is_deep = self.observed <= limit * self.expected
         return is_deep and bool(surprise(self.observed, self.expected, self.basis) >= SIGNIFICANT)
 
+    @property
+    def share(self) -> float:
+        return self.usual_share * self.observed / self.expected
+
     def __str__(self) -> str:
-        share = self.usual_share * self.observed / self.expected
-        return f"from {self.usual_share:.1%} to {share:.1%} of events"
+        return f"from {self.usual_share:.1%} to {self.share:.1%} of events"
+
+
+class NewGroup(msgspec.Struct, array_like=True):
+    alert: Alert
+    center: bytes  # float64, in input units
+    gap: float  # its squared distance from all that was known
+
+    def holds(self, spheres: Spheres) -> Array:
+        """Which spheres are much nearer to it than it was to anything."""
+        point = spheres.locate(np.frombuffer(self.center)[None].copy())
+        return ((spheres.points - point) ** 2).sum(axis=1) < self.gap / 2
 
 
 class Watch(msgspec.Struct, array_like=True):
@@ -51,7 +65,7 @@ class Watch(msgspec.Struct, array_like=True):
 
     segments: dict[int, Fall] = {}
     anchors: dict[int, Fall] = {}  # by cluster id
-    new_groups: list[Alert] = []
+    new_groups: list[NewGroup] = []
     newest_ids: tuple[int, int] = (-1, -1)  # of clusters, at the last two messages
     # What `glance` looks at: each segment and each anchor, as a group of clusters.
     clusters: bytes = b""  # int64
@@ -61,7 +75,8 @@ class Watch(msgspec.Struct, array_like=True):
     @property
     def alerts(self) -> list[Alert]:
         falls = (*self.segments.values(), *self.anchors.values())
-        alerts = [fall.alert for fall in falls if fall.alert] + self.new_groups
+        alerts = [fall.alert for fall in falls if fall.alert]
+        alerts += [each.alert for each in self.new_groups]
         return sorted(map(msgspec.structs.replace, alerts), key=lambda alert: alert.seq)
 
     def glance(self, traffic: Traffic) -> bool:
@@ -101,10 +116,12 @@ class Watch(msgspec.Struct, array_like=True):
         }
         self.segments = dict(_falls(falls, rows, flow, HALVED))
         for number, fall in self.segments.items():
+            segment = summary.segments[rows[number]]
             if not fall.alert and fall.is_certain(HALVED):
-                segment = summary.segments[rows[number]]
                 text = f"Segment {number} fell {fall}: {segment.anchor or segment.label}"
                 fall.alert = _alert(summary, type="share_halved", text=text, segment=number)
+            if fall.alert:
+                segment.recent_share = round(fall.share, 4)  # without the events before the fall
 
     def check_anchors(self, summary: Summary, flow: Flow) -> None:
         rows = {cluster.id: row for row, cluster in enumerate(summary.clusters) if cluster.anchor}
@@ -120,29 +137,31 @@ class Watch(msgspec.Struct, array_like=True):
         """The model has seen a distant group take hold."""
         is_new = spheres.sizes <= 2 * flow.arrived + settings.newcomer_size
         is_new &= spheres.ids > self.newest_ids[0]
-        for alert in self.new_groups:
-            is_new &= spheres.ids != alert.cluster
-        if (row := _find_newcomer(spheres, is_new, settings)) is not None:
+        for known in self.new_groups:
+            is_new &= ~known.holds(spheres)
+        if found := _find_newcomer(spheres, is_new, settings):
+            row, gap = found
             cluster = summary.clusters[row]
             text = f"A new group appeared: {cluster.label}"
             alert = _alert(summary, type="new_group", text=text, cluster=cluster.id)
-            self.new_groups = [*self.new_groups, alert][-MOST_NEW_GROUPS:]
+            self.new_groups.append(NewGroup(alert, spheres.centers[row].tobytes(), gap))
+            del self.new_groups[:-MOST_NEW_GROUPS]
 
     def forget_new_groups(self, summary: Summary, window: float) -> None:
-        """Without times, a group is new until the key's events have doubled."""
-        self.new_groups = [
-            alert
-            for alert in self.new_groups
-            if (
-                (summary.time - alert.time).total_seconds() < window
-                if summary.time and alert.time
-                else summary.events < 2 * alert.events
-            )
-        ]
+        self.new_groups = [each for each in self.new_groups if _is_new(each.alert, summary, window)]
 
 
-def _find_newcomer(spheres: Spheres, is_new: Array, settings: ModelSettings) -> int | None:
-    """The row of the most striking new sphere that is not just the fringe of an old group."""
+def _is_new(alert: Alert, summary: Summary, window: float) -> bool:
+    """Without times, a group is new until the key's events have doubled."""
+    if summary.time and alert.time:
+        return (summary.time - alert.time).total_seconds() < window
+    return summary.events < 2 * alert.events
+
+
+def _find_newcomer(
+    spheres: Spheres, is_new: Array, settings: ModelSettings
+) -> tuple[int, float] | None:
+    """The row and gap of the most striking new sphere that is no fringe of an old group."""
     old = np.flatnonzero(~is_new)
     if not len(old):
         return None
@@ -155,7 +174,7 @@ def _find_newcomer(spheres: Spheres, is_new: Array, settings: ModelSettings) -> 
         gaps = ((known - spheres.points[row]) ** 2).sum(axis=1)
         host, gap = old[gaps.argmin()], gaps.min()
         if gap > fringes[host] and gap * spheres.sizes[row] > most:
-            found, most = row, gap * spheres.sizes[row]
+            found, most = (row, float(gap)), gap * spheres.sizes[row]
     return found
 
 

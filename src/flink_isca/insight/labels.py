@@ -32,7 +32,7 @@ def _deviations(points: Array, weights: Array, scatters: Array) -> Array:
 
 def labels(spheres: Spheres, spread: Array, features: Sequence[str], most: int) -> list[str]:
     """Such as "high dwell (129), low cart_rate (0.05)", naming at most so many features."""
-    traits, values = _traits(
+    found, values = _traits(
         spheres.points, spheres.centers, spheres.weights, spread, spheres.zoom, most
     )
     openings = _openings(tuple(features))
@@ -41,13 +41,22 @@ def labels(spheres: Spheres, spread: Array, features: Sequence[str], most: int) 
     figures = numbers.replace(".0,", ",").split(",")
     phrases = [
         f"{openings[trait]}{figure})" if trait >= 0 else ""
-        for trait, figure in zip(traits.tolist(), figures, strict=False)
+        for trait, figure in zip(found.tolist(), figures, strict=False)
     ]
     whole = phrases[::most]
     for rank in range(1, most):
         pairs = zip(whole, phrases[rank::most], strict=True)
         whole = [f"{start}, {phrase}" if phrase else start for start, phrase in pairs]
     return whole
+
+
+def traits(spheres: Spheres, spread: Array, most: int) -> list[list[tuple[int, str]]]:
+    """The features that each label names, with their words."""
+    found, _ = _traits(spheres.points, spheres.centers, spheres.weights, spread, spheres.zoom, most)
+    return [
+        [(trait // len(_WORDS), _WORDS[trait % len(_WORDS)]) for trait in row if trait >= 0]
+        for row in found.reshape(-1, most).tolist()
+    ]
 
 
 @functools.lru_cache(maxsize=16)
@@ -63,7 +72,7 @@ def _traits(
 
     The first is its most telling feature, and any others are notable.
     """
-    traits, values = np.full(most * len(points), -1), np.zeros(most * len(points))
+    found, values = np.full(most * len(points), -1), np.zeros(most * len(points))
     strengths = np.zeros(points.shape[1])
     for row in range(len(points)):
         # A sphere that holds most events lies near the mean, however far it is from the rest.
@@ -79,10 +88,10 @@ def _traits(
             if place > most * row and not is_notable:
                 break
             word = (_HIGH if points[row, best] > 0 else _LOW) if is_notable else _TYPICAL
-            traits[place] = len(_WORDS) * best + word
+            found[place] = len(_WORDS) * best + word
             values[place] = _rounded(centers[row, best], spread[best] / zoom[best])
             strengths[best] = -1.0
-    return traits, values
+    return found, values
 
 
 @jit

@@ -85,6 +85,9 @@ def _follow(
                 moves[row, age, feature] = min(max(move, -1e38), 1e38)
                 moved += move * (1 - now % 1 if age == _SLICES - 1 else 1)
             total += (moved * zoom[feature]) ** 2
+        if not counts and now - then >= 1:
+            drifts[row] = np.nan  # The move that was set aside spans much of the window.
+            continue
         # The floor keeps rounding errors from counting, in a sphere of identical events.
         drifts[row] = min(np.sqrt(total / (scatters[row] + 1e-18)), MOST_DRIFT)
     return drifts, moves

@@ -41,7 +41,8 @@ class Flow(NamedTuple):
     all_earlier: float
 
     def pooled(self, groups: Array) -> Self:
-        return type(self)(*(np.bincount(groups, counts) for counts in self[:5]), *self[5:])
+        arrived, recent, usual, earlier, inherited = (np.bincount(groups, row) for row in self[:5])
+        return type(self)(arrived, recent, usual, earlier, inherited, *self[5:])
 
     def basis(self, row: int) -> float:
         """The earlier events that are surely this row's, whichever way its borders have moved."""
@@ -104,10 +105,10 @@ class Traffic(msgspec.Struct, array_like=True):
         rows = ids.searchsorted(spheres.ids)
         arrived, recent, usual = counts[rows].T
         all_arrived, all_earlier = self.all_arrived, self.all_recent + self.all_usual
-        earlier, totals = recent + usual, (all_arrived, self.all_recent, self.all_usual)
+        earlier, before = recent + usual, (all_arrived, self.all_recent, self.all_usual)
         shares = as_array([cluster.share for cluster in summary.clusters])
         by_size = spheres.sizes / (spheres.sizes.sum() + summary.hidden_size or 1)
-        inherited = _reconcile(counts, rows, shares, by_size, *map(float, totals))
+        inherited = _reconcile(counts, rows, shares, by_size, *map(float, before))
         fade = max(fade, LEAST_USUAL_EVENTS / max(all_earlier, LEAST_USUAL_EVENTS))
         counts = self._aged(counts, fade)
         is_alive = counts[:, 1] > _TRACE
