@@ -14,6 +14,7 @@ from flink_isca.cli.demo import demo
 from flink_isca.cli.export import anchors, export
 from flink_isca.cli.prepare import prepare
 from flink_isca.cli.replay import replay
+from flink_isca.cli.report import report
 from flink_isca.cli.run import run
 from flink_isca.cli.summarize import summarize
 from flink_isca.errors import IscaError
@@ -44,6 +45,7 @@ class _Commands(click.Group):
         prepare,
         export,
         replay,
+        report,
         run,
         summarize,
     ],

@@ -1,8 +1,9 @@
 """Figures and states in words, for the page and for the terminal."""
 
 import math
+import re
 
-from flink_isca.model.summary import Cluster, Segment
+from flink_isca.model.summary import Alert, Cluster, Segment, Summary
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -10,6 +11,11 @@ def number(value: float, digits: int = 4) -> str:
     if 1e-3 <= abs(value) < 1e12:
         return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
     return f"{value:.3g}"
+
+
+def short(value: float, digits: int = 3) -> str:
+    """For prose, where trailing zeros have no column to fill."""
+    return re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", number(value, digits))
 
 
 def percent(share: float) -> str:
@@ -24,3 +30,7 @@ def counted(count: int, noun: str) -> str:
 
 def description(point: Cluster | Segment) -> str:
     return f"{point.anchor}: {point.label}" if point.anchor else point.label
+
+
+def moment(event: Summary | Alert) -> str:
+    return f"{event.time:%Y-%m-%d %H:%M} UTC" if event.time else f"event {event.events:,}"
