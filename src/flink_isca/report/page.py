@@ -44,6 +44,11 @@ def comparison_page(comparison: Comparison, title: str, keys: Sequence[str] = ()
     return _page(title, _render("verdict.html", comparison=comparison), sections, len(places))
 
 
+def plain_page(title: str, template: str, **values: Any) -> str:
+    """The same frame round one section, which belongs to no key."""
+    return _page(title, "", [("", _render(template, **values))], 1)
+
+
 def _page(title: str, opening: str, sections: Iterable[tuple[str, str]], all_keys: int) -> str:
     plotly = (files(require("plotly", "report")) / "package_data/plotly.min.js").read_text("utf-8")
     room = LARGEST_PAGE - len(plotly.encode()) - len(opening.encode())
