@@ -12,6 +12,7 @@ from flink_isca.cli.compare import compare
 from flink_isca.cli.consume import consume
 from flink_isca.cli.demo import demo
 from flink_isca.cli.export import anchors, export
+from flink_isca.cli.motifs import motifs
 from flink_isca.cli.prepare import prepare
 from flink_isca.cli.replay import replay
 from flink_isca.cli.report import report
@@ -44,6 +45,7 @@ class _Commands(click.Group):
         demo,
         prepare,
         export,
+        motifs,
         replay,
         report,
         run,
