@@ -62,6 +62,10 @@ def operations():
         "State after five",
         f"{len(ISCA().fit(rows[:5], timestamps=times[:5]).to_bytes()):,} bytes",
     )
+    gappy = ISCA().fit(np.where(rng.random(rows.shape) < 0.1, np.nan, rows), timestamps=times)
+    yield "State with a tenth of the values missing", f"{len(gappy.to_bytes()):,} bytes"
+    named = ISCA().fit(rows, timestamps=times, ids=[f"{row:036}" for row in range(len(rows))])
+    yield "State with ids of 36 bytes", f"{len(named.to_bytes()):,} bytes"
     first_fit = [sys.executable, "-c", "import flink_isca; flink_isca.ISCA().fit([[1]]).summary()"]
     seconds, _ = fastest(partial(subprocess.check_call, first_fit), budget=2)
     yield "A new process: import, first fit and summary", f"{seconds:.2f} s"
