@@ -35,12 +35,12 @@ def test_a_shift_of_weight_is_published_as_drift_at_most_once_a_second():
 
 
 def test_a_distant_newcomer_does_not_wait_for_its_weight_to_matter():
-    events = blob_events(21_000, ["eu"])
+    events = blob_events(24_000, ["eu"])
     for number, event in enumerate(events[20_100:20_130]):
         event |= {"a": 40 + number / 100, "b": 40, "c": 40}
     news = next(s for s in published(events) if any(c.center[0] > 30 for c in s.clusters))
     assert news.reason == "newcomer"
-    assert news.events < 20_130 + 512
+    assert news.events < 20_130 + 2048
 
 
 @pytest.mark.parametrize("step", [0.001, 1, 60])

@@ -18,7 +18,9 @@ from flink_isca.stream.settings import StreamSettings
 
 _SHORTEST_GATHER = 0.5  # seconds
 _VISITS_PER_SECOND = 250  # over all lanes, while memory lasts
-_GATHERED_BYTES = 128 << 20  # over all lanes
+_WORTH_A_VISIT = 512 << 10  # bytes of events
+_BEHIND, _PATIENCE_BEHIND = 15.0, 10
+_GATHERED_BYTES = 160 << 20  # over all lanes
 # The source gives up on a silent partition first, in case others are paused behind it.
 _IDLE_MARGIN = 1.5
 
@@ -59,7 +61,7 @@ class Lane:
         idle = clock.silence >= self.settings.order.idle + _IDLE_MARGIN
         limit = last_position_at(END_OF_TIME if idle else clock.watermark)
         ready = [number for number, block in self._held.items() if block.first <= limit]
-        if ready and (idle or self._has_gathered(ready, clock.now)):
+        if ready and (idle or self._has_gathered(ready, clock)):
             yield from self._release(ready, limit, clock.now)
         # While nothing comes, no watermark does either, but record time still passes.
         record_time = clock.watermark
@@ -82,11 +84,15 @@ class Lane:
         self._changes[number] = data
         self._keys.update(keys)
 
-    def _has_gathered(self, ready: list[int], now: float) -> bool:
-        lanes = self.settings.order.lanes
-        patience = max(_SHORTEST_GATHER, len(self._keys) * lanes / _VISITS_PER_SECOND)
+    def _has_gathered(self, ready: list[int], clock: Clock) -> bool:
+        lanes, keys = self.settings.order.lanes, len(self._keys)
+        patience = max(_SHORTEST_GATHER, keys * lanes / _VISITS_PER_SECOND)
+        if clock.now - clock.watermark / 1000 > _BEHIND + 2 * patience:
+            patience *= _PATIENCE_BEHIND  # freshness is lost already, and only speed wins it back
+        waited = clock.now - self._last_release
         gathered = sum(len(self._held[number].data) for number in ready)
-        return now - self._last_release >= patience or gathered * lanes >= _GATHERED_BYTES
+        worthwhile = waited >= _SHORTEST_GATHER and gathered >= keys * _WORTH_A_VISIT
+        return worthwhile or waited >= patience or gathered * lanes >= _GATHERED_BYTES
 
     def _release(self, ready: list[int], limit: int, now: float) -> Iterator[tuple[str, Delivery]]:
         batches = []

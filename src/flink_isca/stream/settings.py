@@ -156,7 +156,7 @@ class TriggerSettings(Section, frozen=True):
             description="Drift and refresh also wait for this many events for each cluster, which "
             "keeps the output small beside the input. Up to three new groups in a row do not wait.",
         ),
-    ] = 25.0
+    ] = 50.0
     max_prompts: Annotated[
         float,
         Meta(

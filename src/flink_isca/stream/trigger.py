@@ -14,7 +14,7 @@ Reason = Literal[
     "first", "newcomer", "drift", "shift", "refresh", "idle", "end", "expired", "resumed"
 ]
 
-_CLOSEST_LOOKS, _FURTHEST_LOOKS = 16, 512  # events
+_CLOSEST_LOOKS, _FURTHEST_LOOKS = 16, 2048  # events
 _CREDIT = 3  # messages
 
 
