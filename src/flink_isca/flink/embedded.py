@@ -18,8 +18,8 @@ _JVM_OPTIONS = (
     *("-Xms832m", "-Xmx1g", "-Xmn576m", "-XX:MaxDirectMemorySize=1g"),
     *("-XX:+UseSerialGC", "-XX:+UseTransparentHugePages"),
     # The optimising compiler shares its cores with the job, so it gets only the hottest code.
-    *("-XX:Tier4InvocationThreshold=200000", "-XX:Tier4MinInvocationThreshold=20000"),
-    *("-XX:Tier4CompileThreshold=500000", "-XX:Tier4BackEdgeThreshold=1000000"),
+    *("-XX:Tier4InvocationThreshold=30000", "-XX:Tier4MinInvocationThreshold=3000"),
+    *("-XX:Tier4CompileThreshold=80000", "-XX:Tier4BackEdgeThreshold=120000"),
 )
 
 

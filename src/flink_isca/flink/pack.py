@@ -10,15 +10,19 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import polars as pl
-from pyflink.table import DataTypes, Expression, ScalarFunction
+import pyarrow as pa
+from pyflink.table import DataTypes, Expression, FunctionContext, ScalarFunction
 from pyflink.table.udf import udf
 
 import flink_isca.flink.worker  # noqa: F401  # isort: split
+from flink_isca.flink.arrow import keep_batches_in_arrow
 from flink_isca.stream.cells import Cells, FrameCells
 from flink_isca.stream.decoder import Origin
 from flink_isca.stream.json_cells import JsonCells
 from flink_isca.stream.keeper import Keeper
 from flink_isca.stream.packer import pack
+
+_PARCELS = pa.list_(pa.binary())
 
 
 class _Pack(ScalarFunction):
@@ -30,16 +34,9 @@ class _Pack(ScalarFunction):
         parcels = DataTypes.ARRAY(DataTypes.BYTES())
         return udf(self, result_type=parcels, func_type="pandas", name="pack")(*columns)
 
-    def _answer(self, cells: Cells, origin: Origin) -> pd.Series:
-        answers = np.full(len(cells), None, object)
-        answers[0] = pack(self.sides.decode(cells, origin), self.lanes)
-        return pd.Series(answers)
-
-    def _json_cells(self, values: pd.Series) -> Cells:
-        try:
-            return JsonCells.of(values.to_numpy().tolist(), self.sides.fields)
-        except TypeError:  # there is a null among them
-            return JsonCells.of([value or b"" for value in values], self.sides.fields)
+    def _answer(self, cells: Cells, origin: Origin) -> pa.Array:
+        first = pa.array([pack(self.sides.decode(cells, origin), self.lanes)], _PARCELS)
+        return pa.concat_arrays([first, pa.nulls(len(cells) - 1, _PARCELS)])
 
 
 class PackRecords(_Pack):
@@ -48,6 +45,9 @@ class PackRecords(_Pack):
     def __init__(self, keeper: Keeper, topic: str) -> None:
         super().__init__(keeper)
         self.topic = topic
+
+    def open(self, _: FunctionContext) -> None:
+        keep_batches_in_arrow()
 
     def eval(
         self,
@@ -58,9 +58,10 @@ class PackRecords(_Pack):
         keys: pd.Series | None = None,
     ) -> pd.Series:
         places = _milliseconds(times), partitions.to_numpy(), offsets.to_numpy()
-        own_keys = None if keys is None else keys.tolist()
+        own_keys = None if keys is None else pa.array(keys)
         origin = Origin.in_topic(self.topic, time.time(), *places, own_keys)
-        return self._answer(self._json_cells(values), origin)
+        answer = self._answer(JsonCells.of(values, self.sides.fields), origin)
+        return pd.Series(pd.arrays.ArrowExtensionArray(answer))
 
 
 class PackRows(_Pack):
@@ -73,14 +74,14 @@ class PackRows(_Pack):
     def eval(self, *columns: pd.Series) -> pd.Series:
         columns = tuple(map(_without_zone, columns))
         if self.names is None:
-            cells = self._json_cells(columns[0])
+            cells: Cells = JsonCells.of(columns[0], self.sides.fields)
         else:
             frame = pl.from_pandas(pd.DataFrame(dict(zip(self.names, columns, strict=False))))
             cells = FrameCells(frame, self.sides.fields)
         now = time.time()
         times = _milliseconds(columns[-1]) if self.timed else np.full(len(cells), int(now * 1000))
         origin = Origin(lambda row: {"record_time": int(times[row])}, now, times)
-        return self._answer(cells, origin)
+        return pd.Series(self._answer(cells, origin).to_pylist(), dtype=object)
 
 
 def _without_zone(column: pd.Series) -> pd.Series:
@@ -89,4 +90,4 @@ def _without_zone(column: pd.Series) -> pd.Series:
 
 
 def _milliseconds(times: pd.Series) -> np.ndarray:
-    return times.to_numpy("datetime64[ms]").view(np.int64)
+    return pa.array(times).cast(pa.timestamp("ms"), safe=False).cast(pa.int64()).to_numpy()

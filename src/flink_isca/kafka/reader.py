@@ -102,7 +102,7 @@ class TopicReader:
         return self.cells(records, fields or field_names(record.value or b"" for record in records))
 
     def cells(self, records: Sequence[Any], fields: Sequence[str]) -> tuple[Cells, Origin]:
-        cells = JsonCells.of([record.value or b"" for record in records], fields)
+        cells = JsonCells.of([record.value for record in records], fields)
         places = [(record.timestamp, record.partition, record.offset) for record in records]
         columns = np.array(places, np.int64).reshape(-1, 3).T
         keys = [record.key for record in records]

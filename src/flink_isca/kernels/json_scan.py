@@ -1,8 +1,8 @@
 """Check JSON records and pick out the wanted fields in one pass, building no objects.
 
 A field is known by the hash of its dotted path, so `{"a": {"b": 1}}` and `{"a.b": 1}` agree, and
-the second item of `{"a": [1, 2]}` is `a.1`. Every record must be followed by a byte that ends any
-token (a newline), and the buffer by `PADDING` of them: the loops then need no bounds checks.
+the second item of `{"a": [1, 2]}` is `a.1`. While a record is read, the byte behind it is made a
+newline, which ends any token. With `PADDING` behind the last, the loops need no bounds checks.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ SOUND, BROKEN, NOT_OBJECT, TOO_DEEP = range(4)  # what a record is
 MAX_DEPTH = 64
 PADDING = 16
 
-QUOTE, BACKSLASH, COMMA, COLON, DOT, MINUS, PLUS, ZERO, SPACE = b'"\\,:.-+0 '
+QUOTE, BACKSLASH, COMMA, COLON, DOT, MINUS, PLUS, ZERO, SPACE, NEWLINE = b'"\\,:.-+0 \n'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 LOWER_A, LOWER_E, LOWER_U = b"aeu"
 LOWER_CASE = 0x20
@@ -64,9 +64,10 @@ def scan(
     items = np.empty(MAX_DEPTH + 1, np.int64)  # the items seen in an array; -1 in an object
     for record in range(len(starts)):
         end = ends[record]
+        behind, data[end] = data[end], NEWLINE
         at = _skip_space(data, starts[record], end)
         if data[at] != OPEN_OBJECT:
-            verdicts[record] = NOT_OBJECT
+            verdicts[record], data[end] = NOT_OBJECT, behind
             continue
         depth, prefixes[1], items[1] = 1, _ROOT, -1
         at, just_opened = at + 1, True
@@ -112,6 +113,7 @@ def scan(
                 spans[record, field, 0], spans[record, field, 1] = first, last
         if depth == 0 and _skip_space(data, at, end) == end:
             verdicts[record] = SOUND
+        data[end] = behind
     return verdicts
 
 

@@ -4,7 +4,7 @@ import codecs
 import functools
 import json
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -20,12 +20,12 @@ _REGISTRY_HEADER = 5  # a schema registry's zero byte and schema id
 class JsonCells(Cells):
     def __init__(
         self,
-        data: bytes,
+        data: bytes | memoryview,
         starts: np.ndarray,
         ends: np.ndarray,
         fields: Sequence[str],
     ) -> None:
-        """Record `i` is `data[starts[i]:ends[i]]`. A newline, or the end of `data`, follows it."""
+        """Record `i` is `data[starts[i]:ends[i]]`."""
         self._data, self._starts, self._ends, self.fields = data, starts, ends, fields
         self._scanned = _scannable(data)
         shape = (len(starts), len(fields))
@@ -42,7 +42,7 @@ class JsonCells(Cells):
             self.plain_numbers,
             self._spans,
         )
-        if not _is_utf8(data):
+        if self._scanned.max() > 127 and not _is_utf8(data):
             pairs = zip(bodies.tolist(), ends.tolist(), strict=True)
             verdicts[[not _is_utf8(data[start:end]) for start, end in pairs]] = json_scan.BROKEN
         unsound = np.flatnonzero(verdicts)
@@ -50,10 +50,12 @@ class JsonCells(Cells):
         self.unreadable = {row: _why(self.record(row), verdicts[row]) for row in unsound.tolist()}
 
     @classmethod
-    def of(cls, records: Sequence[bytes], fields: Sequence[str]) -> Self:
-        lengths = np.fromiter(map(len, records), np.int64, len(records))
-        ends = np.cumsum(lengths + 1) - 1
-        return cls(b"\n".join(records), ends - lengths, ends, fields)
+    def of(cls, records: Any, fields: Sequence[str]) -> Self:
+        """From a sequence or an Arrow column of bytes, with None for a record that has no value."""
+        column = pa.array(records).cast(pa.large_binary())
+        _, offsets, data = column.buffers()
+        bounds = np.frombuffer(offsets, np.int64)[column.offset :][: len(column) + 1].copy()
+        return cls(memoryview(data or b"").cast("B"), bounds[:-1], bounds[1:], fields)
 
     def text(self, field: int) -> pl.Series:
         written = (self.kinds[:, field] == NUMBER) | (self.kinds[:, field] == TEXT)
@@ -63,7 +65,7 @@ class JsonCells(Cells):
         return pl.Series(pa.Array.from_buffers(pa.large_string(), len(self), buffers))
 
     def record(self, row: int) -> bytes:
-        return self._data[self._starts[row] : self._ends[row]]
+        return bytes(self._data[self._starts[row] : self._ends[row]])
 
     def _preambles(self) -> np.ndarray:
         """The length of a byte order mark or a registry's header before each record's JSON."""
@@ -74,7 +76,7 @@ class JsonCells(Cells):
         return lengths
 
 
-def _scannable(data: bytes) -> np.ndarray:
+def _scannable(data: bytes | memoryview) -> np.ndarray:
     """A copy that the scanner may write to, with the padding that it needs."""
     copy = np.empty(len(data) + json_scan.PADDING, np.uint8)
     copy[: len(data)], copy[len(data) :] = np.frombuffer(data, np.uint8), ord("\n")
@@ -88,11 +90,12 @@ def _index(fields: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     return json_scan.index_paths(joined, np.cumsum([0, *map(len, paths)]))
 
 
-def _is_utf8(data: bytes) -> bool:
+def _is_utf8(data: bytes | memoryview) -> bool:
     try:
-        return data.isascii() or bool(data.decode())
+        str(data, "utf-8")
     except UnicodeDecodeError:
         return False
+    return True
 
 
 def _why(record: bytes, verdict: int) -> str:

@@ -16,7 +16,7 @@ from flink_isca.stream.events import Events, last_position_at, record_time_at
 from flink_isca.stream.roster import Roster
 from flink_isca.stream.settings import StreamSettings
 
-_SHORTEST_GATHER = 0.5  # seconds
+_BETWEEN_LOOKS, _SHORTEST_GATHER = 0.2, 0.5  # seconds
 _VISITS_PER_SECOND = 250  # over all lanes, while memory lasts
 _WORTH_A_VISIT = 512 << 10  # bytes of events
 _BEHIND, _PATIENCE_BEHIND = 15.0, 10
@@ -40,7 +40,7 @@ class Lane:
         self._held: dict[int, _Held] = {}
         self._keys: set[str] = set()  # those with held events
         self._changes: dict[int, bytes | None] = {}
-        self._last_release = now
+        self._last_release = self._last_look = now
         for number in sorted(held):
             self._hold(number, held[number])
         self._changes.clear()
@@ -58,6 +58,9 @@ class Lane:
         self._hold(next(reversed(self._held), 0) + 1, data)
 
     def on_time(self, clock: Clock) -> Iterator[tuple[str, Delivery]]:
+        if 0 <= clock.now - self._last_look < _BETWEEN_LOOKS:
+            return
+        self._last_look = clock.now
         idle = clock.silence >= self.settings.order.idle + _IDLE_MARGIN
         limit = last_position_at(END_OF_TIME if idle else clock.watermark)
         ready = [number for number, block in self._held.items() if block.first <= limit]
