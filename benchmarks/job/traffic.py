@@ -2,15 +2,17 @@
 
 import itertools
 import time
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from flink_isca.kafka import client
+from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 
 PARTITIONS = 4
@@ -30,6 +32,7 @@ class Shape:
     iso_times: bool = False
     nested: bool = False
     unused_fields: int = 0
+    backlog: bool = False  # a day of record time, in partitions of very unequal size
 
     @property
     def options(self) -> list[str]:
@@ -72,26 +75,43 @@ def create(topic: Topic) -> Producer:
     )
 
 
-def send(producer: Producer, topic: Topic, chunk: bytes) -> None:
-    for line, partition in zip(chunk.splitlines(), itertools.cycle(range(PARTITIONS))):
+def send(producer: Producer, topic: Topic, chunk: bytes, places=None) -> None:
+    """`places` gives each line's partition and record time, where 0 is now."""
+    places = places or zip(itertools.cycle(range(PARTITIONS)), itertools.repeat(0))
+    for line, (partition, timestamp) in zip(chunk.splitlines(), places, strict=False):
         while True:
             try:
-                producer.produce(topic.name, line, partition=partition)
+                producer.produce(topic.name, line, partition=partition, timestamp=timestamp)
                 break
             except BufferError:
                 time.sleep(0.005)
                 producer.poll(0)
 
 
-def fill(place: Topic | Path, shape: Shape) -> int:
-    """Returns the bytes written."""
-    size = 0
-    if isinstance(place, Path):
-        with place.open("wb") as file:
-            return sum(map(file.write, shape.chunks()))
-    producer = create(place)
+def fill(servers: str, shape: Shape) -> Topic:
+    """A topic with these events, made unless the broker has it already."""
+    topic = Topic(servers, f"events-{zlib.crc32(repr(shape).encode()):08x}")
+    if topic.name in AdminClient({"bootstrap.servers": servers}).list_topics().topics:
+        return topic
+    producer, places = create(topic), None
+    if shape.backlog:
+        partitions = itertools.cycle([0] * 900 + [1] * 90 + [2] * 9 + [3])
+        times = np.linspace(time.time() - 86_000, time.time(), shape.events) * 1000
+        places = zip(partitions, times.astype(int).tolist(), strict=False)
     for chunk in shape.chunks():
-        send(producer, place, chunk)
-        size += len(chunk)
+        send(producer, topic, chunk, places)
     producer.flush()
-    return size
+    return topic
+
+
+def bytes_in(topic: Topic) -> int:
+    """What the topic takes on the broker's disk."""
+    with client.admin(topic, KafkaSettings()) as admin:
+        return sum(
+            partition["partition_size"]
+            for broker in admin.describe_log_dirs()
+            for folder in broker["log_dirs"]
+            for held in folder["topics"]
+            if held["name"] == topic.name
+            for partition in held["partitions"]
+        )

@@ -5,6 +5,7 @@ import pytest
 from model.streams import START, THREE, accounted, blobs, cluster_near, error, model_of, normal
 
 from flink_isca import ISCA
+from flink_isca.kernels.state import OUTLIER
 from flink_isca.model import Model
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import Summary
@@ -124,7 +125,7 @@ def test_the_outlier_filter_diverts_and_counts_but_accepts_a_lasting_shift():
     model, assigned = model_of(3, outlier_deviations=6), (np.empty(5000, np.int64), np.empty(5000))
     model.learn(rows, assigned=assigned)
     assert (model.summary().outliers, model.events) == (98, 4902)
-    np.testing.assert_array_equal(assigned[0] == -1, rows[:, 1] == 30)
+    np.testing.assert_array_equal(assigned[0] == OUTLIER, rows[:, 1] == 30)
     assert np.abs(model.published.centers).max() < 5
     model.learn(normal(10_000, 3) + 30)
     assert cluster_near(model.summary(), [30] * 3).center == pytest.approx([30] * 3, abs=1)

@@ -66,7 +66,9 @@ def test_a_null_or_absent_feature_is_missing(record):
     ],
 )
 def test_each_spelling_of_a_time_gives_the_same_moment(time):
-    assert decode([{"at": time, "a": 1}], time="at").events.times == pytest.approx(1700000000.25, abs=1e-6)
+    assert decode([{"at": time, "a": 1}], time="at").events.times == pytest.approx(
+        1700000000.25, abs=1e-6
+    )
 
 
 def test_without_a_time_field_the_records_own_time_is_used():
@@ -102,8 +104,8 @@ def test_a_unit_can_be_set_for_times_too_small_to_show_it():
         (GOOD.replace(b"1700000000", b'"2099-01-01"'), "time", "ahead of the record's own time"),
         (GOOD.replace(b": 1,", b': "one",'), "feature", "'a' is 'one'"),
         (GOOD.replace(b": 1,", b": [1],"), "feature", "an object or array"),
-        (GOOD.replace(b": 1,", b": -Infinity,"), "feature", "a finite number"),
-        (GOOD.replace(b": 1,", b": 1e999,"), "feature", "a finite number"),
+        (GOOD.replace(b": 1,", b": -Infinity,"), "feature", "a number within"),
+        (GOOD.replace(b": 1,", b": 1e999,"), "feature", "a number within"),
         (b'{"key": "eu", "at": 1700000000}', "feature", "none of the features"),
         (GOOD.replace(b"}", b', "w": -1}'), "weight", "'w' is '-1'"),
         (GOOD.replace(b"}", b', "id": {}}'), "id", "an object or array"),
@@ -153,7 +155,7 @@ def test_the_weight_field_and_the_rules_multiply_and_a_rule_can_exclude():
 
 
 numbers = (
-    st.floats(-1e300, 1e300)
+    st.floats(-1e100, 1e100)
     | st.integers(-(10**25), 10**25)
     | st.decimals(-999, 999, places=4).map(float)
 )

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +55,7 @@ def shop_summaries(seconds: float) -> Iterator[Iterator[Update]]:
         job = stack.enter_context(child(command, scratch / "job.log"))
         traffic = stack.enter_context(_Traffic(events))
 
-        def updates() -> Iterator[Update]:
+        def updates() -> Generator[Update, None, None]:
             for update in Consumer(summaries).updates(follow=True):
                 if job.poll() is not None:
                     raise SetupError(f"The job stopped:\n{(scratch / 'job.log').read_text()}")

@@ -19,7 +19,7 @@ class Snapshot(NamedTuple):
 
 
 class StateFolder:
-    """It holds each run's checkpoints, and in `stopped` the savepoints of runs that were stopped."""
+    """It holds each run's checkpoints, and in `stopped` the savepoint of one that was stopped."""
 
     def __init__(self, place: str | Path) -> None:
         place = str(place).removeprefix("file://")

@@ -152,8 +152,8 @@ def _security(settings: KafkaSettings) -> dict[str, str]:
             raise SettingsError('Kafka cannot take a SASL user or password with " or \\ in it.')
         secret = f"env:{settings.password_env}"
         if settings.password_file:
-            file = Path(settings.password_file).absolute()
-            secret = f"dir:{file.parent}:{file.name}"
+            path = Path(settings.password_file).absolute()
+            secret = f"dir:{path.parent}:{path.name}"
         module = "plain.Plain" if settings.mechanism == "PLAIN" else "scram.Scram"
         properties["sasl.mechanism"] = settings.mechanism
         # A line end closes a quote here, which is right whether or not the file ends in one.

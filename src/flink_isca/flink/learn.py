@@ -7,7 +7,8 @@ from pyflink.common.typeinfo import TypeInformation
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
 from pyflink.datastream.state import ValueStateDescriptor
 
-import flink_isca.flink.worker  # noqa: F401  # isort: split
+from flink_isca.flink.worker import name_worker  # isort: split
+
 from flink_isca.flink.metrics import Metrics
 from flink_isca.stream import delivery
 from flink_isca.stream.delivery import Rejects
@@ -30,6 +31,7 @@ class Learn(KeyedProcessFunction):
         self.keeper, self.null_tombstones = keeper, null_tombstones
 
     def open(self, context: RuntimeContext) -> None:
+        name_worker("learn")
         data = Types.PRIMITIVE_ARRAY(Types.BYTE())
         self._state = context.get_state(ValueStateDescriptor("model", data))
         self._metrics = Metrics(context.get_metrics_group())

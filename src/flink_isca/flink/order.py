@@ -8,7 +8,8 @@ from pyflink.common import Row, Types
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
 from pyflink.datastream.state import MapStateDescriptor, ValueStateDescriptor
 
-import flink_isca.flink.worker  # noqa: F401  # isort: split
+from flink_isca.flink.worker import name_worker  # isort: split
+
 from flink_isca.stream import delivery
 from flink_isca.stream.clock import END_OF_TIME, Listener
 from flink_isca.stream.delivery import NO_KEY, Block, Delivery
@@ -30,6 +31,7 @@ class Order(KeyedProcessFunction):
         self.settings, self.source, self.timed, self.outage = settings, source, timed, outage
 
     def open(self, context: RuntimeContext) -> None:
+        name_worker("order")
         data = Types.PRIMITIVE_ARRAY(Types.BYTE())
         self._held = context.get_map_state(MapStateDescriptor("held", Types.LONG(), data))
         self._roster = context.get_state(ValueStateDescriptor("roster", data))

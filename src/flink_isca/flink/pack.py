@@ -14,7 +14,8 @@ import pyarrow as pa
 from pyflink.table import DataTypes, Expression, FunctionContext, ScalarFunction
 from pyflink.table.udf import udf
 
-import flink_isca.flink.worker  # noqa: F401  # isort: split
+from flink_isca.flink.worker import name_worker  # isort: split
+
 from flink_isca.flink.arrow import keep_batches_in_arrow
 from flink_isca.stream.cells import Cells, FrameCells
 from flink_isca.stream.decoder import Origin
@@ -47,6 +48,7 @@ class PackRecords(_Pack):
         self.topic = topic
 
     def open(self, _: FunctionContext) -> None:
+        name_worker("pack")
         keep_batches_in_arrow()
 
     def eval(

@@ -1,12 +1,16 @@
 """Importing this makes a PyFlink worker fit for numba and Polars, so it must come before them."""
 
+import contextlib
 import ctypes
 import os
 import sys
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
-if print.__module__.startswith("pyflink"):
+_IN_WORKER = print.__module__.startswith("pyflink")
+
+if _IN_WORKER:
     # The worker has replaced `print`, and numba looks that up in the module that defines it.
     vars(sys.modules[print.__module__]).setdefault("print", print)
     # Flink runs a worker for each subtask, so further threads would only contend.
@@ -15,3 +19,10 @@ if print.__module__.startswith("pyflink"):
     if tune := getattr(ctypes.CDLL(None), "mallopt", None):
         tune(_M_MMAP_THRESHOLD, 32 << 20)
         tune(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def name_worker(stage: str) -> None:
+    """So that `top` and `ps` tell the stages apart."""
+    if _IN_WORKER:
+        with contextlib.suppress(OSError):
+            Path("/proc/self/comm").write_text(f"python:{stage}")

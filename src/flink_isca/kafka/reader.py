@@ -104,9 +104,11 @@ class TopicReader:
     def cells(self, records: Sequence[Any], fields: Sequence[str]) -> tuple[Cells, Origin]:
         cells = JsonCells.of([record.value for record in records], fields)
         places = [(record.timestamp, record.partition, record.offset) for record in records]
-        columns = np.array(places, np.int64).reshape(-1, 3).T
+        times, partitions, offsets = np.array(places, np.int64).reshape(-1, 3).T
         keys = [record.key for record in records]
-        return cells, Origin.in_topic(self.topic.name, time.time(), *columns, keys)
+        return cells, Origin.in_topic(
+            self.topic.name, time.time(), times, partitions, offsets, keys
+        )
 
     def _seek(self, starts: Offsets, ends: Offsets | None) -> set[TopicPartition]:
         wanted = {

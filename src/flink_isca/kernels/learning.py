@@ -13,7 +13,16 @@ from flink_isca.kernels.placing import assignment, place
 from flink_isca.kernels.scaling import is_scale_stale, rescale
 from flink_isca.kernels.search import aim
 from flink_isca.kernels.spheres import settle_pending
-from flink_isca.kernels.state import FREE, HEAVIEST, LIGHTEST, NONE, SETTLED, State, open_state
+from flink_isca.kernels.state import (
+    FREE,
+    HEAVIEST,
+    LIGHTEST,
+    NONE,
+    OUTLIER,
+    SETTLED,
+    State,
+    open_state,
+)
 from flink_isca.kernels.steps import inlined, step
 
 # The scale and the typical distance are reviewed at least once in this many events.
@@ -54,8 +63,9 @@ def learn(
         if state.id_width:
             read_id(state, ids[row] if len(ids) else state.exemplars[state.hand, :0])
         weight = min(weights[row], HEAVIEST) if len(weights) else 1.0
-        cluster, distance = NONE, np.nan
+        outliers = state.outliers
         weight = _admit(state, present, weight)
+        cluster, distance = OUTLIER if state.outliers > outliers else NONE, np.nan
         if weight:
             _take_in_hand(state, present, weight, time)
             sphere = place(state, state.features / present)

@@ -24,6 +24,7 @@ LARGEST_VALUE = 1e100
 LIGHTEST, HEAVIEST = 1e-100, 1e30
 # An index that points at nothing.
 NONE = -1
+OUTLIER = -2  # in place of a cluster's id
 
 # A sphere's role. A pending one waits in the spare room with no id, and a read folds it into its
 # neighbours. A shielded one is a newcomer that may not be merged yet.

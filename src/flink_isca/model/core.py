@@ -47,7 +47,7 @@ class Model:
         """Learn float64 rows in order. NaN is a missing value, and times are epoch seconds.
 
         `ids` are UTF-8 of dtype "S". `assigned` receives each row's cluster id (int64) and distance
-        (float64), or -1 and NaN for a row that joined none.
+        (float64), or -1 and NaN for a row that joined none, and `OUTLIER` for a diverted one.
         """
         self._check_shapes(values, times, weights, ids, *(assigned or ()))
         blueprint, state, count = self._blueprint, self._state, len(values)

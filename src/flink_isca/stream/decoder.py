@@ -17,7 +17,7 @@ from flink_isca.stream.settings import KAFKA_KEY, MAX_KEY_BYTES, InputSettings, 
 from flink_isca.stream.times import read_times
 
 WHOLE_STREAM = "all"  # the key when no field is one
-MAX_VALUE = 1e300
+MAX_VALUE = 1e100
 MAX_WEIGHT = 1e15
 
 
@@ -145,7 +145,9 @@ class _Batch:
         present = self.cells.kinds[:, fields] != ABSENT
         wrong = present & ~(np.abs(values) <= MAX_VALUE)
         for field in np.flatnonzero(wrong.any(axis=0)):
-            self._reject_field(wrong[:, field], "feature", features[field], "a finite number")
+            self._reject_field(
+                wrong[:, field], "feature", features[field], f"a number within ±{MAX_VALUE:g}"
+            )
         self._reject(~present.any(axis=1), "feature", "the record has none of the features")
         return values
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 _PARTITION_BITS = 20
 _LATEST_RECORD_TIME = (1 << 63 - _PARTITION_BITS) - 2
 POSITION, TIME, WEIGHT, VALUES = 0, 1, 2, slice(3, None)
+
+Positions = TypeVar("Positions", int, np.ndarray)
 
 
 def position_of(record_times: np.ndarray, partitions: np.ndarray) -> np.ndarray:
@@ -24,7 +26,7 @@ def last_position_at(record_time: int) -> int:
     return (min(max(record_time, -1), _LATEST_RECORD_TIME) + 1 << _PARTITION_BITS) - 1
 
 
-def record_time_at(position: int) -> int:
+def record_time_at(position: Positions) -> Positions:
     return position >> _PARTITION_BITS
 
 

@@ -36,7 +36,7 @@ class Tombstone:
 
 @dataclass(frozen=True)
 class Assignments:
-    """The cluster that each event joined as it was learned. -1 is none."""
+    """The cluster that each event joined as it was learned. Below zero is none."""
 
     key: str
     ids: np.ndarray

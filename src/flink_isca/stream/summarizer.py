@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from flink_isca.insight.observer import Observer
+from flink_isca.kernels.state import OUTLIER
 from flink_isca.model import Model
 from flink_isca.model.summary import Summary
 from flink_isca.stream.delivery import Prompt
@@ -42,7 +43,6 @@ class Progress(msgspec.Struct):
     shadow: Shadow = msgspec.field(default_factory=Shadow)
 
 
-OUTLIER = -2
 _STORED = Stored("key state", 1, tuple[Progress, memoryview])
 
 
