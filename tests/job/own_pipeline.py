@@ -19,7 +19,8 @@ tables = StreamTableEnvironment.create(environment)
 tables.get_config().set("table.local-time-zone", "Asia/Tokyo")
 tables.execute_sql(
     f"""CREATE TABLE events (
-        `key` STRING, `at` DOUBLE, a DOUBLE, b DOUBLE, c DOUBLE, visit AS CAST(ROW(c) AS ROW<c DOUBLE>),
+        `key` STRING, `at` DOUBLE, a DOUBLE, b DOUBLE, c DOUBLE,
+        visit AS CAST(ROW(c) AS ROW<c DOUBLE>),
         row_time AS TO_TIMESTAMP_LTZ(CAST(`at` * 1000 AS BIGINT), 3),
         WATERMARK FOR row_time AS row_time - INTERVAL '1' DAY
     ) WITH ('connector' = 'filesystem', 'path' = '{sys.argv[1]}', 'format' = 'json')"""

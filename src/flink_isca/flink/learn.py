@@ -7,9 +7,8 @@ from pyflink.common.typeinfo import TypeInformation
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
 from pyflink.datastream.state import ValueStateDescriptor
 
-from flink_isca.flink.worker import name_worker  # isort: split
-
 from flink_isca.flink.metrics import Metrics
+from flink_isca.flink.worker import name_worker
 from flink_isca.stream import delivery
 from flink_isca.stream.delivery import Rejects
 from flink_isca.stream.keeper import Keeper

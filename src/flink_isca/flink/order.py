@@ -8,8 +8,7 @@ from pyflink.common import Row, Types
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
 from pyflink.datastream.state import MapStateDescriptor, ValueStateDescriptor
 
-from flink_isca.flink.worker import name_worker  # isort: split
-
+from flink_isca.flink.worker import name_worker
 from flink_isca.stream import delivery
 from flink_isca.stream.clock import END_OF_TIME, Listener
 from flink_isca.stream.delivery import NO_KEY, Block, Delivery

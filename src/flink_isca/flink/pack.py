@@ -14,9 +14,8 @@ import pyarrow as pa
 from pyflink.table import DataTypes, Expression, FunctionContext, ScalarFunction
 from pyflink.table.udf import udf
 
-from flink_isca.flink.worker import name_worker  # isort: split
-
 from flink_isca.flink.arrow import keep_batches_in_arrow
+from flink_isca.flink.worker import name_worker
 from flink_isca.stream.cells import Cells, FrameCells
 from flink_isca.stream.decoder import Origin
 from flink_isca.stream.json_cells import JsonCells
