@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from flink_isca.errors import InputError, SettingsError
+from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.settings import Settings
 from flink_isca.stream.cells import Cells
@@ -84,7 +85,7 @@ def check_topic(reader: "TopicReader", settings: Settings, also: Sequence[str] =
 
 
 def decode_file(file: FileInput, sides: Sides, tally: "Tally") -> Iterator[Decoded]:
-    for cells, origin in file.batches(sides.fields):
+    for cells, origin in read_ahead(file.batches(sides.fields)):
         decoded = sides.decode(cells, origin)
         tally.add(decoded)
         yield decoded

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from flink_isca.errors import InputError
-from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.files.source import folded
 from flink_isca.inputs import Tally, decode_file
@@ -39,7 +38,7 @@ def summarize_file(
                 write(message)
 
     def accepted() -> Iterator[Events]:
-        for decoded in read_ahead(decode_file(file, Sides([settings]), tally)):
+        for decoded in decode_file(file, Sides([settings]), tally):
             emit(decoded.rejected)
             if show:
                 show(file.done, tally.accepted)
@@ -47,9 +46,10 @@ def summarize_file(
 
     learned = 0
     for events in gathered(accepted()):
-        emit(stream.on_events(events))
-        if not write and learned < _EVENTS_WITH_MESSAGES <= learned + len(events):
-            stream.hush()  # messages that nobody will read cost as much as the learning
+        if write or learned < _EVENTS_WITH_MESSAGES:
+            emit(stream.on_events(events))
+        else:  # messages that nobody will read cost more than the learning
+            stream.on_events_unwatched(events)
         learned += len(events)
     emit(stream.on_end())
     if not tally.accepted:

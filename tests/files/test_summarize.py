@@ -109,13 +109,14 @@ def test_it_gives_the_messages_of_the_flink_job_bit_for_bit(tmp_path):
     table = table.replace(".", ",") + "k1;soon;1;2;3\n"
     options = [*EVENT_OPTIONS, *sets(max_clusters=12, half_life="1h")]
     job, local = tmp_path / "job", tmp_path / "local"
-    flink_isca("run", "-", "--output", job, "--parallelism", 2, *options, input=table)
+    run = flink_isca("run", "-", "--output", job, "--parallelism", 2, *options, input=table)
     printed = summarize("-", "--output", local, *options, stdin=table)
 
     def messages(folder):
         return sorted(Consumer(folder).summaries(), key=lambda s: (s.key, s.seq))
 
     assert len(printed) == 150
+    assert "of their weight had decayed" in run.stderr
     assert printed == Consumer(job).latest()
     assert messages(local) == messages(job)
     assert list(Consumer(local).rejected()) == list(Consumer(job).rejected()) != []

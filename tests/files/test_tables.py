@@ -113,6 +113,10 @@ def test_a_quote_left_open_does_not_swallow_the_rows_after_it(read, text):
         read(text + "3,4,5\n" * 9, features=["a", "b"])
 
 
+def test_a_name_is_never_a_pattern(read):
+    assert read("*,^a.*$,a\n1,2,3\n").values == [[1, 2, 3]]
+
+
 def test_two_columns_of_one_name_are_refused(read):
     with pytest.raises(InputError, match="2 columns could be 'a'"):
         read("a,b,a\n1,2,3\n")

@@ -22,6 +22,8 @@ class Header(NamedTuple):
     @property
     def names(self) -> list[str]:
         names = (" ".join(unicodedata.normalize("NFC", cell).split()) for cell in self.cells)
+        # Polars would take these for patterns that select other columns.
+        names = (f"({name})" if re.fullmatch(r"\*|\^.*\$", name) else name for name in names)
         return [name or f"column_{place}" for place, name in enumerate(names, 1)]
 
 

@@ -15,6 +15,7 @@ from py4j.protocol import Py4JError
 from pyflink.util.exceptions import JavaException
 
 from flink_isca import inputs
+from flink_isca.consumer import Consumer
 from flink_isca.declare import plain
 from flink_isca.errors import SettingsError, SetupError
 from flink_isca.files.folder import parts
@@ -32,6 +33,7 @@ from flink_isca.kafka import outputs
 from flink_isca.kafka.progress import catching_up
 from flink_isca.kafka.reader import open_topic
 from flink_isca.kafka.topic import Topic
+from flink_isca.offline import report_fading
 from flink_isca.settings import Settings
 from flink_isca.stream.keeper import Keeper
 from flink_isca.stream.messages import OUTPUTS
@@ -94,14 +96,18 @@ def run_files(path: Path, request: Request, settings: Settings) -> None:
         if finished.exists():
             shutil.rmtree(own)
         launch.resume_from(StateFolder(own))
+        tally = inputs.Tally()
         if not spool.exists():
             own.mkdir(exist_ok=True)
-            tally = inputs.Tally()
             write_spool(inputs.decode_file(file, launch.keeper.sides, tally), spool)
             log.info("%s", tally)
         if launch.submit(spool).until(None):
             finished.touch()
             spool.unlink()
+            if settings.input.time:
+                output = request.output if isinstance(request.output, Path) else str(request.output)
+                newest = Consumer(output, settings.kafka).latest()
+                report_fading(newest.values(), settings, tally.weight)
 
 
 class _Launch:

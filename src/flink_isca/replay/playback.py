@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from flink_isca import inputs
 from flink_isca.consumer import Consumer
 from flink_isca.errors import InputError, SettingsError
@@ -23,7 +25,7 @@ from flink_isca.replay.verdict import conclude
 from flink_isca.replay.verify import Verifier
 from flink_isca.settings import Settings
 from flink_isca.stream.events import Events
-from flink_isca.stream.local import gathered, hushed
+from flink_isca.stream.local import gathered
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +53,7 @@ def replay(
         live = reading.live
         candidates = [candidate.beside(live) for candidate in request.candidates]
         feed = Feed([live, *(candidate.settings for candidate in candidates)], request.outcome)
-        quiet = [hushed(settings) for settings in feed.sides]
+        quiet = [_hushed(settings) for settings in feed.sides]
         verifier = None
         if request.verify:
             verifier = Verifier(Consumer(request.verify, live.kafka), quiet[0])
@@ -132,6 +134,12 @@ class _Topic:
             played += len(events)
             show((feed.tally.accepted + played) / work, feed.tally.accepted)
             yield events
+
+
+def _hushed(settings: Settings) -> Settings:
+    """Only the final messages are kept, and the clusters do not depend on the others."""
+    spacing = max(settings.trigger.events_per_cluster, 2000)
+    return replace(settings, trigger=replace(settings.trigger, events_per_cluster=spacing))
 
 
 def _outcome(request: Request) -> list[str]:

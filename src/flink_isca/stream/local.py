@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from msgspec.structs import replace
-
+from flink_isca.insight.observer import Observer
 from flink_isca.stream.delivery import Prompt
 from flink_isca.stream.events import Events
 from flink_isca.stream.messages import Message
@@ -11,8 +10,8 @@ from flink_isca.stream.settings import StreamSettings
 from flink_isca.stream.summarizer import Summarizer
 
 _EVENTS_PER_VISIT = 2048  # at which a visit to a key costs little beside its learning
+_EVENTS_PER_CALL = 512  # a kernel holds the interpreter, which a thread that reads ahead needs too
 _GATHERED_BYTES = 64 << 20
-_HUSHED_EVENTS_PER_CLUSTER = 2000
 
 
 class LocalStream:
@@ -26,20 +25,23 @@ class LocalStream:
                 self.summarizers[key] = Summarizer(key, self.settings)
             yield from self.summarizers[key].on_events(block)
 
-    def hush(self) -> None:
-        """Publish for drift or to refresh only rarely. The clusters do not depend on it."""
-        self.settings = hushed(self.settings)
-        for summarizer in self.summarizers.values():
-            summarizer.settings = self.settings
+    def on_events_unwatched(self, events: Events) -> None:
+        """Give a file's events to the models alone, for a caller that wants only the end.
+
+        The clusters are the same. What is known from earlier messages, such as drift, is dropped.
+        """
+        for key, block in events.by_key():
+            if key not in self.summarizers:
+                self.summarizers[key] = Summarizer(key, self.settings)
+            summarizer = self.summarizers[key]
+            for start in range(0, len(block), _EVENTS_PER_CALL):
+                run = block.cut(slice(start, start + _EVENTS_PER_CALL))
+                summarizer.model.learn(run.values, run.times, run.weights, run.ids)
+            summarizer.progress.heard, summarizer.progress.observer = 0, Observer()
 
     def on_end(self) -> Iterator[Message]:
         for summarizer in self.summarizers.values():
             yield from summarizer.on_prompt(Prompt("end"))
-
-
-def hushed(settings: StreamSettings) -> StreamSettings:
-    spacing = max(settings.trigger.events_per_cluster, _HUSHED_EVENTS_PER_CLUSTER)
-    return replace(settings, trigger=replace(settings.trigger, events_per_cluster=spacing))
 
 
 def gathered(batches: Iterable[Events]) -> Iterator[Events]:
