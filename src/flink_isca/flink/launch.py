@@ -95,10 +95,10 @@ def run_files(path: Path, request: Request, settings: Settings) -> None:
     with launch.flink("-XX:TieredStopAtLevel=1"):
         if finished.exists():
             shutil.rmtree(own)
+        own.mkdir(exist_ok=True)
         launch.resume_from(StateFolder(own))
         tally = inputs.Tally()
         if not spool.exists():
-            own.mkdir(exist_ok=True)
             write_spool(inputs.decode_file(file, launch.keeper.sides, tally), spool)
             log.info("%s", tally)
         if launch.submit(spool).until(None):
