@@ -18,6 +18,7 @@ from flink_isca.kafka.topic import Topic
 PARTITIONS = 4
 _CHUNK = 100_000
 _GROUPS = 30
+_RECORDS_PER_SECOND = 300_000  # of record time
 _FIRST_TIME_MS = 1_700_000_000_000
 
 
@@ -93,11 +94,11 @@ def fill(servers: str, shape: Shape) -> Topic:
     topic = Topic(servers, f"events-{zlib.crc32(repr(shape).encode()):08x}")
     if topic.name in AdminClient({"bootstrap.servers": servers}).list_topics().topics:
         return topic
-    producer, places = create(topic), None
+    producer, partitions, span = create(topic), range(PARTITIONS), shape.events / _RECORDS_PER_SECOND
     if shape.backlog:
-        partitions = itertools.cycle([0] * 900 + [1] * 90 + [2] * 9 + [3])
-        times = np.linspace(time.time() - 86_000, time.time(), shape.events) * 1000
-        places = zip(partitions, times.astype(int).tolist(), strict=False)
+        partitions, span = [0] * 900 + [1] * 90 + [2] * 9 + [3], 86_000
+    times = itertools.count((time.time() - span - 60) * 1000, span * 1000 / shape.events)
+    places = zip(itertools.cycle(partitions), map(int, times))
     for chunk in shape.chunks():
         send(producer, topic, chunk, places)
     producer.flush()
