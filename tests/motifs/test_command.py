@@ -34,6 +34,10 @@ def test_numbered_columns_are_the_points_and_a_label_is_not(run):
     assert "24 columns from 'h0' to 'h23'" in result.stderr
 
 
+def test_points_that_are_out_of_order_get_a_warning(run):
+    assert "not by number" in run("series -k 1", "h1,h10,h2\n1,2,3\n").stderr
+
+
 def test_a_rejected_row_is_reported_and_shifts_no_other_rows_number(run):
     result = run("series -k 1 --labels out.csv", "p1,p2,p3\n1,2,3\n1,oops,3\n2,4,6\n")
     assert "line 3" in result.stderr
@@ -61,8 +65,8 @@ def test_a_file_of_edges_gives_what_the_library_gives(run):
     assert f"line {len(lines)}: an end is missing" in result.stderr
 
 
-def test_node_ids_are_shown_as_they_were_written(run):
-    text = "amount,from,to\n5,007,7\n6,7,[red]\n7,[red],007\n"
+def test_the_ends_are_the_first_named_columns_with_ids_as_they_were_written(run):
+    text = ",amount,from,to\n0,5,007,7\n1,6,7,[red]\n2,7,[red],007\n"
     shown = run("graph -k 1 --weight amount", text).stdout
     assert "007 → 7 → [red] → 007" in shown
     assert "5.0" in shown

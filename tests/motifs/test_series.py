@@ -73,6 +73,7 @@ def test_unequal_lengths_and_gaps_keep_their_shape():
     [
         np.ndarray.tolist,
         np.asfortranarray,
+        lambda rows: dict(enumerate(rows)),
         pd.DataFrame,
         pl.DataFrame,
         lambda rows: rows[:, :, None],

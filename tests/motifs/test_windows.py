@@ -64,6 +64,11 @@ def test_a_count_of_readings_keeps_in_step_with_months():
     ]
 
 
+def test_times_may_be_iso_text():
+    table = counting(48)
+    assert cut(table.astype({"time": str}), "1d").starts == cut(table, "1d").starts
+
+
 def test_plain_numbers_as_times_stay_numbers():
     table = {"entity": [7] * 4 + [8] * 2, "time": [1, 2, 3, 4, 1, 2], "value": range(6)}
     windows = cut(table, 2)
@@ -84,6 +89,7 @@ def test_readings_at_the_same_time_suggest_naming_the_entity(caplog):
         (counting(48), "daily", None, "window as a time such as"),
         (counting(48), 24, "1h", "needs a window of time"),
         (counting(1), "1d", None, "two times or more"),
+        ({"time": ["soon"], "value": [1]}, 2, None, "ISO 8601 text, got 'soon'"),
         (counting(0), "1d", None, "two times or more"),
         (counting(48).add_prefix("x"), "1d", None, r"column 'value', got the columns \['xtime"),
     ],

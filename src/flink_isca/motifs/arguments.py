@@ -23,6 +23,11 @@ def seeded(seed: int) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
+def plain_list(given: Any) -> list[Any]:
+    """With Python's own numbers and text for NumPy's, which JSON would refuse."""
+    return [item.item() if isinstance(item, np.generic) else item for item in given]
+
+
 def column_list(table: Any) -> list[Any]:
     """The names in a data frame or in a dict of columns. Anything else has none."""
     return list(table if isinstance(table, dict) else getattr(table, "columns", ()))

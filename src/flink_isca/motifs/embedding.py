@@ -9,14 +9,17 @@ from flink_isca.kernels.layout import Array
 from flink_isca.motifs.network import Arcs
 
 DIMENSIONS = 32
-_WALK_LENGTH, _WALKS_PER_NODE, _FEWEST_WALKS = 20, 10, 2000
+_WALK_LENGTH, _WALKS_PER_NODE = 20, 10
+# A small graph needs more walks from each node, and a large one cannot afford as many.
+_FEWEST_WALKS, _MOST_WALKS = 2000, 200_000
 _CONTEXT = 4
 
 
 def embed(arcs: Arcs, p: float, q: float, random: np.random.Generator) -> Array:
     """A unit vector for each node. Every node must have a way out."""
     word2vec = require("gensim.models.word2vec", "motifs")
-    laps = max(_WALKS_PER_NODE, math.ceil(_FEWEST_WALKS / arcs.count))
+    wanted = np.clip(_WALKS_PER_NODE * arcs.count, _FEWEST_WALKS, _MOST_WALKS)
+    laps = math.ceil(wanted / arcs.count)
     walks = biased_walks(arcs, random.permutation(laps * arcs.count) % arcs.count, p, q, random)
     model = word2vec.Word2Vec(
         vector_size=DIMENSIONS,

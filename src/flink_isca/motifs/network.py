@@ -9,7 +9,7 @@ import numpy as np
 from flink_isca.errors import InputError
 from flink_isca.kernels.layout import Array
 from flink_isca.model.inputs import as_numbers
-from flink_isca.motifs.arguments import column, column_list
+from flink_isca.motifs.arguments import column, column_list, plain_list
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +124,7 @@ def _as_table(edges: Any) -> dict[int, tuple[Any, ...]]:
 
 
 def _ids(given: Any, name: Any) -> list[Any]:
-    ids = [node.item() if isinstance(node, np.generic) else node for node in given]
+    ids = plain_list(given)
     for row, node in enumerate(ids):
         if not isinstance(node, str | int | float | tuple) or node != node:
             raise InputError(f"Expected a node id in row {row} of column {name!r}, got {node!r}")

@@ -25,6 +25,7 @@ from flink_isca.stream.sides import Sides
 log = logging.getLogger(__name__)
 
 _FEWEST_NUMBERED = 3
+_UNNAMED = "column_#"
 
 
 def read_rows(path: Path, settings: Settings) -> tuple[Array, list[Any]]:
@@ -60,7 +61,9 @@ def read_edge_table(
     """The columns `source`, `target` and `weight`."""
     file = FileInput(path, settings.file, InputSettings())
     sample = checked_sample(file, [name for name in (source, target, weight) if name])
-    ends = ends_among(sample.fields, source, target, weight)
+    # An unnamed column beside named ones is a data frame's index.
+    fields = sorted(sample.fields, key=lambda name: _pattern(name) == _UNNAMED)
+    ends = ends_among(fields, source, target, weight)
     log.info("Edges go from %r to %r.", *ends)
     parts, faults, example = [], 0, None
     for cells, origin in file.batches([*ends, weight] if weight else ends):
@@ -85,13 +88,19 @@ def read_edge_table(
 def _numbered(file: FileInput) -> tuple[str, ...]:
     """Where most columns are named alike, as `h0` to `h23`, a label beside them is no point."""
     fields = checked_sample(file, ()).fields
-    patterns = [re.sub(r"\d+", "#", name) for name in fields]
-    usual, count = collections.Counter(patterns).most_common(1)[0]
-    if count < _FEWEST_NUMBERED or 2 * count <= len(fields) or usual == "column_#":
+    usual, count = collections.Counter(map(_pattern, fields)).most_common(1)[0]
+    if count < _FEWEST_NUMBERED or 2 * count <= len(fields) or usual == _UNNAMED:
         return ()
-    names = tuple(name for name, pattern in zip(fields, patterns, strict=True) if pattern == usual)
+    names = tuple(name for name in fields if _pattern(name) == usual)
     log.info("Points: the %d columns from %r to %r.", count, names[0], names[-1])
+    numbers = [int(number) for name in names for number in re.findall(r"\d+", name)]
+    if len(numbers) == count and numbers != sorted(numbers):
+        log.warning("They are read as they stand, not by number. --features gives another order.")
     return names
+
+
+def _pattern(name: str) -> str:
+    return re.sub(r"\d+", "#", name)
 
 
 def _decode(file: FileInput, settings: Settings) -> tuple[Events, Array]:

@@ -17,7 +17,7 @@ def each_series(given: Any) -> list[Array]:
     """The rows of an array or a data frame, or the items of a list, without trailing NaN."""
     if hasattr(given, "columns"):
         given = as_rows(given, None, by_name=False) if column_names(given) else given.to_numpy()
-    if isinstance(given, dict) or not np.iterable(given):
+    if not np.iterable(given):
         raise InputError(f"Expected a table or a list of series, got {type(given).__name__}")
     series = []
     for number, item in enumerate(given):

@@ -13,7 +13,7 @@ import polars as pl
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.kernels.layout import Array
 from flink_isca.model.summary import EXEMPLARS
-from flink_isca.motifs.arguments import MOST_MOTIFS, check_range, column_list, seeded
+from flink_isca.motifs.arguments import MOST_MOTIFS, check_range, column_list, plain_list, seeded
 from flink_isca.motifs.rows import as_matrix, each_series
 from flink_isca.motifs.warping import Warping
 from flink_isca.motifs.windows import Span, cut_windows
@@ -96,11 +96,11 @@ def series_motifs(
     value: str = "value",
     seed: int = 0,
 ) -> SeriesMotifs:
-    """The `k` typical shapes of `series`: rows of a table, or a list of any lengths. NaN is a gap.
+    """The `k` typical shapes of `series`: a table's rows, or a list or dict of any lengths.
 
-    A point may shift by the share `band` of the length. With `normalize`, level and amplitude
-    are ignored. With a `window`, a number of points or a time such as "1d", `series` is a long
-    table of `entity` (if there are several), `time` and `value`, with a point for each `step`.
+    NaN is a gap. A point may shift by the share `band` of the length. With `normalize`, level and
+    amplitude are ignored. With a `window`, a number of points or a time such as "1d", `series` is
+    a long table of `entity` (if there are several), `time` and `value`, with a point each `step`.
 
     >>> found = series_motifs([[0, 9, 0, 0], [0, 0, 9, 0], [1, 2, 3, 4]], k=2)
     >>> found.labels.tolist()
@@ -113,8 +113,10 @@ def series_motifs(
         series, ids, starts = cut_windows(series, entity, time, value, window, step)
     elif step is not None or {time, value} <= set(column_list(series)):
         raise SettingsError("A long table needs a `window` to be cut into, such as '1d' or 24")
+    elif isinstance(series, dict):
+        ids, series = list(series), series.values()
     listed = each_series(series)
-    ids = range(len(listed)) if ids is None else np.asarray(ids, object).tolist()
+    ids = range(len(listed)) if ids is None else plain_list(ids)
     if len(ids) != len(listed):
         raise InputError(f"Expected an id for each of the {len(listed):,} series, got {len(ids):,}")
     rows = _usable_rows(listed, k)

@@ -16,6 +16,7 @@ from flink_isca.model.inputs import as_numbers, as_times
 from flink_isca.motifs.arguments import check_range, column, column_list
 from flink_isca.motifs.rows import MOST_POINTS, check_length
 from flink_isca.stream.decoder import WHOLE_STREAM
+from flink_isca.stream.times import read_iso
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ def cut_windows(
 
 def _readings(table: Any, entity: str | None, time: str, value: str) -> pl.DataFrame:
     values = as_numbers(column(table, value), f"column {value!r}")
-    times = as_times(column(table, time), len(values))
+    times = as_times(_without_text(column(table, time)), len(values))
     entities = pl.repeat(WHOLE_STREAM, len(values), eager=True)
     if entity is not None or "entity" in column_list(table):
         given = column(table, entity or "entity")
@@ -83,6 +84,17 @@ def _readings(table: Any, entity: str | None, time: str, value: str) -> pl.DataF
         raise InputError("Expected columns of one length")
     readings = pl.DataFrame({"entity": entities, "time": times, "value": values})
     return readings.drop_nans("value").sort("entity", "time", "value")
+
+
+def _without_text(times: Any) -> Any:
+    """A table that was read from CSV often has its times still as text."""
+    if not isinstance(next(iter(times), None), str):
+        return times
+    text = pl.Series(list(times), dtype=pl.String, strict=False)
+    if np.isnan(seconds := read_iso(text)).any():
+        wrong = text.filter(np.isnan(seconds))[0]
+        raise InputError(f"Expected times as datetimes, numbers or ISO 8601 text, got {wrong!r}")
+    return seconds
 
 
 def _seconds(name: str, given: Any) -> float:
