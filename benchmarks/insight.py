@@ -153,7 +153,7 @@ def delay():
 def report():
     from flink_isca.cli import main
 
-    values = groups(np.random.default_rng(0), 200_000, [5, 3, 2], 8)
+    values = groups(np.random.default_rng(0), 300_000, [5, 3, 2], 8)
     run = list(messages(values))[-50:]
     for keys in 1, 100, 10_000:
         with tempfile.TemporaryDirectory() as folder:
