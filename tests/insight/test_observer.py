@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import pytest
 from generated import FEATURES, START, events_of, messages, raised, settings_of, visits
@@ -53,7 +54,7 @@ def test_segments_and_alerts_are_there_when_empty(model):
 def test_a_key_of_five_events_keeps_little():
     summarizer = Summarizer("shop", settings_of())
     assert [*summarizer.on_events(events_of(visits(5))), *summarizer.on_prompt(Prompt("idle"))]
-    assert len(summarizer.to_bytes()) - len(summarizer.model.to_bytes()) < 800
+    assert len(msgspec.msgpack.encode(summarizer.progress.observer)) < 512
 
 
 @settings(max_examples=120, deadline=None, derandomize=True)

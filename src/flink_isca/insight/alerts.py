@@ -17,6 +17,7 @@ from flink_isca.model.summary import MOST_NEW_GROUPS, Alert, Summary
 HALVED, QUIET = 0.6, 0.1
 RECOVERY = 0.15  # A fall is over this far above its limit.
 ENOUGH_EVENTS = 400  # A fall is judged on about its last so many expected events.
+_LEAST_TO_GLANCE = 50  # events. No fall from fewer is certain, and small keys should stay small.
 
 
 class Fall(msgspec.Struct, array_like=True):
@@ -39,7 +40,7 @@ class Fall(msgspec.Struct, array_like=True):
 
     def is_certain(self, limit: float) -> bool:
         is_deep = self.observed <= limit * self.expected
-        return is_deep and bool(surprise(self.observed, self.expected, self.basis) >= SIGNIFICANT)
+        return is_deep and surprise(self.observed, self.expected, self.basis) >= SIGNIFICANT
 
     @property
     def share(self) -> float:
@@ -101,6 +102,8 @@ class Watch(msgspec.Struct, array_like=True):
 
     def remember(self, summary: Summary, spheres: Spheres, groups: Array) -> None:
         self.newest_ids = self.newest_ids[1], summary.clusters[-1].id
+        if summary.events < _LEAST_TO_GLANCE:
+            return
         limits = [_limit(self.segments.get(segment.id), HALVED) for segment in summary.segments]
         anchors = [cluster.id for cluster in summary.clusters if cluster.anchor]
         self.limits = limits + [_limit(self.anchors.get(number), QUIET) for number in anchors]
@@ -170,7 +173,7 @@ def _find_newcomer(
     extents = spheres.pooled(groups, np.unique(groups)).scatters[groups]
     fringes = np.maximum(extents, settings.newcomer_distance**2 * spheres.scatters)
     found, most, known = None, 0.0, spheres.points[old]
-    for row in np.flatnonzero(is_new & (2 * spheres.sizes > settings.newcomer_size)).tolist():
+    for row in np.flatnonzero(is_new & (spheres.sizes >= min(3, settings.newcomer_size))).tolist():
         gaps = ((known - spheres.points[row]) ** 2).sum(axis=1)
         host, gap = old[gaps.argmin()], gaps.min()
         if gap > fringes[host] and gap * spheres.sizes[row] > most:

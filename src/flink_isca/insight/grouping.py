@@ -9,6 +9,7 @@ from flink_isca.kernels.layout import Array
 
 MOST_CLEAR_GROUPS = 10
 MOST_CUTS = 5  # where the data are one mass
+EVENTS_PER_CUT = 5
 # Two groups are clear when their gap is this many times the sum of their deviations.
 # The halves of a bell curve reach 1.3, and those of an even spread 1.7.
 CLEAR = 2.0
@@ -44,7 +45,9 @@ def _choose(spheres: Spheres, ladder: Array, errors: Array, before: int) -> int:
         return clear
     gainful = (
         rung
-        for rung in range(1, min(MOST_CUTS, len(errors)))
+        for rung in range(
+            1, min(MOST_CUTS, len(errors), int(spheres.sizes.sum()) // EVENTS_PER_CUT)
+        )
         if totals[rung - 1] - totals[rung] > LEAST_GAIN * bars[rung] ** 3 * totals[rung - 1]
     )
     return max(clear, max(gainful, default=0))

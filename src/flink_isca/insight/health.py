@@ -6,10 +6,13 @@ import numpy as np
 
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.insight.spheres import as_array
+from flink_isca.kernels import jit
 from flink_isca.kernels.layout import Array
-from flink_isca.model.summary import Health, Status, Summary
+from flink_isca.model.summary import Health, Summary
 
-_STATUSES: tuple[Status, ...] = ("green", "yellow", "red")
+_STATUSES = np.array(["green", "yellow", "red"], object)
+_ACTIVITIES = np.array(["steady", "bursting"], object)
+_GREEN, _YELLOW, _RED = range(3)
 
 
 def freshness(summary: Summary, max_age: float) -> Array:
@@ -30,28 +33,34 @@ def assess(
     needs_review: Array,
     bursting: Array,
 ) -> list[Health]:
-    # The colour goes by the rounded figures, which are the ones that a reader sees.
-    drifts, fresh = drifts.round(2), fresh.round(3)
-    is_red = drifts > settings.max_drift
+    drifts, fresh, levels = _grade(
+        drifts, fresh, needs_review, settings.max_drift, settings.min_freshness
+    )
     if settings.rules:
         best, fits = _best_rules(settings, features, centers)
-        is_red |= fits < settings.min_fit
-    levels = np.where(is_red, 2, needs_review | (fresh < settings.min_freshness))
-    columns = (column.tolist() for column in (levels, drifts, fresh, needs_review, bursting))
-    healths = [
-        Health(
-            _STATUSES[level],
-            drift if drift == drift else None,
-            freshness,
-            review,
-            "bursting" if burst else "steady",
-        )
-        for level, drift, freshness, review, burst in zip(*columns, strict=True)
-    ]
+        levels[fits < settings.min_fit] = _RED
+    known = [drift if drift == drift else None for drift in drifts.tolist()]
+    statuses, activities = _STATUSES[levels].tolist(), _ACTIVITIES[bursting.view(np.int8)].tolist()
+    healths = list(map(Health, statuses, known, fresh.tolist(), needs_review.tolist(), activities))
     if settings.rules:
         for health, rule, fit in zip(healths, best.tolist(), fits.tolist(), strict=True):
             health.rule, health.fit = settings.rules[rule].name, fit
     return healths
+
+
+@jit
+def _grade(
+    drifts: Array, fresh: Array, needs_review: Array, max_drift: float, min_freshness: float
+) -> tuple[Array, Array, Array]:
+    """The colour goes by the rounded figures, which are the ones that a reader sees."""
+    drifts, fresh, levels = drifts.copy(), fresh.copy(), np.full(len(fresh), _GREEN)
+    for row in range(len(levels)):
+        drifts[row], fresh[row] = np.rint(100 * drifts[row]) / 100, np.rint(1e3 * fresh[row]) / 1e3
+        if drifts[row] > max_drift:
+            levels[row] = _RED
+        elif needs_review[row] or fresh[row] < min_freshness:
+            levels[row] = _YELLOW
+    return drifts, fresh, levels
 
 
 def _best_rules(

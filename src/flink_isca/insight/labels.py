@@ -35,19 +35,14 @@ def labels(spheres: Spheres, spread: Array, features: Sequence[str], most: int) 
     found, values = _traits(
         spheres.points, spheres.centers, spheres.weights, spread, spheres.zoom, most
     )
-    openings = _openings(tuple(features))
-    # The JSON encoder writes numbers ten times as fast as `format` does.
+    first, further = _openings(tuple(features))
+    # The JSON encoder writes numbers ten times as fast as `format` does. NaN becomes "null".
     numbers = msgspec.json.encode(values.tolist())[1:-1].decode() + ","
-    figures = numbers.replace(".0,", ",").split(",")
-    phrases = [
-        f"{openings[trait]}{figure})" if trait >= 0 else ""
-        for trait, figure in zip(found.tolist(), figures, strict=False)
-    ]
-    whole = phrases[::most]
-    for rank in range(1, most):
-        pairs = zip(whole, phrases[rank::most], strict=True)
-        whole = [f"{start}, {phrase}" if phrase else start for start, phrase in pairs]
-    return whole
+    figures = numbers.replace(".0,", ",").replace(",", "),").replace("null)", "").split(",")
+    columns = []
+    for rank in range(most):
+        columns += [(further if rank else first)[found[rank::most]].tolist(), figures[rank::most]]
+    return list(map("".join, zip(*columns, strict=False)))
 
 
 def traits(spheres: Spheres, spread: Array, most: int) -> list[list[tuple[int, str]]]:
@@ -60,19 +55,21 @@ def traits(spheres: Spheres, spread: Array, most: int) -> list[list[tuple[int, s
 
 
 @functools.lru_cache(maxsize=16)
-def _openings(features: tuple[str, ...]) -> list[str]:
-    return [f"{word} {feature} (" for feature in features for word in _WORDS]
+def _openings(features: tuple[str, ...]) -> tuple[Array, Array]:
+    """How each trait begins, as a label's first and as a further one. The last is no trait."""
+    first = [f"{word} {feature} (" for feature in features for word in _WORDS]
+    return np.array(first, object), np.array([*(f", {text}" for text in first), ""], object)
 
 
 @jit
 def _traits(
     points: Array, centers: Array, weights: Array, spread: Array, zoom: Array, most: int
 ) -> tuple[Array, Array]:
-    """For each sphere `most` places in `_openings`, or -1, and their values.
+    """For each sphere `most` places in `_openings`, and their values, or -1 and NaN.
 
     The first is its most telling feature, and any others are notable.
     """
-    found, values = np.full(most * len(points), -1), np.zeros(most * len(points))
+    found, values = np.full(most * len(points), -1), np.full(most * len(points), np.nan)
     strengths = np.zeros(points.shape[1])
     for row in range(len(points)):
         # A sphere that holds most events lies near the mean, however far it is from the rest.

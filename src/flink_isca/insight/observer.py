@@ -20,6 +20,7 @@ from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import CLUSTER_TRAITS, Summary
 
 _WARM_UP_EVENTS = 10_000
+_MOST_NOISE = 0.05  # A segment with a greater share is no noise, however thinly it is spread.
 _EVENTS_BETWEEN_GLANCES = 1000
 
 
@@ -112,10 +113,11 @@ def _describe(
     ):
         cluster.label, cluster.health = label, state
 
-    # A segment is as fresh as its freshest sphere, and needs review if most of it does.
+    # A segment is as fresh as its freshest sphere, and needs review if nearly all of it does.
     freshest = np.zeros(len(segments.ids))
     np.maximum.at(freshest, groups, fresh)
-    mostly_sparse = np.bincount(groups, spheres.weights * sparse) > segments.weights / 2
+    mostly_sparse = np.bincount(groups, spheres.weights * sparse) > 0.9 * segments.weights
+    mostly_sparse &= segments.weights < _MOST_NOISE
     states = health.assess(
         settings,
         features,

@@ -50,16 +50,21 @@ class Flow(NamedTuple):
 
     def bursting(self) -> Array:
         """Whether each has lately taken several times its usual share."""
-        if not self.all_usual:
-            return np.zeros(len(self.recent), bool)
-        basis = self.usual + 1
-        expected = basis * (self.all_recent / self.all_usual)
-        if (is_high := self.recent >= BURST * expected).any():
-            is_high &= surprise(self.recent, expected, basis) >= SIGNIFICANT
-        return is_high
+        return _bursting(self.recent, self.usual, self.all_recent / (self.all_usual or np.nan))
 
 
-def surprise(observed: Array | float, expected: Array | float, basis: Array | float) -> Array:
+@jit
+def _bursting(recent: Array, usual: Array, factor: float) -> Array:
+    found = np.zeros(len(recent), np.bool_)
+    for row in range(len(recent)):
+        basis = usual[row] + 1
+        if recent[row] >= BURST * basis * factor > 0:
+            found[row] = surprise(recent[row], basis * factor, basis) >= SIGNIFICANT
+    return found
+
+
+@jit
+def surprise(observed: float, expected: float, basis: float) -> float:
     """The log of the odds against one rate behind both counts, `observed` and `basis`.
 
     `expected` is what the events of the basis would come to in the span that was observed.
@@ -114,7 +119,7 @@ class Traffic(msgspec.Struct, array_like=True):
         is_alive = counts[:, 1] > _TRACE
         is_alive[rows] = True
         self._store(ids[is_alive], counts[is_alive])
-        _, recent, usual = counts[rows].T
+        _, recent, usual = counts[rows].T.copy()
         totals = all_arrived, self.all_recent, self.all_usual, all_earlier
         return Flow(arrived, recent, usual, earlier, inherited, *totals)
 
