@@ -66,7 +66,9 @@ def cost():
     ):
         seconds.clear()
         values = groups(np.random.default_rng(0), count, [5, 3, 2], width)
-        *_, last = messages(values, **{"model.max_clusters": budget})
+        *_, last = messages(
+            values, **{"model.max_clusters": budget, "trigger.events_per_cluster": 10}
+        )
         whole = len(last.to_json())
         last.segments = []
         for cluster in last.clusters:
@@ -154,7 +156,7 @@ def report():
     from flink_isca.cli import main
 
     values = groups(np.random.default_rng(0), 300_000, [5, 3, 2], 8)
-    run = list(messages(values))[-50:]
+    run = list(messages(values))
     for keys in 1, 100, 10_000:
         with tempfile.TemporaryDirectory() as folder:
             (part := Path(folder, "summaries", "part.jsonl")).parent.mkdir()
@@ -165,7 +167,10 @@ def report():
                         run[0].time + (run[1].time - run[0].time) * number,
                     )
                     stamp = {"key": str(number % keys), "seq": seq, "time": moment}
-                    print(msgspec.structs.replace(run[number % 50], **stamp).to_json(), file=lines)
+                    print(
+                        msgspec.structs.replace(run[number % len(run)], **stamp).to_json(),
+                        file=lines,
+                    )
             page, start = Path(folder, "report.html"), time.perf_counter()
             main(["report", folder, "--output", str(page)], standalone_mode=False)
             print(

@@ -71,7 +71,7 @@ class Watch(msgspec.Struct, array_like=True):
     # What `glance` looks at: each segment and each anchor, as a group of clusters.
     clusters: bytes = b""  # int64
     groups: bytes = b""  # int64
-    limits: list[float] = []  # for each group
+    limits: list[tuple[float, bool]] = []  # for each group, and whether it has an alert
 
     @property
     def alerts(self) -> list[Alert]:
@@ -81,23 +81,26 @@ class Watch(msgspec.Struct, array_like=True):
         return sorted(map(msgspec.structs.replace, alerts), key=lambda alert: alert.seq)
 
     def glance(self, traffic: Traffic) -> bool:
-        """Whether a share has fallen so far, since the last message, that it should not wait."""
+        """Whether the events since the last message would raise an alert, or end one."""
         if not self.limits:
             return False
-        flow = traffic.glance(
-            *(np.frombuffer(ids, np.int64) for ids in (self.clusters, self.groups))
-        )
-        factor, is_calm = (
-            flow.all_arrived / (flow.all_earlier or 1),
-            not self.segments and not self.anchors,
-        )
-        for limit, observed, basis in zip(self.limits, flow.arrived, flow.earlier, strict=True):
-            if observed < (limit + RECOVERY) * basis * factor:
-                is_calm = False
-                if Fall(0, basis, observed, basis * factor).is_certain(limit):
-                    return True
-        if is_calm:
-            traffic.move_on()  # so that these events will not water down a later fall
+        clusters, groups = (np.frombuffer(ids, np.int64) for ids in (self.clusters, self.groups))
+        flow = traffic.glance(clusters, groups)
+        factor = flow.all_arrived / (flow.all_earlier or 1)
+        is_settled = all(fall.alert for fall in (*self.segments.values(), *self.anchors.values()))
+        for (limit, has_alert), observed, basis in zip(
+            self.limits, flow.arrived.tolist(), flow.earlier.tolist(), strict=True
+        ):
+            expected = basis * factor
+            if (observed < (limit + RECOVERY) * expected) == has_alert:
+                continue
+            is_settled = False
+            if has_alert and expected >= ENOUGH_EVENTS / 4:
+                return True
+            if not has_alert and Fall(0, basis, observed, expected).is_certain(limit):
+                return True
+        if is_settled:
+            traffic.move_on()  # so that these events will not water down a later change
         return False
 
     def remember(self, summary: Summary, spheres: Spheres, groups: Array) -> None:
@@ -193,9 +196,8 @@ def _falls(
                 yield number, fall
 
 
-def _limit(fall: Fall | None, limit: float) -> float:
-    """What has an alert already gets a limit that no count can be under."""
-    return -1 if fall and fall.alert else limit
+def _limit(fall: Fall | None, limit: float) -> tuple[float, bool]:
+    return limit, bool(fall and fall.alert)
 
 
 def _alert(summary: Summary, **fields: Any) -> Alert:

@@ -41,7 +41,7 @@ class Observer(msgspec.Struct, array_like=True):
         self.traffic.note(clusters)
 
     def look(self, events: int) -> Literal["shift"] | None:
-        """A reason to publish before the trigger would: a share has fallen far."""
+        """A reason to publish before the trigger would: a share has fallen far, or come back."""
         if events < self.glance_at:
             return None
         self.glance_at = events + _EVENTS_BETWEEN_GLANCES
