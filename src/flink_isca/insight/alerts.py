@@ -143,9 +143,12 @@ class Watch(msgspec.Struct, array_like=True):
         """The model has seen a distant group take hold."""
         is_new = spheres.sizes <= 2 * flow.arrived + settings.newcomer_size
         is_new &= spheres.ids > self.newest_ids[0]
+        # The group may have been split already, and its other half is no old sphere.
+        is_old = ~is_new & (spheres.ids <= self.newest_ids[1])
         for known in self.new_groups:
-            is_new &= ~known.holds(spheres)
-        if found := _find_newcomer(spheres, is_new, settings):
+            is_known = known.holds(spheres)
+            is_new, is_old = is_new & ~is_known, is_old | is_known
+        if found := _find_newcomer(spheres, is_new, is_old, settings):
             row, gap = found
             cluster = summary.clusters[row]
             text = f"A new group appeared: {cluster.label}"
@@ -165,10 +168,10 @@ def _is_new(alert: Alert, summary: Summary, window: float) -> bool:
 
 
 def _find_newcomer(
-    spheres: Spheres, is_new: Array, settings: ModelSettings
+    spheres: Spheres, is_new: Array, is_old: Array, settings: ModelSettings
 ) -> tuple[int, float] | None:
     """The row and gap of the most striking new sphere that is no fringe of an old group."""
-    old = np.flatnonzero(~is_new)
+    old = np.flatnonzero(is_old)
     if not len(old):
         return None
     # The segments would not do: their number may have been set to anything.

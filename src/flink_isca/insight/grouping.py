@@ -33,7 +33,8 @@ def _choose(spheres: Spheres, ladder: Array, errors: Array, before: int) -> int:
     totals = (errors + (weights * spheres.scatters).sum()).tolist()
     bars = [LENIENCE if rung + 1 == before else 1.0 for rung in range(len(errors))]
     clear = 0
-    for rung in range(len(errors) - 1, 0, -1):
+    events = int(spheres.sizes.sum())
+    for rung in range(min(len(errors), events // 2) - 1, 0, -1):  # Lone events are no groups.
         bar = CLEAR * bars[rung]
         if _are_clear(
             points, weights, spheres.scatters, spheres.sizes, ladder[rung], rung + 1, bar
@@ -45,9 +46,7 @@ def _choose(spheres: Spheres, ladder: Array, errors: Array, before: int) -> int:
         return clear
     gainful = (
         rung
-        for rung in range(
-            1, min(MOST_CUTS, len(errors), int(spheres.sizes.sum()) // EVENTS_PER_CUT)
-        )
+        for rung in range(1, min(MOST_CUTS, len(errors), events // EVENTS_PER_CUT))
         if totals[rung - 1] - totals[rung] > LEAST_GAIN * bars[rung] ** 3 * totals[rung - 1]
     )
     return max(clear, max(gainful, default=0))
