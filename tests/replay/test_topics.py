@@ -74,9 +74,11 @@ def test_verify_blames_late_records(topic):
     events = blob_events(200, keys=["eu"])
     send(source := topic(), [Record(event, 0, START_MS + n) for n, event in enumerate(events)])
     # What a job publishes when the first record reaches it last.
-    (summary,) = library_summaries([*events[1:], events[0]], max_clusters=8).values()
-    published = msgspec.structs.replace(summary, key="eu", seq=1, late=1, features=FEATURES)
-    send(output := topic(), [Record(published.to_json().encode())])
+    arrived, output = [*events[1:], events[0]], topic()
+    for seq, count in enumerate((100, 200), 1):
+        (summary,) = library_summaries(arrived[:count], max_clusters=8).values()
+        facts = {"key": "eu", "seq": seq, "late": seq - 1, "features": FEATURES}
+        send(output, [Record(msgspec.structs.replace(summary, **facts).to_json().encode())])
     result = replay(source, *OPTIONS, "--verify", output, exit_code=3)
     assert result.verification.difference.cause == "late records"
 
@@ -89,7 +91,8 @@ def test_a_replay_gives_every_message_that_the_flink_job_published(topic):
     again = [Record(event, 0, START_MS + 600_000) for event in blob_events(1500, seed=1)]
     send(source, again)
     options = [*OPTIONS, "--set", "order.forget_after=5m"]
-    flink_isca("run", source, "--output", output, "--bounded", *options)
+    patient = ["--set", "order.idle=40s"]  # or a busy machine makes records late
+    flink_isca("run", source, "--output", output, "--bounded", *options, *patient)
 
     whole = replay(source, *options, "--verify", output).verification
     assert (whole.difference, whole.unchecked) == (None, 0)

@@ -34,7 +34,7 @@ class _Key:
         self.summarizer = Summarizer(key, settings)
         self.expected: collections.deque[_Expected | None] = collections.deque()  # None: forgotten
         self.last: _Expected | None = None
-        self.records = self.matched = 0
+        self.records = self.matched = self.late = 0
         self.mismatch: tuple[int, Summary] | None = None
 
     def on_events(self, events: Events) -> None:
@@ -82,7 +82,7 @@ class Verifier:
                 key.expected.append(None)
                 expired.pop(message.key, None)
                 continue
-            number = next(numbers)
+            number, key.late = next(numbers), max(key.late, message.late)
             if message.reason == "expired":
                 expired[message.key] = _records(message)
             if expired.get(message.key) != _records(message):  # a timer's work, and no event's
@@ -124,9 +124,10 @@ class Verifier:
             return "other settings", "The replay met none of the job's keys. Check --key and --to."
         if theirs.features != ours.features:
             return "other settings", f"The job's features are {', '.join(theirs.features)}."
-        if theirs.late:
+        # A record that was overtaken is missing first, and counts as late only once it comes.
+        if theirs.late or (key.late and (key.matched or theirs.time != ours.time)):
             return "late records", (
-                f"By then the job had learned {theirs.late:,} of the key's records out of order. "
+                f"The job learned {key.late:,} of the key's records out of order. "
                 "A longer order.delay or order.idle waits for them."
             )
         if key.matched and theirs.time == ours.time:
