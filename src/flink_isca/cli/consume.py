@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from flink_isca.cli.options import Config, config_options
+from flink_isca.cli.signals import interrupt_on_termination
 
 if TYPE_CHECKING:
     from flink_isca.consumer import Consumer
@@ -33,6 +34,7 @@ def consume(
     """Show the committed summaries in OUT, a topic or a folder."""
     from flink_isca.consumer import Consumer
 
+    interrupt_on_termination()
     consumer = Consumer(out, config.settings().kafka)
     follow = not bounded and not isinstance(consumer.place, Path)
     with contextlib.suppress(KeyboardInterrupt):

@@ -68,7 +68,7 @@ class Watch:
         self._rest = JobApi(rest, str(job.get_job_id())) if rest else None
         self._failures: set[int] = set()
         self._python_faults = 0
-        self._alarms = 0
+        self._alarms, self._told_of_outage = 0, False
         self._interruptions: list[float] = []
 
     def until(self, caught_up: CaughtUp | None) -> bool:
@@ -87,7 +87,7 @@ class Watch:
                     next_report = time.monotonic() + _REPORT_SECONDS
                     with contextlib.suppress(OSError):  # it goes away as the job ends
                         self._report_failures(self._rest)
-                        self._report_rejections(self._rest)
+                        self._report_counts(self._rest)
                 time.sleep(_POLL_SECONDS)
         try:
             self._result.result()
@@ -121,9 +121,15 @@ class Watch:
                 raise SetupError(f"The job failed three times: {explain(trace)}")
             log.warning("Restarting from the last checkpoint after: %s", explain(trace))
 
-    def _report_rejections(self, rest: JobApi) -> None:
+    def _report_counts(self, rest: JobApi) -> None:
         tally = Tally()
-        counts = rest.metrics(r"isca\.(accepted|rejected_\w+)")
+        counts = rest.metrics(r"isca\.(accepted|republished|rejected_\w+)")
+        if counts.pop("republished", 0) and not self._told_of_outage:
+            self._told_of_outage = True
+            log.warning(
+                "The job was down for longer than kafka.transaction_timeout, so its last messages "
+                "may be lost. The keys concerned are published again, with the reason 'resumed'."
+            )
         tally.accepted = counts.pop("accepted", 0)
         tally.causes.update({name.removeprefix("rejected_"): n for name, n in counts.items()})
         # Rejected records are counted seconds before the events held beside them.
