@@ -192,3 +192,9 @@ def test_damaged_or_newer_state_is_refused_and_never_read_as_empty():
                 rig.keeper.load("eu", damaged)
     with pytest.raises(StateError, match="Upgrade"):
         rig.keeper.load("eu", b"\x02" + state[1:])
+
+
+def test_at_the_start_no_subtasks_watermark_is_believed_before_the_others_can_have_spoken():
+    listener = Listener(now=0, rivals=True)
+    assert [listener.observe(now, 0, False).watermark for now in range(20)] == [0] * 20
+    assert [listener.observe(now, 9, True).watermark for now in range(20, 27)] == [0] * 5 + [9] * 2

@@ -35,7 +35,7 @@ class Order(KeyedProcessFunction):
         self._held = context.get_map_state(MapStateDescriptor("held", Types.LONG(), data))
         self._roster = context.get_state(ValueStateDescriptor("roster", data))
         self._lanes: dict[int, Lane] = {}
-        self._listener = Listener(time.time())
+        self._listener = Listener(time.time(), context.get_number_of_parallel_subtasks() > 1)
         context.get_metrics_group().add_group("isca").gauge("held_bytes", self._held_bytes)
 
     def process_element(

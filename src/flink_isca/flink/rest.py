@@ -5,6 +5,7 @@ import re
 import time
 import urllib.parse
 import urllib.request
+from collections.abc import Callable
 from typing import Any
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -38,6 +39,16 @@ class JobApi:
                     found[labels[metric["id"]]] = int(metric[over_subtasks])
         return found
 
-    def get(self, path: str) -> Any:
-        with _DIRECT.open(self._url + path, timeout=5) as answer:
+    def checkpoint(self) -> Callable[[], bool | None]:
+        """Start a checkpoint. Returns the question "did it succeed?", to which None is "not yet"."""
+        path = f"/checkpoints/{self.get('/checkpoints', b'{}')['request-id']}"
+
+        def outcome() -> bool | None:
+            operation = self.get(path).get("operation")
+            return None if operation is None else "checkpointId" in operation
+
+        return outcome
+
+    def get(self, path: str, post: bytes | None = None) -> Any:
+        with _DIRECT.open(self._url + path, post, timeout=5) as answer:
             return json.load(answer)

@@ -81,7 +81,12 @@ class Watch:
                     if not self._stop(drain=False):
                         log.info("No savepoint was taken, so that is from the last checkpoint.")
                     return False
-                if caught_up and caught_up(self._offsets_read()) and self._stop(drain=True):
+                if (
+                    caught_up
+                    and caught_up(self._offsets_read())
+                    and self._settle()
+                    and self._stop(drain=True)
+                ):
                     break
                 if self._rest and time.monotonic() >= next_report:
                     next_report = time.monotonic() + _REPORT_SECONDS
@@ -94,6 +99,17 @@ class Watch:
         except Exception as error:  # PyFlink passes on whatever Java threw
             raise SetupError(f"The job failed: {explain(str(error))}") from None
         return True
+
+    def _settle(self) -> bool:
+        """A checkpoint pushes all that the source has read through to the lanes, ahead of the end."""
+        if self._rest is None:
+            return True  # the offsets were committed, so there has been one
+        with contextlib.suppress(OSError):
+            outcome = self._rest.checkpoint()
+            while (succeeded := outcome()) is None and not self._interruptions:
+                time.sleep(_POLL_SECONDS / 10)
+            return bool(succeeded)
+        return False
 
     def _stop(self, drain: bool) -> bool:
         """With `drain`, all that is held is learned and published first."""
