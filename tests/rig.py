@@ -6,13 +6,12 @@ import numpy as np
 
 from flink_isca.model.summary import Summary
 from flink_isca.settings import load
-from flink_isca.stream import delivery
+from flink_isca.stream.batch import Origin
 from flink_isca.stream.clock import Clock
-from flink_isca.stream.decoder import Origin
 from flink_isca.stream.json_cells import JsonCells
 from flink_isca.stream.keeper import Keeper
 from flink_isca.stream.lane import Lane
-from flink_isca.stream.packer import pack
+from flink_isca.stream.packer import pack, unpack
 from flink_isca.stream.roster import Roster
 
 EPOCH = 1_700_000_000_000  # record times in tests count from here, in ms
@@ -44,9 +43,9 @@ class Rig:
         cells = JsonCells.of([json.dumps(event).encode() for event in events], sides.fields)
         times = EPOCH + np.broadcast_to(record_times, len(events))
         origin = Origin.in_topic("events", 4e9, times, rows * 0 + partition, rows, None)
-        for parcel in map(delivery.decode, filter(None, pack(sides.decode(cells, origin), 1))):
-            if isinstance(parcel, delivery.Block):
-                self.lane.on_events(bytes(parcel.data))
+        (parcel, *_) = map(unpack, pack(sides.decode(cells, origin), {}, 1))
+        if parcel.events:
+            self.lane.on_events(parcel.events)
         self._deliver([])
 
     def tick(self, watermark=None, silence=0, seconds=1):

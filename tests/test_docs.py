@@ -23,8 +23,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SETTINGS_PAGE = ROOT / "docs" / "settings.md"
 INTRODUCTION = """# Settings
 
-Give them in a TOML file with `--config`, or one by one with `--set section.name=value`. A duration is
-seconds, text such as `"90s"`, `"7h"` or `"30d"`, or `"off"`. `ISCA` takes the `[model]` ones as keywords.
+Give them in a TOML file with `--config`, or one by one with `--set section.name=value`. A duration
+is seconds, text such as `"90s"`, `"7h"` or `"30d"`, or `"off"`. `ISCA` takes the `[model]` ones as
+keywords.
 """
 
 

@@ -94,7 +94,11 @@ def fill(servers: str, shape: Shape) -> Topic:
     topic = Topic(servers, f"events-{zlib.crc32(repr(shape).encode()):08x}")
     if topic.name in AdminClient({"bootstrap.servers": servers}).list_topics().topics:
         return topic
-    producer, partitions, span = create(topic), range(PARTITIONS), shape.events / _RECORDS_PER_SECOND
+    producer, partitions, span = (
+        create(topic),
+        range(PARTITIONS),
+        shape.events / _RECORDS_PER_SECOND,
+    )
     if shape.backlog:
         partitions, span = [0] * 900 + [1] * 90 + [2] * 9 + [3], 86_000
     times = itertools.count((time.time() - span - 60) * 1000, span * 1000 / shape.events)

@@ -7,12 +7,12 @@ from flink_isca.errors import IscaError
 
 if TYPE_CHECKING:
     from flink_isca.consumer import Consumer
-    from flink_isca.model.estimator import ISCA
+    from flink_isca.estimator import ISCA
 
 __all__ = ["ISCA", "Consumer", "IscaError"]
 
 # Loaded on first use, so that the command line starts without numba.
-_LAZY = {"ISCA": "flink_isca.model.estimator", "Consumer": "flink_isca.consumer"}
+_LAZY = {"ISCA": "flink_isca.estimator", "Consumer": "flink_isca.consumer"}
 
 
 def __getattr__(name: str) -> Any:

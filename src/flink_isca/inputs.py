@@ -14,8 +14,9 @@ from flink_isca.errors import InputError, SettingsError
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.settings import Settings
+from flink_isca.stream.batch import Decoded
 from flink_isca.stream.cells import Cells
-from flink_isca.stream.decoder import Decoded, Decoder
+from flink_isca.stream.decoder import Decoder
 from flink_isca.stream.inference import infer_features, likely_missing_code
 from flink_isca.stream.rejected import Rejected
 from flink_isca.stream.settings import KAFKA_KEY, MAX_FEATURES
@@ -70,14 +71,16 @@ def _choose(sample: Cells, settings: Settings, also: Sequence[str]) -> tuple[str
 
 
 def check_topic(reader: "TopicReader", settings: Settings, also: Sequence[str] = ()) -> None:
-    sample, _ = reader.sample()
+    from flink_isca.kafka.records import sample_of  # a file's reader should not wait for Kafka
+
+    sample, _ = sample_of(reader)
     if not settings.input.features:
         features, _ = infer_features(sample, settings.input, also)
         hint = f"Its first records suggest: --features {shlex.quote(','.join(features))}"
         raise SettingsError(f"A topic needs --features. {hint if features else _describe(sample)}")
     decoder = Decoder(settings.input, settings.rules, also)
     _check_names(sample, decoder.fields)
-    decoded = decoder.decode(*reader.sample(decoder.fields))
+    decoded = decoder.decode(*sample_of(reader, decoder.fields))
     tally = Tally()
     tally.add(decoded)
     if tally.nearly_all_rejected:

@@ -91,8 +91,7 @@ def test_a_replay_gives_every_message_that_the_flink_job_published(topic):
     again = [Record(event, 0, START_MS + 600_000) for event in blob_events(1500, seed=1)]
     send(source, again)
     options = [*OPTIONS, "--set", "order.forget_after=5m"]
-    patient = ["--set", "order.idle=40s"]  # or a busy machine makes records late
-    flink_isca("run", source, "--output", output, "--bounded", *options, *patient)
+    flink_isca("run", source, "--output", output, "--bounded", *options)
 
     whole = replay(source, *options, "--verify", output).verification
     assert (whole.difference, whole.unchecked) == (None, 0)

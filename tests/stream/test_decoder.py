@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flink_isca.settings import load
-from flink_isca.stream.decoder import Decoder, Origin
+from flink_isca.stream.batch import Origin
+from flink_isca.stream.decoder import Decoder
 from flink_isca.stream.json_cells import MAX_RECORD_BYTES, JsonCells
 from flink_isca.stream.messages import largest_message
 from flink_isca.stream.rejected import Rejected

@@ -6,7 +6,9 @@ from rig import Rig
 from support import assert_each_seq_once, blob_events, clusters_of, library_summaries
 
 from flink_isca.errors import StateError
-from flink_isca.stream.clock import Listener
+from flink_isca.stream.batch import Origin
+from flink_isca.stream.clock import Clock, Listener
+from flink_isca.stream.frontier import Frontier, Reach, reach_of
 from flink_isca.stream.messages import Tombstone
 
 DAY = 86_400_000
@@ -194,7 +196,16 @@ def test_damaged_or_newer_state_is_refused_and_never_read_as_empty():
         rig.keeper.load("eu", b"\x02" + state[1:])
 
 
-def test_at_the_start_no_subtasks_watermark_is_believed_before_the_others_can_have_spoken():
-    listener = Listener(now=0, rivals=True)
-    assert [listener.observe(now, 0, False).watermark for now in range(20)] == [0] * 20
-    assert [listener.observe(now, 9, True).watermark for now in range(20, 27)] == [0] * 5 + [9] * 2
+def test_a_partition_with_unread_records_is_never_taken_for_idle():
+    frontier = Frontier({0: Reach(10, 50_000), 1: Reach(7, 9000)})
+    hasty = Clock(now=0, watermark=48_000, silence=60)
+    assert frontier.restrain(hasty, {0: 10, 1: 7}, delay=2) == hasty
+    assert frontier.restrain(hasty, {0: 10, 1: 8}, delay=2) == Clock(0, 7000, silence=0)
+    assert frontier.restrain(hasty, None, delay=2) == Clock(0, 7000, silence=0)
+    assert frontier.restrain(hasty, {0: 10, 1: 7, 2: 1}, delay=2).watermark < 0
+
+
+def test_a_batch_says_how_far_it_goes_without_its_records_from_the_future():
+    times, partitions = np.array([5, 9, 3, 7, 10**15]), np.array([0, 0, 1, 0, 1])
+    origin = Origin.in_topic("events", 1, times, partitions, np.array([4, 5, 0, 6, 1]), None)
+    assert reach_of(origin, max_future=60) == {0: Reach(7, 9), 1: Reach(2, 3)}

@@ -8,9 +8,9 @@ import polars as pl
 
 from flink_isca.analysis.frames import alike
 from flink_isca.errors import InputError
+from flink_isca.estimator import ISCA
 from flink_isca.kernels.layout import Array
 from flink_isca.model import inputs
-from flink_isca.model.estimator import ISCA
 from flink_isca.model.summary import Summary
 
 

@@ -61,8 +61,8 @@ def read_lines(folder: Path, output: Output, follow: bool = False) -> Iterator[b
     while True:
         new = [part for part in parts(folder, output) if part not in seen]
         seen.update(new)
-        for _, run in itertools.groupby(new, _run_of):
-            yield from _in_order(list(run)) if output == "summaries" else _lines(run)
+        for run in [list(group) for _, group in itertools.groupby(new, _run_of)]:
+            yield from _in_order(run) if output == "summaries" else _lines(run)
         yield None
         if not follow:
             return

@@ -22,8 +22,8 @@ from flink_isca.files.json_lines import JsonArray, JsonLines
 from flink_isca.files.parquet import Parquet
 from flink_isca.files.settings import FileSettings
 from flink_isca.files.source import Source, Text, wrong_encoding
+from flink_isca.stream.batch import Origin
 from flink_isca.stream.cells import ABSENT, NUMBER, TEXT, Cells, FrameCells
-from flink_isca.stream.decoder import Origin
 from flink_isca.stream.settings import InputSettings
 
 log = logging.getLogger(__name__)

@@ -29,7 +29,7 @@ def parcels(
     """The (lane, parcel) rows that a function of `pack.py` makes of the records."""
     query = (
         f"SELECT MOD(place - 1, {lanes}), parcel "
-        "FROM {}, UNNEST(parcels) WITH ORDINALITY p(parcel, place) WHERE parcel IS NOT NULL"
+        "FROM {}, UNNEST(parcels) WITH ORDINALITY p(parcel, place)"
     )
     unnested = _query(tables, query, records.select(packed.alias("parcels")))
     stream = keyed_rows(tables, unnested, Types.INT())

@@ -10,7 +10,8 @@ from pyflink.table import StreamTableEnvironment
 
 from flink_isca.flink import file_io, graph, kafka_io
 from flink_isca.flink.learn import Learn
-from flink_isca.flink.order import Order
+from flink_isca.flink.order import Order, Upstream
+from flink_isca.kafka.ends import Ends
 from flink_isca.kafka.reader import Offsets
 from flink_isca.kafka.topic import Topic
 from flink_isca.settings import Settings
@@ -43,7 +44,8 @@ def submit(
     if isinstance(source, TopicSource):
         parcels = kafka_io.read(tables, source.topic, source.start, source.group, settings, keeper)
         outage = settings.kafka.transaction_timeout if to_kafka else float("inf")
-        order = Order(settings, source.topic.name, timed=True, outage=outage)
+        ends = Ends(source.topic, settings.kafka)
+        order = Order(settings, Upstream(source.topic.name, True, outage, source.start, ends))
         deliveries = graph.order(tables, parcels, order)
     else:
         deliveries = file_io.read(tables, source)

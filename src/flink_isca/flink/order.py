@@ -1,22 +1,38 @@
 """The second stage, keyed by lane: hold events in state until their turn has come."""
 
 import logging
+import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from pyflink.common import Row, Types
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
 from pyflink.datastream.state import MapStateDescriptor, ValueStateDescriptor
 
 from flink_isca.flink.worker import name_worker
+from flink_isca.kafka.ends import Ends
 from flink_isca.stream import delivery
 from flink_isca.stream.clock import END_OF_TIME, Listener
-from flink_isca.stream.delivery import NO_KEY, Block, Delivery
+from flink_isca.stream.delivery import NO_KEY, Delivery
+from flink_isca.stream.frontier import Frontier, Reach
 from flink_isca.stream.lane import Lane
+from flink_isca.stream.packer import Parcel, unpack
 from flink_isca.stream.roster import Roster
 from flink_isca.stream.settings import StreamSettings
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """What the lanes know of where their events come from."""
+
+    name: str
+    timed: bool = True  # it has watermarks
+    outage: float = math.inf  # after which the sink gives up on a commit, in seconds
+    start: Mapping[int, int] = field(default_factory=dict)  # a topic's first offsets
+    ends: Ends | None = None
 
 
 class Order(KeyedProcessFunction):
@@ -26,55 +42,71 @@ class Order(KeyedProcessFunction):
     whenever it restores, so the two cannot drift apart.
     """
 
-    def __init__(self, settings: StreamSettings, source: str, timed: bool, outage: float) -> None:
-        self.settings, self.source, self.timed, self.outage = settings, source, timed, outage
+    def __init__(self, settings: StreamSettings, upstream: Upstream) -> None:
+        self.settings, self.upstream = settings, upstream
 
     def open(self, context: RuntimeContext) -> None:
         name_worker("order")
         data = Types.PRIMITIVE_ARRAY(Types.BYTE())
         self._held = context.get_map_state(MapStateDescriptor("held", Types.LONG(), data))
         self._roster = context.get_state(ValueStateDescriptor("roster", data))
+        self._frontier = context.get_state(ValueStateDescriptor("frontier", data))
         self._lanes: dict[int, Lane] = {}
-        self._listener = Listener(time.time(), context.get_number_of_parallel_subtasks() > 1)
+        self._frontiers: dict[int, Frontier] = {}
+        self._listener = Listener(time.time())
         context.get_metrics_group().add_group("isca").gauge("held_bytes", self._held_bytes)
+        if self.upstream.ends:
+            self.upstream.ends.start()
 
-    def process_element(
-        self, parcel: bytes, context: KeyedProcessFunction.Context
-    ) -> Iterator[Row]:
-        lane, now = self._lane(context), time.time()
-        if parcel:
-            contents = delivery.decode(parcel)
-            if isinstance(contents, Block):
-                lane.on_events(bytes(contents.data))
-            else:
-                yield Row(NO_KEY, parcel)
-        watermark = context.timer_service().current_watermark()
+    def close(self) -> None:
+        if self.upstream.ends:
+            self.upstream.ends.close()
+
+    def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> Iterator[Row]:
+        lane, frontier = self._lane(context), self._frontiers[context.get_current_key()]
+        parcel = unpack(data) if data else None
+        if isinstance(parcel, Parcel):
+            if parcel.events:
+                lane.on_events(parcel.events)
+            frontier.advance(parcel.reach)
+            self._frontier.update(frontier.to_bytes())
+        elif parcel:
+            yield Row(NO_KEY, data)
+        now, watermark = time.time(), context.timer_service().current_watermark()
         if watermark == END_OF_TIME:
             yield from self._send(context, lane.on_end(now))
-        else:
-            clock = self._listener.observe(now, watermark if self.timed else 0, bool(parcel))
-            if not self.timed:
-                clock = clock._replace(watermark=int((now - max(clock.silence, 0)) * 1000))
-            yield from self._send(context, lane.on_time(clock))
+            return
+        clock = self._listener.observe(now, watermark if self.upstream.timed else 0, bool(data))
+        if not self.upstream.timed:
+            clock = clock._replace(watermark=int((now - max(clock.silence, 0)) * 1000))
+        if self.upstream.ends:
+            ends = self.upstream.ends.seen_from(frontier.offsets)
+            clock = frontier.restrain(clock, ends, self.settings.order.delay)
+        yield from self._send(context, lane.on_time(clock))
 
     def on_timer(self, _: int, context: KeyedProcessFunction.OnTimerContext) -> Iterator[Row]:
         yield from self._send(context, self._lane(context).on_end(time.time()))
 
     def _lane(self, context: KeyedProcessFunction.Context) -> Lane:
-        number = context.get_current_key()
-        if number not in self._lanes:
-            roster = Roster(self.settings, self.source)
-            if saved := self._roster.value():
-                roster.restore(saved, time.time(), self.outage)
-            if roster.in_doubt:
-                log.warning(
-                    "The job was down for longer than the transaction timeout, so the last "
-                    "summaries of %d keys may be lost. Publishing those keys again.",
-                    len(roster.in_doubt),
-                )
-            self._lanes[number] = Lane(self.settings, roster, dict(self._held.items()), time.time())
-            # The only timer: it fires when the input ends.
-            context.timer_service().register_event_time_timer(END_OF_TIME - 1)
+        number, now = context.get_current_key(), time.time()
+        if number in self._lanes:
+            return self._lanes[number]
+        roster = Roster(self.settings, self.upstream.name)
+        if saved := self._roster.value():
+            roster.restore(saved, now, self.upstream.outage)
+        if roster.in_doubt:
+            log.warning(
+                "The job was down for longer than the transaction timeout, so the last "
+                "summaries of %d keys may be lost. Publishing those keys again.",
+                len(roster.in_doubt),
+            )
+        self._lanes[number] = Lane(self.settings, roster, dict(self._held.items()), now)
+        if not (reached := self._frontier.value()):
+            start = {partition: Reach(at) for partition, at in self.upstream.start.items()}
+            self._frontier.update(reached := Frontier(start).to_bytes())
+        self._frontiers[number] = Frontier.from_bytes(reached)
+        # The only timer: it fires when the input ends.
+        context.timer_service().register_event_time_timer(END_OF_TIME - 1)
         return self._lanes[number]
 
     def _send(

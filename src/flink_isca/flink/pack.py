@@ -16,8 +16,9 @@ from pyflink.table.udf import udf
 
 from flink_isca.flink.arrow import keep_batches_in_arrow
 from flink_isca.flink.worker import name_worker
+from flink_isca.stream.batch import Origin
 from flink_isca.stream.cells import Cells, FrameCells
-from flink_isca.stream.decoder import Origin
+from flink_isca.stream.frontier import reach_of
 from flink_isca.stream.json_cells import JsonCells
 from flink_isca.stream.keeper import Keeper
 from flink_isca.stream.packer import pack
@@ -28,6 +29,7 @@ _PARCELS = pa.list_(pa.binary())
 class _Pack(ScalarFunction):
     def __init__(self, keeper: Keeper) -> None:
         self.sides, self.lanes = keeper.sides, keeper.live.order.lanes
+        self.max_future = keeper.live.input.max_future
 
     def of(self, *columns: Expression) -> Expression:
         """An array of parcels, or null."""
@@ -35,7 +37,8 @@ class _Pack(ScalarFunction):
         return udf(self, result_type=parcels, func_type="pandas", name="pack")(*columns)
 
     def _answer(self, cells: Cells, origin: Origin) -> pa.Array:
-        first = pa.array([pack(self.sides.decode(cells, origin), self.lanes)], _PARCELS)
+        decoded, reach = self.sides.decode(cells, origin), reach_of(origin, self.max_future)
+        first = pa.array([pack(decoded, reach, self.lanes)], _PARCELS)
         return pa.concat_arrays([first, pa.nulls(len(cells) - 1, _PARCELS)])
 
 

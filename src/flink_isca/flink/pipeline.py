@@ -12,7 +12,7 @@ from pyflink.table.types import BinaryType, CharType, RowType, VarBinaryType, Va
 from flink_isca.errors import SettingsError
 from flink_isca.flink import graph
 from flink_isca.flink.learn import Learn
-from flink_isca.flink.order import Order
+from flink_isca.flink.order import Order, Upstream
 from flink_isca.flink.pack import PackRows
 from flink_isca.settings import load
 from flink_isca.stream.keeper import Keeper
@@ -64,7 +64,7 @@ def messages(
     columns += map(col, row_time)
 
     packed = PackRows(keeper, names, timed=bool(row_time)).of(*columns)
-    order = Order(settings, name, timed=bool(row_time), outage=float("inf"))
+    order = Order(settings, Upstream(name, timed=bool(row_time)))
     parcels = graph.parcels(tables, events, packed, settings.order.lanes)
     deliveries = graph.order(tables, parcels, order, name)
     return graph.learn(tables, deliveries, Learn(keeper, null_tombstones=True), name)

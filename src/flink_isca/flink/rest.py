@@ -40,7 +40,7 @@ class JobApi:
         return found
 
     def checkpoint(self) -> Callable[[], bool | None]:
-        """Start a checkpoint. Returns the question "did it succeed?", to which None is "not yet"."""
+        """Start a checkpoint. Returns the question "did it succeed?". None is "not yet"."""
         path = f"/checkpoints/{self.get('/checkpoints', b'{}')['request-id']}"
 
         def outcome() -> bool | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from flink_isca.stream import delivery
-from flink_isca.stream.decoder import Decoded
+from flink_isca.stream.batch import Decoded
 from flink_isca.stream.delivery import NO_KEY, Delivery, Prompt, blocks_of, rejects_of
 from flink_isca.stream.events import Events
 

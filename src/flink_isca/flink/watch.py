@@ -101,7 +101,7 @@ class Watch:
         return True
 
     def _settle(self) -> bool:
-        """A checkpoint pushes all that the source has read through to the lanes, ahead of the end."""
+        """A checkpoint pushes all that was read through to the lanes, ahead of the end."""
         if self._rest is None:
             return True  # the offsets were committed, so there has been one
         with contextlib.suppress(OSError):

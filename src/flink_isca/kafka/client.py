@@ -24,7 +24,9 @@ def admin(topic: Topic, settings: KafkaSettings) -> contextlib.AbstractContextMa
     return _connect(KafkaAdminClient, topic, settings)
 
 
-def consumer(topic: Topic, settings: KafkaSettings) -> contextlib.AbstractContextManager[Any]:
+def consumer(
+    topic: Topic, settings: KafkaSettings, **options: Any
+) -> contextlib.AbstractContextManager[Any]:
     """It joins no group, commits nothing, and sees only committed records."""
     return _connect(
         KafkaConsumer,
@@ -37,6 +39,7 @@ def consumer(topic: Topic, settings: KafkaSettings) -> contextlib.AbstractContex
         max_poll_records=20_000,
         fetch_max_wait_ms=100,
         check_crcs=False,  # in pure Python it costs more than all the rest
+        **options,
     )
 
 

@@ -3,26 +3,18 @@
 import contextlib
 import itertools
 import re
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
 from kafka import TopicPartition
 
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.kafka import client
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
-from flink_isca.stream.cells import Cells
-from flink_isca.stream.decoder import Origin
-from flink_isca.stream.inference import field_names
-from flink_isca.stream.json_cells import JsonCells
 
 Offsets = dict[int, int]  # by partition
-
-_SAMPLE = 1000
 
 
 class TopicReader:
@@ -96,20 +88,6 @@ class TopicReader:
         records = itertools.chain.from_iterable(self.batches(starts, ends))
         return list(itertools.islice(records, most))
 
-    def sample(self, fields: Sequence[str] | None = None) -> tuple[Cells, Origin]:
-        """The first records, with these fields or else all that they have."""
-        records = self.first(self.starts(), self.ends(), _SAMPLE)
-        return self.cells(records, fields or field_names(record.value or b"" for record in records))
-
-    def cells(self, records: Sequence[Any], fields: Sequence[str]) -> tuple[Cells, Origin]:
-        cells = JsonCells.of([record.value for record in records], fields)
-        places = [(record.timestamp, record.partition, record.offset) for record in records]
-        times, partitions, offsets = np.array(places, np.int64).reshape(-1, 3).T
-        keys = [record.key for record in records]
-        return cells, Origin.in_topic(
-            self.topic.name, time.time(), times, partitions, offsets, keys
-        )
-
     def _seek(self, starts: Offsets, ends: Offsets | None) -> set[TopicPartition]:
         wanted = {
             TopicPartition(self.topic.name, number): offset
@@ -125,8 +103,8 @@ class TopicReader:
 
 
 @contextlib.contextmanager
-def open_topic(topic: Topic, settings: KafkaSettings) -> Iterator[TopicReader]:
-    with client.consumer(topic, settings) as consumer:
+def open_topic(topic: Topic, settings: KafkaSettings, **options: Any) -> Iterator[TopicReader]:
+    with client.consumer(topic, settings, **options) as consumer:
         yield TopicReader(topic, consumer)
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from flink_isca.analysis import assign, choose_k, kmeans
+from flink_isca.estimator import ISCA
 from flink_isca.kernels.layout import Array
-from flink_isca.model.estimator import ISCA
 from flink_isca.model.summary import Summary
 from flink_isca.motifs.network import Network
 from flink_isca.motifs.subgraphs import Kind, edges_of

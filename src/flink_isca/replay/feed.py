@@ -12,8 +12,9 @@ import polars as pl
 from flink_isca.errors import SettingsError
 from flink_isca.inputs import Tally
 from flink_isca.settings import Settings
+from flink_isca.stream.batch import Decoded, Origin
 from flink_isca.stream.cells import Cells
-from flink_isca.stream.decoder import Decoded, Decoder, Origin
+from flink_isca.stream.decoder import Decoder
 from flink_isca.stream.events import VALUES, WEIGHT, Events
 
 _OUTCOME = -1  # the last column

@@ -124,9 +124,11 @@ class _Topic:
         # Every record is handled twice: read, and then played.
         work = 2 * sum(max(ends[partition] - starts[partition], 0) for partition in ends)
 
+        from flink_isca.kafka.records import cells_of
+
         def decoded() -> Iterator[Events]:
             for records in filter(None, reader.batches(starts, ends)):
-                yield feed.decode(*reader.cells(records, feed.fields))
+                yield feed.decode(*cells_of(reader, records, feed.fields))
                 show(feed.tally.accepted / work, feed.tally.accepted)
 
         played = 0

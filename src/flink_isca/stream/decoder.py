@@ -1,56 +1,23 @@
 """Give cells their meaning: each record becomes an event, or is rejected with a reason."""
 
 import reprlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from flink_isca.model.summary import LONGEST_ID
+from flink_isca.stream.batch import Decoded, Origin
 from flink_isca.stream.cells import ABSENT, NESTED, Cells
 from flink_isca.stream.events import POSITION, TIME, VALUES, WEIGHT, Events, position_of
-from flink_isca.stream.rejected import Cause, Position, Rejected
+from flink_isca.stream.rejected import Cause, Rejected
 from flink_isca.stream.settings import KAFKA_KEY, MAX_KEY_BYTES, InputSettings, Rule
 from flink_isca.stream.times import read_times
 
 WHOLE_STREAM = "all"  # the key when no field is one
 MAX_VALUE = 1e100
 MAX_WEIGHT = 1e15
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What the transport knows about a batch of records."""
-
-    locate: Callable[[int], Position]
-    now: float  # when the batch was read, in epoch seconds
-    record_times: np.ndarray | None = None  # int64 ms; a file has none
-    partitions: np.ndarray | None = None
-    keys: Sequence[bytes | None] | None = None
-
-    @classmethod
-    def in_topic(
-        cls,
-        topic: str,
-        now: float,
-        record_times: np.ndarray,
-        partitions: np.ndarray,
-        offsets: np.ndarray,
-        keys: Sequence[bytes | None] | None,
-    ) -> Self:
-        def locate(row: int) -> Position:
-            return {"topic": topic, "partition": int(partitions[row]), "offset": int(offsets[row])}
-
-        return cls(locate, now, record_times, partitions, keys)
-
-
-class Decoded(NamedTuple):
-    events: Events
-    rejected: list[Rejected]
-    rows: np.ndarray  # the record that each event came from
 
 
 class Decoder:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from flink_isca.stream.batch import Decoded, Origin
 from flink_isca.stream.cells import Cells
-from flink_isca.stream.decoder import Decoded, Decoder, Origin
+from flink_isca.stream.decoder import Decoder
 from flink_isca.stream.events import VALUES, WEIGHT, Events
 from flink_isca.stream.settings import StreamSettings
 

@@ -94,7 +94,10 @@ class Trigger(msgspec.Struct):
         ids, travel = model.nearest(np.frombuffer(self.centers).reshape(len(shares), -1))
         heirs = np.searchsorted(now.ids, ids)
         reach = np.maximum(now.radii[heirs], travel)
-        strayed = np.divide(travel, reach, out=np.zeros(len(ids)), where=travel > 0)
+        strayed = np.divide(
+            travel, reach, out=np.zeros(len(ids)), where=(travel > 0) & (reach < np.inf)
+        )
+        strayed[travel == np.inf] = 1
         inherited = np.bincount(heirs, shares * (1 - strayed**2), len(now.ids))
         return 1 - float(np.minimum(inherited, _shares(now.weights)).sum())
 
