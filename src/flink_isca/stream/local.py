@@ -21,9 +21,7 @@ class LocalStream:
 
     def on_events(self, events: Events) -> Iterator[Message]:
         for key, block in events.by_key():
-            if key not in self.summarizers:
-                self.summarizers[key] = Summarizer(key, self.settings)
-            yield from self.summarizers[key].on_events(block)
+            yield from self._summarizer(key).on_events(block)
 
     def on_events_unwatched(self, events: Events) -> None:
         """Give a file's events to the models alone, for a caller that wants only the end.
@@ -31,9 +29,7 @@ class LocalStream:
         The clusters are the same. What is known from earlier messages, such as drift, is dropped.
         """
         for key, block in events.by_key():
-            if key not in self.summarizers:
-                self.summarizers[key] = Summarizer(key, self.settings)
-            summarizer = self.summarizers[key]
+            summarizer = self._summarizer(key)
             for start in range(0, len(block), _EVENTS_PER_CALL):
                 run = block.cut(slice(start, start + _EVENTS_PER_CALL))
                 summarizer.model.learn(run.values, run.times, run.weights, run.ids)
@@ -42,6 +38,11 @@ class LocalStream:
     def on_end(self) -> Iterator[Message]:
         for summarizer in self.summarizers.values():
             yield from summarizer.on_prompt(Prompt("end"))
+
+    def _summarizer(self, key: str) -> Summarizer:
+        if key not in self.summarizers:
+            self.summarizers[key] = Summarizer(key, self.settings)
+        return self.summarizers[key]
 
 
 def gathered(batches: Iterable[Events]) -> Iterator[Events]:
