@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
 from pathlib import Path
 
@@ -42,6 +43,7 @@ class Cluster(contextlib.ExitStack):
             # Short, since RocksDB names its log after the whole path.
             "io.tmp.dirs": self.enter_context(tempfile.TemporaryDirectory()),
             "heartbeat.interval": "1s",
+            "web.refresh-interval": "500ms",
             "metrics.fetcher.update-interval": "500ms",
             "python.executable": str(python),
             "python.client.executable": str(python),
@@ -110,9 +112,12 @@ class Cluster(contextlib.ExitStack):
             assert api.get("")["state"] != "FAILED", api.failures()[0]["stacktrace"]
             return self.get(f"/jobs/{job}/checkpoints").get("history", [])
 
-        begun = max((entry["id"] for entry in history()), default=0)
+        now = time.time() * 1000
         wait_for(
-            lambda: any(e["id"] > begun and e["status"] == "COMPLETED" for e in history()), 240
+            lambda: any(
+                e["trigger_timestamp"] > now and e["status"] == "COMPLETED" for e in history()
+            ),
+            240,
         )
 
     def metrics(self):

@@ -15,9 +15,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from flink_isca import ISCA
+from flink_isca import ISCA, estimator
 from flink_isca.errors import InputError, NotFittedError, SettingsError, StateError
-from flink_isca.model import estimator
 from flink_isca.model.summary import Summary
 
 ROWS = blobs(THREE, 300)
