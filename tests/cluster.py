@@ -112,13 +112,11 @@ class Cluster(contextlib.ExitStack):
             assert api.get("")["state"] != "FAILED", api.failures()[0]["stacktrace"]
             return self.get(f"/jobs/{job}/checkpoints").get("history", [])
 
+        def completed():
+            return [entry for entry in history() if entry["status"] == "COMPLETED"]
+
         now = time.time() * 1000
-        wait_for(
-            lambda: any(
-                e["trigger_timestamp"] > now and e["status"] == "COMPLETED" for e in history()
-            ),
-            240,
-        )
+        wait_for(lambda: any(entry["trigger_timestamp"] > now for entry in completed()), 240)
 
     def metrics(self):
         """The job's own metrics as Prometheus gets them, summed over subtasks."""
