@@ -15,7 +15,6 @@ from flink_isca.insight.settings import InsightSettings
 from flink_isca.insight.spheres import Spheres, as_array
 from flink_isca.insight.traffic import Flow, Traffic
 from flink_isca.kernels.layout import Array
-from flink_isca.model import Model
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import CLUSTER_TRAITS, Summary
 
@@ -144,11 +143,3 @@ def annotate_alone(
         )
     segmenter = Segmenter.after(previous) if previous else Segmenter()
     return Observer(segmenter=segmenter).annotate(summary, settings, model)
-
-
-def warm_up() -> None:
-    """Compile the kernels, or load them, so that no message has to wait for that."""
-    model, observer = Model(ModelSettings(), ["feature"]), Observer()
-    model.learn(np.array([[0.0], [1.0]]), np.zeros(2))
-    for _ in range(2):
-        observer.annotate(model.summary(), InsightSettings(), model.settings)

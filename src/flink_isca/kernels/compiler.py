@@ -121,8 +121,7 @@ class _Cache(caching.FunctionCache):
 
 @functools.cache
 def _announce() -> None:
-    print(
-        "flink-isca: compiling its kernels for this CPU. That takes about 20 seconds, once.",
-        file=sys.stderr,
-        flush=True,
+    # Not `print`, for which a PyFlink worker has a stand-in that takes other arguments.
+    sys.stderr.write(
+        "flink-isca: compiling its kernels for this CPU. That takes about 20 seconds, once.\n"
     )
