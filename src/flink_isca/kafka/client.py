@@ -28,19 +28,16 @@ def consumer(
     topic: Topic, settings: KafkaSettings, **options: Any
 ) -> contextlib.AbstractContextManager[Any]:
     """It joins no group, commits nothing, and sees only committed records."""
-    return _connect(
-        KafkaConsumer,
-        topic,
-        settings,
-        isolation_level="read_committed",
-        enable_auto_commit=False,
-        allow_auto_create_topics=False,
-        auto_offset_reset="earliest",
-        max_poll_records=20_000,
-        fetch_max_wait_ms=100,
-        check_crcs=False,  # in pure Python it costs more than all the rest
-        **options,
-    )
+    usual = {
+        "isolation_level": "read_committed",
+        "enable_auto_commit": False,
+        "allow_auto_create_topics": False,
+        "auto_offset_reset": "earliest",
+        "max_poll_records": 20_000,
+        "fetch_max_wait_ms": 100,
+        "check_crcs": False,  # in pure Python it costs more than all the rest
+    }
+    return _connect(KafkaConsumer, topic, settings, **usual | options)
 
 
 @contextlib.contextmanager

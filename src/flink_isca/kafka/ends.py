@@ -1,6 +1,7 @@
 """Keep knowing where a topic's partitions end, from a thread of its own."""
 
 import logging
+import math
 import threading
 import time
 
@@ -12,6 +13,13 @@ from flink_isca.kafka.topic import Topic
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS, _FRESH_SECONDS, _STALLED_SECONDS = 0.5, 2.0, 2.0
+# For a consumer that only looks, and must soon notice a new partition or a restarted broker.
+PROBING = {
+    "max_poll_records": 1,
+    "max_partition_fetch_bytes": 1024,
+    "metadata_max_age_ms": 1000,
+    "reconnect_backoff_max_ms": 1000,
+}
 
 
 class Ends:
@@ -36,9 +44,7 @@ class Ends:
     def _follow(self) -> None:
         while not self._closed:
             try:
-                # Brief patience, so that a new partition or a restarted broker is soon noticed.
-                eager = {"metadata_max_age_ms": 1000, "reconnect_backoff_max_ms": 1000}
-                with open_topic(self._topic, self._settings, **eager) as reader:
+                with open_topic(self._topic, self._settings, **PROBING) as reader:
                     self._poll(reader)
             except IscaError as error:
                 log.warning("Holding events until the topic's ends are known again. %s", error)
@@ -56,8 +62,9 @@ class Ends:
                 # The last offsets may hold only transaction markers or aborted records.
                 stalled = at < end and now - moved[partition][1] > _STALLED_SECONDS
                 if stalled and blank.get(partition) != (at, end):
-                    moved[partition] = at, now
-                    if not reader.first({partition: at}, ends):
+                    if reader.first({partition: at}, ends):
+                        moved[partition] = at, math.inf  # that stays so until the reader moves
+                    else:
                         blank[partition] = at, end
                 if blank.get(partition) == (at, end):
                     ends[partition] = at

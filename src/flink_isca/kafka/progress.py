@@ -9,6 +9,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from flink_isca.kafka import client
+from flink_isca.kafka.ends import PROBING
 from flink_isca.kafka.reader import Offsets, open_topic
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
@@ -40,7 +41,7 @@ def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[C
     Flink commits up to ten seconds late once a topic is quiet, so the question takes any offsets
     that are known sooner.
     """
-    with open_topic(topic, settings) as reader, client.admin(topic, settings) as admin:
+    with open_topic(topic, settings, **PROBING) as reader, client.admin(topic, settings) as admin:
         starts, ends = reader.starts(), reader.ends()
         # An earlier run's offsets would pass for this one's.
         if stale := committed_offsets(admin, topic, group):
