@@ -8,7 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer
-from kafka.errors import AuthorizationError, KafkaError, SaslAuthenticationFailedError
+from kafka.errors import (
+    AuthorizationError,
+    KafkaError,
+    KafkaTimeoutError,
+    SaslAuthenticationFailedError,
+)
 
 from flink_isca.errors import SettingsError, SetupError
 from flink_isca.kafka.settings import KafkaSettings
@@ -16,8 +21,20 @@ from flink_isca.kafka.topic import Topic
 
 _CONNECT_MS = 5000
 
-# Its failures come back as exceptions, and would otherwise be printed as well, once for each retry.
-logging.getLogger("kafka").addHandler(logging.NullHandler())
+
+class _LastFailure(logging.Handler):
+    """kafka-python logs why each attempt to connect failed, and then raises only a timeout."""
+
+    cause: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            if isinstance(argument, Exception) and not isinstance(argument, KafkaTimeoutError):
+                self.cause = argument
+
+
+_last_failure = _LastFailure(logging.WARNING)
+logging.getLogger("kafka").addHandler(_last_failure)
 
 
 def admin(topic: Topic, settings: KafkaSettings) -> contextlib.AbstractContextManager[Any]:
@@ -42,17 +59,21 @@ def consumer(
 
 @contextlib.contextmanager
 def _connect(kind: Any, topic: Topic, settings: KafkaSettings, **options: Any) -> Iterator[Any]:
+    _last_failure.cause = None
     try:
         client = kind(**client_options(topic, settings), **options)
-    except SaslAuthenticationFailedError:
-        raise SetupError(
-            f"The broker at {topic.servers} refused the password of {settings.username!r}."
-        ) from None
     except (KafkaError, OSError) as error:
-        raise SetupError(
-            f"No Kafka broker answered at {topic.servers} over {settings.security} ({error}). "
-            "Check the address and the [kafka] settings, or start one with `flink-isca broker`."
-        ) from None
+        cause = _last_failure.cause or error
+        if isinstance(cause, SaslAuthenticationFailedError):
+            message = (
+                f"The broker at {topic.servers} refused the password of {settings.username!r}."
+            )
+        else:
+            message = (
+                f"No Kafka broker answered at {topic.servers} over {settings.security} ({cause}). "
+                "Check the address and [kafka] settings, or start one with `flink-isca broker`."
+            )
+        raise SetupError(message) from None
     try:
         yield client
     except AuthorizationError as error:
