@@ -34,6 +34,7 @@ def latencies(source, output, checkpoints, rate):
         watcher.start()
         stack.callback(watcher.join), stack.callback(over.set)
         _load(producer, source, itertools.cycle(lines), rate, born)
+        producer.flush()
     return [shown.get(group, np.inf) - sent for group, sent in born.items()]
 
 
