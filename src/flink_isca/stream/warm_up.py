@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from flink_isca import model
+from flink_isca.insight.traffic import surprise
 from flink_isca.model.settings import ModelSettings
 from flink_isca.stream.batch import Origin
 from flink_isca.stream.decoder import Decoder
@@ -15,6 +16,7 @@ from flink_isca.stream.settings import InputSettings, StreamSettings, TriggerSet
 def warm_up() -> None:
     """Summarise a small stream, since only a call tells numba which types to compile for."""
     model.warm_up()
+    surprise(1.0, 1.0, 1.0)  # only an alert calls for it
     settings = StreamSettings(
         input=InputSettings(features=("a", "b"), key="key", time="at"),
         model=ModelSettings(max_clusters=12),
