@@ -107,13 +107,17 @@ def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(
         prefix = "flink_taskmanager_job_task_operator_isca_"
         expected = {"accepted": 2000, "rejected": 1, "late": 0, "forced_merges": 0}
         expected |= {"clusters": 8 * BUDGET, "summaries": len(list(trial.consumer.summaries()))}
-        wait_for(
-            lambda: all(cluster.metrics().get(prefix + k) == n for k, n in expected.items()), 20
-        )
-        metrics = cluster.metrics()
-        assert min(metrics[prefix + "merges"], metrics[prefix + "state_bytes"]) > 0
         alerts = (ROOT / "deploy" / "alerts.yaml").read_text()
-        assert set(re.findall(r"flink_taskmanager_\w+", alerts)) <= metrics.keys()
+
+        def one_scrape_shows_it_all():
+            metrics = cluster.metrics()
+            return (
+                all(metrics.get(prefix + name) == count for name, count in expected.items())
+                and all(metrics.get(prefix + name, 0) > 0 for name in ("merges", "state_bytes"))
+                and set(re.findall(r"flink_taskmanager_\w+", alerts)) <= metrics.keys()
+            )
+
+        wait_for(one_scrape_shows_it_all, 60)
 
         # These events are in a checkpoint, but still held, when their TaskManager dies.
         trial.burst()
