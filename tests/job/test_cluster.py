@@ -143,7 +143,7 @@ def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(
         assert "learn" in shown[1]
         wrong = environment | {"ISCA_PASSWORD": "wrong"}
         refused = flink_isca("consume", trial.output, "--config", config, env=wrong, check=False)
-        assert "refused the password of 'isca'" in refused.stderr
+        assert "the password of 'isca'" in refused.stderr
 
     logs = [*tmp_path.glob("*.log"), *tmp_path.glob("*.out"), *tmp_path.glob("state/**/_metadata")]
     assert len(logs) > 5

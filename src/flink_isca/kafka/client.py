@@ -12,7 +12,6 @@ from kafka.errors import (
     AuthorizationError,
     KafkaError,
     KafkaTimeoutError,
-    SaslAuthenticationFailedError,
 )
 
 from flink_isca.errors import SettingsError, SetupError
@@ -63,17 +62,13 @@ def _connect(kind: Any, topic: Topic, settings: KafkaSettings, **options: Any) -
     try:
         client = kind(**client_options(topic, settings), **options)
     except (KafkaError, OSError) as error:
-        cause = _last_failure.cause or error
-        if isinstance(cause, SaslAuthenticationFailedError):
-            message = (
-                f"The broker at {topic.servers} refused the password of {settings.username!r}."
-            )
-        else:
-            message = (
-                f"No Kafka broker answered at {topic.servers} over {settings.security} ({cause}). "
-                "Check the address and [kafka] settings, or start one with `flink-isca broker`."
-            )
-        raise SetupError(message) from None
+        # A broker may hang up on a wrong password without saying so.
+        login = f", the password of {settings.username!r}" if settings.uses_sasl else ""
+        raise SetupError(
+            f"No Kafka broker answered at {topic.servers} over {settings.security} "
+            f"({_last_failure.cause or error}). Check the address{login} and the [kafka] "
+            "settings, or start one with `flink-isca broker`."
+        ) from None
     try:
         yield client
     except AuthorizationError as error:
