@@ -13,10 +13,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from flink_isca.decode.events import Events
 from flink_isca.insight.observer import Observer
+from flink_isca.publish.summarizer import Summarizer
 from flink_isca.settings import load
-from flink_isca.stream.events import Events
-from flink_isca.stream.summarizer import Summarizer
 
 RATE = 50  # events a second
 SEEDS = range(100, 110)

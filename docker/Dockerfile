@@ -9,7 +9,7 @@ RUN apt-get update \
 ENV PATH=/opt/isca/bin:$PATH
 
 COPY pyproject.toml README.md /tmp/source/
-COPY src /tmp/source/src
+COPY flink_isca /tmp/source/flink_isca
 RUN pip install --no-cache-dir /tmp/source && rm -r /tmp/source
 
 # Compiling for a named CPU lets every node use the kernels built here, and gives the same bits on

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from flink_isca.decode.events import Events
+from flink_isca.order.delivery import Timer
+from flink_isca.publish.summarizer import Summarizer
 from flink_isca.settings import load
-from flink_isca.stream.delivery import Prompt
-from flink_isca.stream.events import Events
-from flink_isca.stream.summarizer import Summarizer
 
 FEATURES = ["dwell", "pages", "basket"]
 CENTERS = np.array([[40.0, 4, 10], [300, 10, 140], [150, 30, 20], [10, 70, 300]])
@@ -34,7 +34,7 @@ def settings_of(features=FEATURES, **sections):
 def messages(values, times=None, *, key="shop", ids=None, features=FEATURES, **sections):
     summarizer = Summarizer(key, settings_of(features, **sections))
     events = events_of(values, times, ids)
-    return [*summarizer.on_events(events), *summarizer.on_prompt(Prompt("end"))]
+    return [*summarizer.on_events(events), *summarizer.on_timer(Timer("end"))]
 
 
 def raised(run):

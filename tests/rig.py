@@ -4,15 +4,15 @@ import json
 
 import numpy as np
 
+from flink_isca.decode.json_columns import JsonColumns
+from flink_isca.decode.origin import Origin
 from flink_isca.model.summary import Summary
+from flink_isca.order.batches import pack, unpack
+from flink_isca.order.clock import Clock
+from flink_isca.order.key_timers import KeyTimers
+from flink_isca.order.lane import Lane
+from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.settings import load
-from flink_isca.stream.batch import Origin
-from flink_isca.stream.clock import Clock
-from flink_isca.stream.json_cells import JsonCells
-from flink_isca.stream.keeper import Keeper
-from flink_isca.stream.lane import Lane
-from flink_isca.stream.packer import pack, unpack
-from flink_isca.stream.roster import Roster
 
 EPOCH = 1_700_000_000_000  # record times in tests count from here, in ms
 ROLES = {"input.key": "key", "input.time": "at", "input.features": "a,b,c", "order.lanes": 1}
@@ -21,7 +21,7 @@ ROLES = {"input.key": "key", "input.time": "at", "input.features": "a,b,c", "ord
 class Rig:
     def __init__(self, overrides=None, shadow=None):
         self.now, self.watermark = 1000.0, 0
-        self.held, self.roster, self.states = {}, None, {}
+        self.held, self.key_timers, self.states = {}, None, {}
         self.messages = {
             output: [] for output in ("summaries", "rejected", "assignments", "shadow")
         }
@@ -32,20 +32,20 @@ class Rig:
         self.now += after
         self.settings = load(overrides=ROLES | (overrides or {}))
         candidate = None if shadow is None else load(overrides=ROLES | (overrides or {}) | shadow)
-        self.keeper = Keeper(self.settings, candidate)
-        roster = Roster(self.settings, "events", outage=900)
-        if self.roster:
-            roster.restore(self.roster, self.now)
-        self.lane = Lane(self.settings, 0, roster, self.held, self.now)
+        self.operator = KeyOperator(self.settings, candidate)
+        key_timers = KeyTimers(self.settings, "events", outage=900)
+        if self.key_timers:
+            key_timers.restore(self.key_timers, self.now)
+        self.lane = Lane(self.settings, 0, key_timers, self.held, self.now)
 
     def give(self, events, record_times, partition=0):
-        sides, rows = self.keeper.sides, np.arange(len(events))
-        cells = JsonCells.of([json.dumps(event).encode() for event in events], sides.fields)
+        sides, rows = self.operator.variants, np.arange(len(events))
+        cells = JsonColumns.of([json.dumps(event).encode() for event in events], sides.fields)
         times = EPOCH + np.broadcast_to(record_times, len(events))
         origin = Origin.in_topic("events", 4e9, times, rows * 0 + partition, rows, None)
-        (parcel, *_) = map(unpack, pack(sides.decode(cells, origin), {}, 1))
-        if parcel.events:
-            self.lane.on_events(parcel.events)
+        (batch, *_) = map(unpack, pack(sides.decode(cells, origin), {}, 1))
+        if batch.events:
+            self.lane.on_events(batch.events)
         self._deliver([])
 
     def tick(self, watermark=None, silence=0, seconds=1):
@@ -65,11 +65,11 @@ class Rig:
 
     def _deliver(self, deliveries):
         for key, contents in deliveries:
-            summarizer = self.keeper.load(key, self.states.pop(key, None))
-            for output, message in self.keeper.visit(summarizer, contents):
+            summarizer = self.operator.load(key, self.states.pop(key, None))
+            for output, message in self.operator.visit(summarizer, contents):
                 self.messages[output].append(message)
             if not summarizer.is_blank:
                 self.states[key] = summarizer.to_bytes()
         self.held = {n: data for n, data in (self.held | self.lane.take_changes()).items() if data}
-        if self.lane.roster.changed:
-            self.roster = self.lane.roster.to_bytes(self.now)
+        if self.lane.key_timers.changed:
+            self.key_timers = self.lane.key_timers.to_bytes(self.now)

@@ -20,9 +20,9 @@ from generated import visits
 
 from flink_isca.cli import main
 from flink_isca.declare import Section, declarations, meaning
+from flink_isca.decode.rejected import Rejected
 from flink_isca.model.summary import Summary
 from flink_isca.settings import Settings, load
-from flink_isca.stream.rejected import Rejected
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

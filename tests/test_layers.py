@@ -9,13 +9,15 @@ import flink_isca
 
 SOURCE = Path(flink_isca.__file__).parent
 LAYERS = [
-    {"kernels"},
+    {"compiled"},
+    {"decode"},
+    {"order"},
     {"model"},
     {"insight"},
-    {"stream"},
+    {"publish"},
     {"flink", "kafka", "files", "java"},
-    {"report", "motifs", "analysis", "replay"},
-    {"cli", "demo"},
+    {"motifs", "analysis", "replay"},
+    {"cli"},
 ]
 
 
@@ -31,7 +33,7 @@ def test_imports_point_down_only(height):
     ("program", "absent"),
     [
         ("from flink_isca import ISCA; ISCA().fit([[1.0]]).summary()", {"pyflink", "kafka"}),
-        ("import flink_isca.stream.keeper, flink_isca.stream.lane", {"pyflink", "kafka"}),
+        ("import flink_isca.publish.key_operator, flink_isca.order.lane", {"pyflink", "kafka"}),
         ("import flink_isca.cli", {"pyflink", "kafka", "numba", "numpy", "polars"}),
     ],
 )

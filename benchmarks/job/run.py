@@ -23,7 +23,7 @@ from flink_isca import Consumer
 from flink_isca.java.process import free_port
 from flink_isca.kafka.broker import local_broker
 from flink_isca.kafka.topic import Topic
-from flink_isca.stream.warm_up import warm_up
+from flink_isca.publish.warm_up import warm_up
 
 START_UP, HEADLINE, PER_EVENT = Shape(1000), Shape(50_000_000), Shape(200_000)
 KEYS = {"1,000 keys": Shape(15_000_000, keys=1000), "10,000 keys": Shape(12_000_000, keys=10_000)}

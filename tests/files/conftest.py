@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from flink_isca import inputs
+from flink_isca.decode.events import Events
+from flink_isca.decode.variants import Variants
 from flink_isca.files.reader import FileInput
 from flink_isca.settings import load
-from flink_isca.stream.events import Events
-from flink_isca.stream.sides import Sides
 
 
 class Reading:
@@ -15,7 +15,7 @@ class Reading:
         settings = load(overrides=overrides)
         file = FileInput(path, settings.file, settings.input)
         settings = inputs.settle_file(file, settings)
-        batches = list(inputs.decode_file(file, Sides([settings]), inputs.Tally()))
+        batches = list(inputs.decode_file(file, Variants([settings]), inputs.Tally()))
         events = Events.join([batch.events for batch in batches])
         self.features = list(settings.input.features)
         self.keys = [events.keys[code] for code in events.codes]

@@ -13,8 +13,8 @@ from hypothesis.extra.numpy import arrays
 
 from flink_isca import ISCA
 from flink_isca.model.summary import Summary, largest_message
-from flink_isca.stream.delivery import Prompt
-from flink_isca.stream.summarizer import Summarizer
+from flink_isca.order.delivery import Timer
+from flink_isca.publish.summarizer import Summarizer
 
 STORY = np.vstack([visits(9000), visits(7000, (5, 0, 2, 1))])
 
@@ -53,7 +53,7 @@ def test_segments_and_alerts_are_there_when_empty(model):
 
 def test_a_key_of_five_events_keeps_little():
     summarizer = Summarizer("shop", settings_of())
-    assert [*summarizer.on_events(events_of(visits(5))), *summarizer.on_prompt(Prompt("idle"))]
+    assert [*summarizer.on_events(events_of(visits(5))), *summarizer.on_timer(Timer("idle"))]
     assert len(msgspec.msgpack.encode(summarizer.progress.observer)) < 512
 
 
@@ -92,7 +92,7 @@ def test_any_events_give_messages_that_read_back_and_fit_the_bound(
 
 def test_a_message_needs_no_analysis_library():
     code = (
-        "import sys, flink_isca.stream.summarizer;"
+        "import sys, flink_isca.publish.summarizer;"
         "print({'scipy.cluster', 'sklearn', 'pandas', 'plotly'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -39,12 +39,10 @@ def installed(tmp_path):
     (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     # All kernels would take a minute to compile. One shows as well that a worker can do it.
-    compiled = Path("flink_isca", "kernels", "__pycache__")
-    if (ROOT / "src" / compiled).exists():
-        but = shutil.ignore_patterns("*.pyc", "squeezing.*")
-        shutil.copytree(
-            ROOT / "src" / compiled, packages / compiled, ignore=but, dirs_exist_ok=True
-        )
+    but = shutil.ignore_patterns("*.pyc", "block_encoding.*")
+    for compiled in (ROOT / "flink_isca").rglob("__pycache__"):
+        target = packages / compiled.relative_to(ROOT)
+        shutil.copytree(compiled, target, ignore=but, dirs_exist_ok=True)
     return python
 
 

@@ -2,7 +2,7 @@ from kafka import KafkaProducer
 from support import PLAIN, Record, send, wait_for
 
 from flink_isca.kafka import client
-from flink_isca.kafka.ends import Ends
+from flink_isca.kafka.end_offsets import EndOffsets
 
 
 def test_a_partition_ends_at_its_last_real_record_and_a_new_one_is_noticed(topic):
@@ -15,7 +15,7 @@ def test_a_partition_ends_at_its_last_real_record_and_a_new_one_is_noticed(topic
         end()
     producer.close()
 
-    ends = Ends(source, PLAIN)
+    ends = EndOffsets(source, PLAIN)
     assert ends.seen_from({0: 0}) is None
     ends.start()
     try:

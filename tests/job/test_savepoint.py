@@ -31,15 +31,15 @@ from flink_isca.java.process import free_port
 from flink_isca.kafka.broker import local_broker
 from flink_isca.kafka.topic import Topic
 
-STORED = Path(__file__).with_name("savepoint")
+STORED = Path(__file__).parents[1] / "released/0.1.0/savepoint"
 EVENTS, LEARNED, SAVED = blob_events(900, ["eu"]), 500, 600
 WITH_ANOTHER_OPERATOR = """
 from flink_isca.cli import main
 from flink_isca.flink import graph
 
 order = graph.order
-graph.order = lambda tables, parcels, function: order(
-    tables, parcels.map(lambda parcel: parcel, parcels.get_type()), function
+graph.order = lambda tables, batches, function: order(
+    tables, batches.map(lambda batch: batch, batches.get_type()), function
 )
 main()
 """

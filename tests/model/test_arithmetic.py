@@ -7,9 +7,9 @@ import pytest
 from model.streams import START, THREE, blobs, distances, model_of, normal
 
 from flink_isca import ISCA
-from flink_isca.kernels import jit
-from flink_isca.kernels.parts import best_bisection, cheapest_pair
-from flink_isca.kernels.state import PARTS, open_state
+from flink_isca.compiled import jit
+from flink_isca.model.kernels.parts import best_bisection, cheapest_pair
+from flink_isca.model.kernels.state import PARTS, open_state
 
 
 def eager_spheres(rows, times, weights, radius, half_life, factor, age):

@@ -5,8 +5,8 @@ import pytest
 from model.streams import START, THREE, accounted, blobs, cluster_near, error, model_of, normal
 
 from flink_isca import ISCA
-from flink_isca.kernels.state import OUTLIER
 from flink_isca.model import Model
+from flink_isca.model.kernels.state import OUTLIER
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import Summary
 

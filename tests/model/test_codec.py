@@ -120,7 +120,9 @@ def test_pickling_and_copying_go_through_the_bytes(varied):
 
 
 def test_the_stored_bytes_of_format_1_can_be_read():
-    model = ISCA.from_bytes((Path(__file__).parent / "format_1.isca").read_bytes())
+    model = ISCA.from_bytes(
+        (Path(__file__).parents[1] / "released/0.1.0/anchored.isca").read_bytes()
+    )
     summary = model.summary()
     assert (summary.events, summary.features) == (600, ["dwell", "cart_rate"])
     assert [cluster.anchor for cluster in summary.clusters] == ["home", None, None]

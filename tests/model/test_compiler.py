@@ -8,7 +8,7 @@ import pytest
 
 CALLER = """
 from callee import answer
-from flink_isca.kernels import jit
+from flink_isca.compiled import jit
 
 @jit
 def ask():
@@ -17,7 +17,7 @@ def ask():
 print(ask())
 """
 CALLEE = """
-from flink_isca.kernels.steps import step
+from flink_isca.compiled.steps import step
 
 @step
 def answer():

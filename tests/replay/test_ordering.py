@@ -3,8 +3,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from flink_isca.decode.events import Events, position_of
 from flink_isca.replay.ordering import in_order
-from flink_isca.stream.events import Events, position_of
 
 
 def batch(random, first, count, times):

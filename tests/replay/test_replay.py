@@ -7,7 +7,7 @@ from commands import invoke, refusal, replay, sets, summarize, write_lines
 from support import clusters_of
 
 from flink_isca import ISCA
-from flink_isca.stream.decoder import Decoder
+from flink_isca.decode.decoder import Decoder
 
 
 def finals(side):
@@ -103,7 +103,7 @@ def test_candidates_share_one_decode_and_batches_change_nothing(live, monkeypatc
     command = [*live, "--sweep", "model.max_clusters=3,5", "--outcome", "bought"]
     whole, decoded, decode = replay(*command), [], Decoder.decode
     monkeypatch.setattr("flink_isca.files.json_lines._BLOCK_BYTES", 30_000)
-    monkeypatch.setattr("flink_isca.stream.local._EVENTS_PER_VISIT", 1)
+    monkeypatch.setattr("flink_isca.publish.local._EVENTS_PER_VISIT", 1)
     monkeypatch.setattr(Decoder, "decode", lambda *a: decoded.append(len(a[1])) or decode(*a))
     assert replay(*command) == whole
     assert len(decoded) > 10

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from support import Record, send
 
 from flink_isca import ISCA
+from flink_isca.analysis.report import history, page, shapes, words
+from flink_isca.analysis.report.personas import Portrait
 from flink_isca.cli import main
 from flink_isca.model.summary import Alert
-from flink_isca.report import history, page, shapes, words
-from flink_isca.report.personas import Portrait
-from flink_isca.stream.messages import Tombstone
+from flink_isca.publish.messages import Tombstone
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,111 @@
+"""Anchors from a table that an analyst has edited."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from flink_isca.analysis.frames import FEATURE_PREFIX, OWN_COLUMNS, unguarded
+from flink_isca.declare import validate
+from flink_isca.decode.columns import ABSENT, Columns
+from flink_isca.decode.settings import InputSettings
+from flink_isca.errors import InputError, SettingsError
+from flink_isca.files.reader import FileInput
+from flink_isca.files.settings import FileSettings
+from flink_isca.files.source import folded
+from flink_isca.model.settings import Anchor
+
+
+def read_anchors(
+    file: str | Path, features: Sequence[str] = (), settings: FileSettings | None = None
+) -> list[Anchor]:
+    """An anchor for each row of an exported table, from its `name`, its features and `radius`.
+
+    Without `features`, they are the columns with numbers that the export does not use itself.
+    """
+    table = FileInput(Path(file), settings or FileSettings(), InputSettings())
+    sample = table.sample(["name", "radius"])
+    if not len(sample) or "name" not in sample.fields:
+        raise InputError(f"Expected a column 'name' with at least one row in {table}")
+    columns = _feature_columns(sample, features, table)
+    radius = "radius" if "radius" in sample.fields else None
+    anchors: dict[str, Anchor] = {}
+    for cells, origin in table.batches(["name", *columns.values(), *filter(None, [radius])]):
+        names = cells.text(0)
+        for row in range(len(cells)):
+            try:
+                if fault := cells.unreadable.get(row):
+                    raise InputError(fault)
+                anchor = _anchor(unguarded(names[row] or ""), cells, row, list(columns))
+                if anchors.setdefault(anchor.name, anchor) is not anchor:
+                    raise InputError(f"an earlier row is also named {anchor.name!r}. Rename one.")
+            except (InputError, SettingsError) as error:
+                *_, (unit, place) = origin.locate(row).items()
+                raise InputError(f"{table}, {unit} {place}: {error}") from None
+    return list(anchors.values())
+
+
+def _feature_columns(sample: Columns, features: Sequence[str], table: FileInput) -> dict[str, str]:
+    """The column that holds each feature."""
+    others = {
+        unguarded(column).removeprefix(FEATURE_PREFIX): (field, column)
+        for field, column in enumerate(sample.fields)
+        if folded(column) not in OWN_COLUMNS
+    }
+    if not features:
+        features = [name for name, (field, _) in others.items() if _has_digits(sample, field)]
+    spelled = {folded(name): found for name, found in others.items()}
+    if absent := [name for name in features if folded(name) not in spelled] or not features:
+        wanted = f"the columns {absent}" if features else "a column of numbers for each feature"
+        raise InputError(f"Expected {wanted} in {table}. It has {list(sample.fields)}")
+    return {name: (others.get(name) or spelled[folded(name)])[1] for name in features}
+
+
+def _has_digits(sample: Columns, field: int) -> bool:
+    """Whether the column is meant for numbers, unlike one of notes."""
+    is_number = ~np.isnan(sample.numbers(field))
+    return bool(is_number.any() or sample.text(field).str.contains(r"^\W{0,2}\d[\d\W]*$").any())
+
+
+def _anchor(name: str, cells: Columns, row: int, features: list[str]) -> Anchor:
+    if not name:
+        raise InputError("the point has no name. Name it, or delete the row.")
+    values = list(_numbers(cells, row))
+    center = dict(zip(features, values, strict=False))
+    if empty := [feature for feature, value in center.items() if value is None]:
+        raise InputError(f"{name!r} has no value for {empty}. An anchor needs every feature.")
+    # A cluster of one event has a radius of 0, which here means the default.
+    radius = values[-1] if len(values) > len(features) else None
+    return validate(Anchor, {"name": name, "center": center, "radius": radius or None})
+
+
+def _numbers(cells: Columns, row: int) -> Iterator[float | None]:
+    for field, column in list(enumerate(cells.fields))[1:]:
+        if cells.kinds[row, field] == ABSENT:
+            yield None
+        elif np.isfinite(value := cells.plain_numbers[row, field]):
+            yield float(value)
+        else:
+            raise InputError(f"expected a number in {column!r}, got {cells.text(field)[row]!r}")
+
+
+def anchors_toml(anchors: Sequence[Anchor]) -> str:
+    """Tables that can be added to the end of any settings file."""
+    blocks = []
+    for anchor in anchors:
+        lines = ["[[model.anchors]]", f"name = {_quoted(anchor.name)}"]
+        if isinstance(anchor.center, dict):
+            pairs = (f"{_quoted(name)} = {value!r}" for name, value in anchor.center.items())
+            lines.append(f"center = {{ {', '.join(pairs)} }}")
+        else:
+            lines.append(f"center = {list(anchor.center)}")
+        if anchor.radius:
+            lines.append(f"radius = {anchor.radius!r}")
+        blocks.append("".join(f"\n{line}" for line in lines) + "\n")
+    return "".join(blocks)
+
+
+def _quoted(text: str) -> str:
+    """TOML's strings are JSON's, except that DEL must be escaped."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")

@@ -1,0 +1,126 @@
+"""One summary, arranged for people: who the segments are and how they are doing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flink_isca.analysis.report.plot import COLOURS, GREY
+from flink_isca.analysis.report.words import percent, short
+from flink_isca.compiled.layout import Array
+from flink_isca.insight.labels import deviations, traits
+from flink_isca.insight.settings import InsightSettings
+from flink_isca.insight.spheres import Spheres
+from flink_isca.model.summary import SEGMENT_TRAITS, Alert, Cluster, Segment, Summary
+
+MOST_FEATURES = 10  # in one chart
+
+
+class Fact(NamedTuple):
+    feature: str
+    value: str
+    comparison: str
+
+
+class Persona(NamedTuple):
+    segment: Segment
+    title: str
+    colour: str
+    facts: list[Fact]
+    alert: Alert | None  # the newest one about it
+    rows: Array  # of its clusters
+    standing: Array  # each feature's deviations from the average
+
+
+class Portrait:
+    """Of a summary that has segments. `personas` has the heaviest first."""
+
+    def __init__(self, summary: Summary) -> None:
+        self.summary, self.spheres = summary, Spheres.of(summary)
+        spheres, listed = self.spheres, sorted(summary.segments, key=lambda each: -each.share)
+        self.groups = np.zeros(len(spheres.ids), np.int64)
+        for place, segment in enumerate(listed):
+            self.groups[np.isin(spheres.ids, segment.members)] = place
+        segments = spheres.pooled(self.groups, np.arange(len(listed)))
+        spread = deviations(spheres)
+        standings = segments.points / np.where(spread, spread, 1)
+        self.personas = [
+            Persona(
+                segment,
+                segment.anchor or _title(summary.features, found),
+                COLOURS[place % len(COLOURS)],
+                [self._fact(feature, segment) for feature, _ in found],
+                _alert_about(segment, summary),
+                np.flatnonzero(self.groups == place),
+                standings[place],
+            )
+            for place, (segment, found) in enumerate(
+                zip(listed, traits(segments, spread, SEGMENT_TRAITS), strict=True)
+            )
+        ]
+        # The features that tell the personas apart best, in the user's order.
+        telling = (-np.abs(standings).max(axis=0)).argsort(kind="stable")
+        self.features: list[int] = sorted(telling[:MOST_FEATURES].tolist())
+
+    def _fact(self, feature: int, segment: Segment) -> Fact:
+        value, average = segment.center[feature], self.spheres.origin[feature]
+        ratio = value / average if value >= 0 and average > 0 else 1
+        relation = "against an average of"
+        if ratio >= 1.95:
+            relation = f"{short(ratio, 2)} times the average of"
+        elif abs(ratio - 1) >= 0.05:
+            side = "above" if ratio > 1 else "below"
+            relation = f"{percent(abs(ratio - 1))} {side} the average of"
+        digits = 3 if abs(ratio - 1) >= 0.05 else 5
+        comparison = f"{relation} {short(average, digits)}"
+        return Fact(self.summary.features[feature], short(value, digits), comparison)
+
+    def colour_like(self, other: "Portrait") -> None:
+        """Give each persona, the heaviest first, the colour of the nearest free one of `other`."""
+        free = {persona.colour: persona.standing for persona in other.personas}
+        spare = [colour for colour in COLOURS if colour not in free]
+        for place, persona in enumerate(self.personas):
+            gaps = {colour: np.linalg.norm(persona.standing - at) for colour, at in free.items()}
+            colour = (
+                min(gaps, key=lambda each: float(gaps[each])) if gaps else (spare or [GREY]).pop(0)
+            )
+            free.pop(colour, None)
+            self.personas[place] = persona._replace(colour=colour)
+
+    def with_status(self, status: str) -> tuple[int, float]:
+        """How many clusters have it, and their share."""
+        clusters = self.summary.clusters
+        shares = [each.share for each in clusters if each.health and each.health.status == status]
+        return len(shares), sum(shares)
+
+
+def _alert_about(segment: Segment, summary: Summary) -> Alert | None:
+    """A new group is a segment's concern only if the segment is mostly that group."""
+    is_bursting = segment.health and segment.health.activity == "bursting"
+    for alert in reversed(summary.alerts):
+        is_within = alert.cluster in segment.members and (alert.type != "new_group" or is_bursting)
+        if alert.segment == segment.id or is_within:
+            return alert
+    return None
+
+
+def _title(features: list[str], found: list[tuple[int, str]]) -> str:
+    (first, word), *others = found[:2]
+    if word == "typical":
+        return "Close to the average"
+    title = f"{word.capitalize()} {features[first]}"
+    for feature, other in others:
+        title += f" and {features[feature]}" if other == word else f", {other} {features[feature]}"
+    return title
+
+
+def concerns(point: Cluster | Segment, limits: InsightSettings) -> dict[str, str]:
+    """The colour of each part of a point's health that is not green."""
+    if not (health := point.health):
+        return {}
+    found = {
+        "drift": "red" * ((health.drift or 0) > limits.max_drift),
+        "fit": "red" * (health.fit is not None and health.fit < limits.min_fit),
+        "freshness": "yellow" * (health.freshness < limits.min_freshness),
+        "density": "yellow" * health.needs_review,
+    }
+    return {part: colour for part, colour in found.items() if colour}

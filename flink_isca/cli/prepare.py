@@ -1,0 +1,19 @@
+"""`flink-isca prepare`"""
+
+import click
+
+
+@click.command()
+@click.option("--broker", is_flag=True, help="Fetch the Kafka broker too.")
+def prepare(broker: bool) -> None:
+    """Compile the kernels and fetch the Kafka connector now, and not on first use.
+
+    Prints the path of the connector's jar.
+    """
+    from flink_isca.java.jars import jars
+    from flink_isca.publish.warm_up import warm_up
+
+    warm_up()
+    if broker:
+        jars("broker")
+    click.echo(jars("connector")[0])

@@ -1,0 +1,51 @@
+"""`flink-isca summarize`"""
+
+import contextlib
+
+import click
+
+from flink_isca.cli.options import Config, event_options
+from flink_isca.cli.signals import interrupt_on_termination
+from flink_isca.errors import SettingsError, SetupError
+from flink_isca.kafka.topic import Topic, locate
+
+
+@click.command()
+@click.argument("source", metavar="FILE")
+@event_options()
+@click.option("--json", "as_json", is_flag=True, help="Print each key's final message on a line.")
+@click.option("--output", metavar="DIR", help="Write what `run` would into this folder.")
+@click.option("--force", is_flag=True, help="Add to DIR although it has summaries.")
+def summarize(source: str, config: Config, as_json: bool, output: str | None, force: bool) -> None:
+    """Summarise a file, a folder or - (standard input), with no Java.
+
+    FILE is JSON Lines, CSV, TSV, Parquet or xlsx, and text may be gzipped.
+    """
+    settings, path, out = config.settings(), locate(source), locate(output) if output else None
+    if isinstance(path, Topic) or isinstance(out, Topic):
+        raise SettingsError("summarize reads and writes files. For a topic use `run --bounded`.")
+    interrupt_on_termination()
+
+    from rich.console import Console
+
+    from flink_isca.cli.progress import progress_bar
+    from flink_isca.cli.tables import overview
+    from flink_isca.files import folder
+    from flink_isca.files.reader import FileInput
+    from flink_isca.inputs import settle_file
+    from flink_isca.offline import summarize_file
+    from flink_isca.publish.messages import outputs_of
+
+    if out and not force and folder.parts(out, "summaries"):
+        raise SetupError(f"{out} already has summaries. Choose a new folder, or pass --force.")
+    file = FileInput(path, settings.file, settings.input)
+    settings = settle_file(file, settings)
+    writer = folder.writer(out, outputs_of(settings)) if out else contextlib.nullcontext()
+    with writer as write, progress_bar() as show:
+        summaries = summarize_file(file, settings, write, show)
+    if as_json:
+        for summary in summaries.values():
+            click.echo(summary.to_json().encode())
+    else:
+        console = Console()
+        console.print(overview(summaries, console.width, None))

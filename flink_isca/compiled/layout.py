@@ -1,0 +1,178 @@
+"""A declared set of numbers and arrays in one block of memory, for Python and for kernels.
+
+numba passes a tuple of arrays by value, seven words for each, and unpacks every array at each call
+from Python. A block is passed as one pointer. It starts with a head that holds the numbers and the
+offset of each array, and `state.name` reads the same on both sides.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self, get_type_hints
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
+from numba.np.arrayobj import populate_array
+
+from flink_isca.compiled.vectors import intrinsic
+
+Array = np.ndarray[Any, Any]
+
+_CACHE_LINE = 64
+_WORD = ir.IntType(64)
+
+
+class Table(NamedTuple):
+    """Annotates an array. A dimension is a number, or the name of one in the head."""
+
+    dtype: Any
+    shape: tuple[int | str, ...]
+
+
+class Block:
+    """Subclasses annotate their numbers as `int` or `float`, and their arrays with a `Table`."""
+
+    head_type: ClassVar[np.dtype[np.void]]
+    tables: ClassVar[dict[str, Table]]
+
+    def __init__(self, memory: Array) -> None:
+        self.memory = memory
+        self._head = memory[: self.head_type.itemsize]
+        self._integers = self._head.data.cast("q")
+        self._floats = self._head.data.cast("d")
+
+    def __init_subclass__(cls) -> None:
+        hints = get_type_hints(cls, include_extras=True)
+        cls.tables = {
+            name: hint.__metadata__[0]
+            for name, hint in hints.items()
+            if hasattr(hint, "__metadata__")
+        }
+        numbers = {name: hint for name, hint in hints.items() if hint in (int, float)}
+        numbers |= {f"{name}_at": int for name in cls.tables}
+        cls.head_type = np.dtype(list(numbers.items()))
+        for word, (name, kind) in enumerate(numbers.items()):
+            setattr(cls, name, _number(word, "_integers" if kind is int else "_floats"))
+        for name, table in cls.tables.items():
+            setattr(cls, name, _array(name, table))
+
+    @classmethod
+    def plan(cls, numbers: Mapping[str, float]) -> tuple[Array, int]:
+        """The head of a block with these numbers, and the size of the whole."""
+        head = np.zeros(1, cls.head_type)
+        for name, value in numbers.items():
+            head[name] = value
+        size = head.nbytes
+        for name, table in cls.tables.items():
+            head[f"{name}_at"] = size = size + -size % _CACHE_LINE
+            shape = [numbers[n] if isinstance(n, str) else n for n in table.shape]
+            size += int(np.prod(shape)) * np.dtype(table.dtype).itemsize
+        return head.view(np.uint8), size
+
+    @classmethod
+    def allocate(cls, start: Array, size: int) -> Self:
+        """A block that begins with the bytes `start`, and is zero after them."""
+        memory = (np.zeros if len(start) < size else np.empty)(size + _CACHE_LINE, np.uint8)
+        skip = -memory.ctypes.data % _CACHE_LINE
+        memory[skip : skip + len(start)] = start
+        return cls(memory[skip : skip + size])
+
+    def offset_of(self, table: str) -> int:
+        return getattr(self, f"{table}_at")
+
+    def copy(self) -> Self:
+        return self.allocate(self.memory, len(self.memory))
+
+
+def _number(word: int, view: str) -> property:
+    def write(block: Block, value: float) -> None:
+        getattr(block, view)[word] = value
+
+    return property(lambda block: getattr(block, view)[word], write)
+
+
+def _array(name: str, table: Table) -> property:
+    def read(block: Block) -> Array:
+        shape = [getattr(block, n) if isinstance(n, str) else n for n in table.shape]
+        return np.ndarray(shape, table.dtype, block.memory, block.offset_of(name))
+
+    return property(read)
+
+
+class _BlockType(types.Type):
+    def __init__(self, block: type[Block]) -> None:
+        self.block = block
+        super().__init__(block.__name__)
+
+
+register_model(_BlockType)(models.OpaqueModel)
+
+
+def opener(block: type[Block]) -> Callable[[Array], Any]:
+    """The function with which a kernel turns `block.memory` back into the block."""
+
+    @intrinsic
+    def open_block(_: Any, memory: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            return context.make_array(memory)(context, builder, values[0]).data
+
+        return _BlockType(block)(memory), generate
+
+    return open_block
+
+
+def _member_type(kind: _BlockType, name: str) -> Any:
+    if table := kind.block.tables.get(name):
+        return types.Array(from_dtype(np.dtype(table.dtype)), len(table.shape), "C")
+    return from_dtype(kind.block.head_type[name])
+
+
+@infer_getattr
+class _Members(AttributeTemplate):
+    key = _BlockType
+
+    def generic_resolve(self, kind: _BlockType, name: str) -> Any:  # type: ignore[override]
+        return _member_type(kind, name)
+
+
+def _slot(context: Any, builder: Any, kind: Any, block: Any, name: str) -> Any:
+    address = builder.gep(block, [_WORD(kind.block.head_type.fields[name][1])], inbounds=True)
+    return builder.bitcast(address, context.get_data_type(_member_type(kind, name)).as_pointer())
+
+
+@lower_getattr_generic(_BlockType)
+def _read(context: Any, builder: Any, kind: Any, block: Any, name: str) -> Any:
+    if name not in kind.block.tables:
+        return builder.load(_slot(context, builder, kind, block, name))
+
+    def constant(number: int | str) -> Any:
+        if isinstance(number, int):
+            return _WORD(number)
+        value = builder.load(_slot(context, builder, kind, block, number))
+        # Offsets and shapes never change, which lets LLVM keep them in registers across stores.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    table = kind.block.tables[name]
+    shape = [constant(number) for number in table.shape]
+    strides = [_WORD(np.dtype(table.dtype).itemsize)]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    array = context.make_array(_member_type(kind, name))(context, builder)
+    data = builder.gep(block, [constant(f"{name}_at")], inbounds=True)
+    populate_array(array, builder.bitcast(data, array.data.type), shape, strides, strides[-1], None)
+    return array._getvalue()
+
+
+@lower_setattr_generic(_BlockType)
+def _write(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    kind, given = signature.args
+    value = context.cast(builder, values[1], given, _member_type(kind, name))
+    builder.store(value, _slot(context, builder, kind, values[0], name))

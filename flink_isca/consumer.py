@@ -1,0 +1,119 @@
+"""Read what a job published, from a topic, a folder or a file of messages, as typed objects."""
+
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from flink_isca.decode.rejected import Rejected
+from flink_isca.errors import InputError
+from flink_isca.files import folder
+from flink_isca.kafka.settings import KafkaSettings
+from flink_isca.kafka.topic import Topic, locate
+from flink_isca.model.summary import Summary
+from flink_isca.publish.messages import Output, Tombstone
+
+Update = Summary | Tombstone | None
+T = TypeVar("T")
+
+
+class _Head(msgspec.Struct):
+    """Enough of a summary to tell it from an event, and much quicker to read than all of it."""
+
+    key: str
+    seq: int
+
+
+_read_head = msgspec.json.Decoder(_Head).decode
+
+
+class Consumer:
+    """Sees committed messages only. It joins no group, so any number can read side by side."""
+
+    def __init__(self, address: str | Path | Topic, kafka: KafkaSettings | None = None) -> None:
+        self.place = locate(address)
+        self._kafka = kafka or KafkaSettings()
+
+    def __str__(self) -> str:
+        return "standard input" if self.place == folder.STANDARD_INPUT else str(self.place)
+
+    def summaries(self, follow: bool = False) -> Iterator[Summary]:
+        """Every summary up to the present end or, with `follow`, for ever."""
+        return (message for message in self.updates(follow) if isinstance(message, Summary))
+
+    def latest(self) -> dict[str, Summary]:
+        """Each key's newest summary, without the keys that have been forgotten."""
+        return {update.key: update for update in self.news() if isinstance(update, Summary)}
+
+    def rejected(self, follow: bool = False) -> Iterator[Rejected]:
+        return (Rejected.from_json(line) for line in self.lines("rejected", follow) if line)
+
+    def updates(self, follow: bool = False) -> Iterator[Update]:
+        """Summaries and tombstones, and None each time the reader has caught up."""
+        return map(_update, self.lines("summaries", follow))
+
+    def news(self, follow: bool = False) -> Iterator[Update]:
+        """As `updates`, but of the messages that are there already, only each key's newest."""
+        lines, newest = self.lines("summaries", follow), {}
+        for line in iter(lines.__next__, None):
+            newest[(Tombstone.from_json(line) or decoded(line, _read_head)).key] = line
+        yield from map(_update, newest.values())
+        newest.clear()
+        yield None
+        yield from map(_update, lines)
+
+    def lines(self, output: Output, follow: bool = False) -> Iterator[bytes | None]:
+        """An output's messages as JSON, and None each time the reader has caught up."""
+        if isinstance(self.place, Topic):
+            return _topic_lines(self.place.beside(output), self._kafka, follow)
+        if self.place.is_dir() and self.place != folder.STANDARD_INPUT:
+            return folder.read_lines(self.place, output, follow)
+        return self._file_lines(self.place, output)
+
+    def _file_lines(self, file: Path, output: Output) -> Iterator[bytes | None]:
+        if file != folder.STANDARD_INPUT and not file.exists():
+            raise InputError(f"There is no {file}. A topic is kafka://host:port/topic")
+        if output != "summaries":
+            raise InputError(f"Only a topic or a folder has the {output} output, and not {self}.")
+        if file == folder.STANDARD_INPUT:
+            yield from filter(None, map(bytes.rstrip, sys.stdin.buffer))
+        else:
+            yield from folder.lines_of([file])
+        yield None
+
+
+def decoded(line: bytes, decode: Callable[[bytes], T]) -> T:
+    """A part of a summary, or an error that shows what came instead."""
+    try:
+        return decode(line)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(
+            "Expected a summary message on each line, as `run` and `summarize` write them, got "
+            f"{line[:60].decode(errors='replace')!r}: {error}"
+        ) from None
+
+
+def _update(line: bytes | None) -> Update:
+    return None if line is None else Tombstone.from_json(line) or Summary.from_json(line)
+
+
+def _topic_lines(topic: Topic, settings: KafkaSettings, follow: bool) -> Iterator[bytes | None]:
+    from flink_isca.kafka.reader import open_topic  # a folder's reader should not wait for it
+
+    with open_topic(topic, settings) as reader:
+        ends = reader.ends()
+        for records in reader.batches(reader.starts(), ends):
+            yield from map(_line, records)
+        yield None
+        if follow:
+            for records in reader.batches(ends, None):
+                yield from map(_line, records)
+                yield None
+
+
+def _line(record: Any) -> bytes:
+    return (
+        record.value or Tombstone((record.key or b"").decode(errors="replace")).to_json().encode()
+    )

@@ -1,0 +1,1 @@
+"""From bytes to columns, and from columns to events or rejected records."""

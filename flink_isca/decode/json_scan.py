@@ -1,0 +1,294 @@
+"""Check JSON records and pick out the wanted fields in one pass, building no objects.
+
+A field is known by the hash of its dotted path, so `{"a": {"b": 1}}` and `{"a.b": 1}` agree, and
+the second item of `{"a": [1, 2]}` is `a.1`. While a record is read, the byte behind it is made a
+newline, which ends any token. With `PADDING` behind the last, the loops need no bounds checks.
+"""
+
+import numpy as np
+
+from flink_isca.compiled.compiler import jit
+from flink_isca.compiled.steps import inlined, step
+
+ABSENT, NUMBER, TEXT, NESTED = range(4)  # what a cell holds
+SOUND, BROKEN, NOT_OBJECT, TOO_DEEP = range(4)  # what a record is
+MAX_DEPTH = 64
+PADDING = 16
+
+QUOTE, BACKSLASH, COMMA, COLON, DOT, MINUS, PLUS, ZERO, SPACE, NEWLINE = b'"\\,:.-+0 \n'
+OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
+LOWER_A, LOWER_E, LOWER_U = b"aeu"
+LOWER_CASE = 0x20
+
+_ROOT = np.uint64(0xCBF29CE484222325)  # FNV-1a
+_PRIME = np.uint64(0x100000001B3)
+_POWERS_OF_TEN = 10.0 ** np.arange(23)  # the ones that a float64 holds exactly
+_ESCAPES = np.zeros(256, np.uint8)
+_ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+# NaN and Infinity are not JSON, but Python writes them.
+_WORDS = np.array([b"true", b"false", b"null", b"NaN", b"Infinity", b"-Infinity"], "S10")
+_WORDS = _WORDS.view(np.uint8).reshape(-1, 10)
+_WORD_VALUES = np.array([1, 0, np.nan, np.nan, np.inf, -np.inf])
+
+
+@jit
+def index_paths(paths: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An open-addressed table from the hash of `paths[bounds[i]:bounds[i + 1]]` to `i`."""
+    size = 64
+    while size < 8 * len(bounds):
+        size *= 2
+    hashes, fields = np.zeros(size, np.uint64), np.full(size, -1, np.int64)
+    for field in range(len(bounds) - 1):
+        path = _ROOT
+        for at in range(bounds[field], bounds[field + 1]):
+            path = _extend(path, paths[at])
+        slot = _slot_of(path, hashes, fields)
+        hashes[slot], fields[slot] = path, field
+    return hashes, fields
+
+
+@jit(nogil=True)
+def scan(
+    data: np.ndarray,  # uint8; escapes are resolved in place
+    starts: np.ndarray,
+    ends: np.ndarray,
+    hashes: np.ndarray,
+    fields: np.ndarray,
+    kinds: np.ndarray,  # out (records, fields), all ABSENT
+    numbers: np.ndarray,  # out (records, fields), all NaN
+    spans: np.ndarray,  # out (records, fields, 2): where a cell's text lies in `data`
+) -> np.ndarray:
+    """Fill the cells, and return what each record is."""
+    verdicts = np.full(len(starts), BROKEN, np.uint8)
+    prefixes = np.empty(MAX_DEPTH + 1, np.uint64)  # for each open container, its path and a dot
+    items = np.empty(MAX_DEPTH + 1, np.int64)  # the items seen in an array; -1 in an object
+    for record in range(len(starts)):
+        end = ends[record]
+        behind, data[end] = data[end], NEWLINE
+        at = _skip_space(data, starts[record], end)
+        if data[at] != OPEN_OBJECT:
+            verdicts[record], data[end] = NOT_OBJECT, behind
+            continue
+        depth, prefixes[1], items[1] = 1, _ROOT, -1
+        at, just_opened = at + 1, True
+        while depth and 0 <= at < end:
+            at = _skip_space(data, at, end)
+            if data[at] == (CLOSE_OBJECT if items[depth] < 0 else CLOSE_ARRAY):
+                at, depth, just_opened = at + 1, depth - 1, False
+                continue
+            if not just_opened:
+                if data[at] != COMMA:
+                    break
+                at = _skip_space(data, at + 1, end)
+            if items[depth] < 0:
+                at, path = _read_name(data, at, end, prefixes[depth])
+                if at < 0:
+                    break
+            else:
+                path = _extend_by_index(prefixes[depth], items[depth])
+                items[depth] += 1
+
+            first, number = at, np.nan
+            just_opened = data[at] == OPEN_OBJECT or data[at] == OPEN_ARRAY
+            if just_opened:
+                if depth == MAX_DEPTH:
+                    verdicts[record] = TOO_DEEP
+                    break
+                depth += 1
+                prefixes[depth] = _extend(path, np.uint8(DOT))
+                items[depth] = -1 if data[at] == OPEN_OBJECT else 0
+                kind, at, last = NESTED, at + 1, at + 1
+            elif data[at] == QUOTE:
+                kind, first = TEXT, at + 1
+                at, last = _read_string(data, first)
+            else:
+                at, kind, number = _read_number(data, first)
+                if at < 0:
+                    at, kind, number = _read_word(data, first)
+                last = at
+
+            field = fields[_slot_of(path, hashes, fields)]
+            if field >= 0:
+                kinds[record, field], numbers[record, field] = kind, number
+                spans[record, field, 0], spans[record, field, 1] = first, last
+        if depth == 0 and _skip_space(data, at, end) == end:
+            verdicts[record] = SOUND
+        data[end] = behind
+    return verdicts
+
+
+@jit(nogil=True)
+def gather(data: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The spans' bytes side by side, and where each begins: the layout of an Arrow text column."""
+    bounds = np.zeros(len(spans) + 1, np.int64)
+    for cell in range(len(spans)):
+        bounds[cell + 1] = bounds[cell] + spans[cell, 1] - spans[cell, 0]
+    text = np.empty(bounds[-1], np.uint8)
+    for cell in range(len(spans)):
+        source, target = data[spans[cell, 0] : spans[cell, 1]], text[bounds[cell] :]
+        for at in range(len(source)):
+            target[at] = source[at]
+    return text, bounds
+
+
+@inlined
+def _byte(data: np.ndarray, at: int) -> int:
+    # An unsigned index spares numba's test for a negative one.
+    return int(data[np.uint64(at)])
+
+
+@inlined
+def _extend(path: np.uint64, byte: np.uint8) -> np.uint64:
+    return (path ^ np.uint64(byte)) * _PRIME
+
+
+@step
+def _extend_by_index(path: np.uint64, index: int) -> np.uint64:
+    power = 1
+    while power * 10 <= index:
+        power *= 10
+    while power:
+        path = _extend(path, np.uint8(ZERO + index // power % 10))
+        power //= 10
+    return path
+
+
+@inlined
+def _slot_of(path: np.uint64, hashes: np.ndarray, fields: np.ndarray) -> np.uint64:
+    mask = np.uint64(len(hashes) - 1)
+    slot = path & mask
+    while fields[slot] >= 0 and hashes[slot] != path:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@inlined
+def _skip_space(data: np.ndarray, at: int, end: int) -> int:
+    while _byte(data, at) <= SPACE and at < end:
+        byte = _byte(data, at)
+        if byte != SPACE and byte != 9 and byte != 10 and byte != 13:
+            break
+        at += 1
+    return at
+
+
+@inlined
+def _read_name(data: np.ndarray, at: int, end: int, path: np.uint64) -> tuple[int, np.uint64]:
+    """Pass `"name":`. Returns where the value begins, or -1, and the path to it."""
+    if _byte(data, at) != QUOTE:
+        return -1, path
+    after, last = _read_string(data, at + 1)
+    if after < 0:
+        return -1, path
+    for letter in range(at + 1, last):
+        path = _extend(path, np.uint8(_byte(data, letter)))
+    after = _skip_space(data, after, end)
+    return (_skip_space(data, after + 1, end) if _byte(data, after) == COLON else -1), path
+
+
+@inlined
+def _read_string(data: np.ndarray, at: int) -> tuple[int, int]:
+    """Returns the position after the closing quote, or -1, and where the unescaped text ends."""
+    while _byte(data, at) != QUOTE:
+        if _byte(data, at) < SPACE or _byte(data, at) == BACKSLASH:
+            return _unescape(data, at)
+        at += 1
+    return at + 1, at
+
+
+@step
+def _unescape(data: np.ndarray, at: int) -> tuple[int, int]:
+    out = at  # never overtakes `at`, since an escape is longer than what it stands for
+    while data[at] != QUOTE:
+        if data[at] < SPACE:
+            return -1, out
+        if data[at] != BACKSLASH:
+            data[out], at, out = data[at], at + 1, out + 1
+        elif _ESCAPES[data[at + 1]]:
+            data[out], at, out = _ESCAPES[data[at + 1]], at + 2, out + 1
+        else:
+            code, at = _read_code_unit(data, at), at + 6
+            if code < 0:
+                return -1, out
+            if 0xD800 <= code < 0xDC00 and 0xDC00 <= _read_code_unit(data, at) < 0xE000:
+                code = 0x10000 + ((code & 0x3FF) << 10) + (_read_code_unit(data, at) & 0x3FF)
+                at += 6
+            out = _write_utf8(data, out, 0xFFFD if 0xD800 <= code < 0xE000 else code)
+    return at + 1, out
+
+
+@step
+def _read_code_unit(data: np.ndarray, at: int) -> int:
+    if data[at] != BACKSLASH or data[at + 1] != LOWER_U:
+        return -1
+    code = 0
+    for place in range(at + 2, at + 6):
+        letter = (_byte(data, place) | LOWER_CASE) - LOWER_A
+        if _is_digit(data, place):
+            code = code * 16 + _byte(data, place) - ZERO
+        elif 0 <= letter < 6:
+            code = code * 16 + 10 + letter
+        else:
+            return -1
+    return code
+
+
+@step
+def _write_utf8(data: np.ndarray, out: int, code: int) -> int:
+    more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
+    data[out] = (0, 0xC0, 0xE0, 0xF0)[more] | code >> 6 * more
+    for place in range(1, more + 1):
+        data[out + place] = 0x80 | code >> 6 * (more - place) & 0x3F
+    return out + more + 1
+
+
+@inlined
+def _is_digit(data: np.ndarray, at: int) -> bool:
+    return ZERO <= _byte(data, at) <= ZERO + 9
+
+
+@inlined
+def _read_digits(data: np.ndarray, at: int, value: int) -> tuple[int, int]:
+    while _is_digit(data, at):
+        value, at = value * 10 + _byte(data, at) - ZERO, at + 1
+    return at, value
+
+
+@inlined
+def _read_number(data: np.ndarray, at: int) -> tuple[int, int, float]:
+    """Returns the position after the number, or -1, with its kind and value.
+
+    Up to 15 digits, one division rounds correctly. Any other number is left as TEXT, to be read by
+    the library that reads numbers in strings.
+    """
+    negative = _byte(data, at) == MINUS
+    first = at + negative
+    point, mantissa = _read_digits(data, first, 0)
+    if point == first or (point > first + 1 and _byte(data, first) == ZERO):
+        return -1, ABSENT, np.nan
+    at, decimals = point, 0
+    if _byte(data, point) == DOT:
+        at, mantissa = _read_digits(data, point + 1, mantissa)
+        decimals = at - point - 1
+        if not decimals:
+            return -1, ABSENT, np.nan
+    if _byte(data, at) | LOWER_CASE == LOWER_E:
+        exponent = at + 1 + (_byte(data, at + 1) == MINUS or _byte(data, at + 1) == PLUS)
+        at, _ = _read_digits(data, exponent, 0)
+        return (at if at > exponent else -1), TEXT, np.nan
+    if point - first + decimals > 15:
+        return at, TEXT, np.nan
+    value = mantissa / _POWERS_OF_TEN[decimals]
+    return at, NUMBER, -value if negative else value
+
+
+@step
+def _read_word(data: np.ndarray, at: int) -> tuple[int, int, float]:
+    for word in range(len(_WORDS)):
+        length = 0
+        while _WORDS[word, length] and _WORDS[word, length] == data[at + length]:
+            length += 1
+        if not _WORDS[word, length]:
+            value = _WORD_VALUES[word]
+            return at + length, ABSENT if np.isnan(value) else NUMBER, value
+    return -1, ABSENT, np.nan

@@ -1,0 +1,64 @@
+"""The whole job: a topic or a spool in, and topics or a folder out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyflink.common import Configuration, JobClient
+from pyflink.datastream import StreamExecutionEnvironment
+from pyflink.table import StreamTableEnvironment
+
+from flink_isca.flink import file_io, graph, kafka_io, transactions
+from flink_isca.flink.learn import Learn
+from flink_isca.flink.order import Order, Upstream
+from flink_isca.kafka.end_offsets import EndOffsets
+from flink_isca.kafka.reader import Offsets
+from flink_isca.kafka.topic import Topic
+from flink_isca.publish.key_operator import KeyOperator
+from flink_isca.settings import Settings
+
+
+@dataclass(frozen=True)
+class TopicSource:
+    topic: Topic
+    start: Offsets
+    group: str
+
+
+def submit(
+    source: TopicSource | Path,
+    output: Topic | Path,
+    settings: Settings,
+    operator: KeyOperator,
+    options: Mapping[str, str],
+    jars: list[Path],
+) -> JobClient:
+    to_kafka = isinstance(output, Topic)
+    configuration = Configuration()
+    if to_kafka:
+        options = transactions.flink_options(settings) | dict(options)
+    for name, value in options.items():
+        configuration.set_string(name, value)
+    environment = StreamExecutionEnvironment.get_execution_environment(configuration)
+    environment.add_jars(*(jar.absolute().as_uri() for jar in jars))
+    tables = StreamTableEnvironment.create(environment)
+
+    if isinstance(source, TopicSource):
+        batches = kafka_io.read(
+            tables, source.topic, source.start, source.group, settings, operator
+        )
+        outage = settings.kafka.transaction_timeout if to_kafka else float("inf")
+        ends = EndOffsets(source.topic, settings.kafka)
+        interval = settings.job.checkpoint_interval
+        upstream = Upstream(source.topic.name, True, outage, source.start, ends, interval)
+        order = Order(settings, upstream)
+        deliveries = graph.order(tables, batches, order)
+    else:
+        deliveries = file_io.read(tables, source)
+    messages = graph.learn(tables, deliveries, Learn(operator, null_tombstones=to_kafka))
+    if isinstance(output, Topic):
+        kafka = transactions.for_sink(settings.kafka)
+        kafka_io.write(environment, tables, messages, list(operator.outputs), output, kafka)
+    else:
+        file_io.write(tables, messages, output)
+    return environment.execute_async(options.get("pipeline.name", f"flink-isca {output.name}"))

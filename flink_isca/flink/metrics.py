@@ -1,0 +1,56 @@
+"""The job's Flink metrics. Like all of Flink's, they start from zero at each restart."""
+
+from typing import get_args
+
+from pyflink.metrics import MetricGroup
+
+from flink_isca.decode.rejected import Cause, Rejected
+from flink_isca.model.summary import Summary
+from flink_isca.publish.messages import Message
+from flink_isca.publish.summarizer import Summarizer
+
+_RISING = ("accepted", "late", "merges", "forced_merges")
+
+
+class Metrics:
+    def __init__(self, root: MetricGroup) -> None:
+        group = root.add_group("isca")
+        self._summaries = group.counter("summaries")
+        self._resumed = group.counter("republished")
+        self._rejected = group.counter("rejected")
+        self._causes = {cause: group.counter(f"rejected_{cause}") for cause in get_args(Cause)}
+        self._rising = [group.counter(name) for name in _RISING]
+        self._sizes: dict[str, tuple[int, int]] = {}  # the clusters and bytes of each key visited
+        self._clusters = self._bytes = 0
+        group.gauge("keys", lambda: len(self._sizes))
+        group.gauge("clusters", lambda: self._clusters)
+        group.gauge("state_bytes", lambda: self._bytes)
+        self._untouched = [self._summaries, self._resumed, self._rejected, *self._causes.values()]
+        self._untouched += self._rising
+
+    def count(self, message: Message) -> None:
+        if isinstance(message, Summary):
+            self._summaries.inc()
+            self._resumed.inc(int(message.reason == "resumed"))
+        elif isinstance(message, Rejected):
+            self._rejected.inc()
+            self._causes[message.cause].inc()
+
+    def before(self, summarizer: Summarizer) -> tuple[int, ...]:
+        """The counts in `_RISING`."""
+        model = summarizer.model
+        return model.events, summarizer.progress.late, model.merges, model.forced_merges
+
+    def after(self, summarizer: Summarizer, before: tuple[int, ...], state_bytes: int) -> None:
+        # A counter is reported only once an element has touched it, and an alert needs its zero.
+        while self._untouched:
+            self._untouched.pop().inc(0)
+        for counter, old, new in zip(self._rising, before, self.before(summarizer), strict=True):
+            if new > old:
+                counter.inc(new - old)
+        old_clusters, old_bytes = self._sizes.pop(summarizer.key, (0, 0))
+        clusters = summarizer.progress.trigger.clusters if state_bytes else 0
+        if state_bytes:
+            self._sizes[summarizer.key] = clusters, state_bytes
+        self._clusters += clusters - old_clusters
+        self._bytes += state_bytes - old_bytes

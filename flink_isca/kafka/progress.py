@@ -1,0 +1,43 @@
+"""Tell from a job's committed offsets when it has read up to a topic's present end."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kafka import TopicPartition
+from kafka.errors import KafkaError
+
+from flink_isca.kafka import client
+from flink_isca.kafka.end_offsets import open_tails
+from flink_isca.kafka.reader import Offsets
+from flink_isca.kafka.settings import KafkaSettings
+from flink_isca.kafka.topic import Topic
+
+CaughtUp = Callable[[Offsets], bool]
+
+
+def committed_offsets(admin: Any, topic: Topic, group: str) -> Offsets:
+    found = client.group_offsets(admin, group)
+    return {part.partition: at.offset for part, at in found.items() if part.topic == topic.name}
+
+
+@contextlib.contextmanager
+def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[CaughtUp]:
+    """Enter this before the job starts. Yields the question "has it caught up?".
+
+    Flink commits up to ten seconds late once a topic is quiet, so the question takes any offsets
+    that are known sooner.
+    """
+    with open_tails(topic, settings) as tails, client.admin(topic, settings) as admin:
+        starts, ends = tails.reader.starts(), tails.reader.ends()
+        # An earlier run's offsets would pass for this one's.
+        if stale := committed_offsets(admin, topic, group):
+            admin.delete_group_offsets(group, [TopicPartition(topic.name, n) for n in stale])
+
+        def caught_up(known: Offsets) -> bool:
+            with contextlib.suppress(KafkaError):  # the job waits out an outage, and so does this
+                reached = starts | committed_offsets(admin, topic, group) | known
+                return all(reached[n] >= end for n, end in tails.trim(ends, reached).items())
+            return False
+
+        yield caught_up

@@ -1,0 +1,5 @@
+"""The limits on an event that both the decoder and the model hold it to."""
+
+LARGEST_VALUE = 1e100  # Squares of greater ones could not be summed.
+LONGEST_ID = 128  # bytes
+EARLIEST_TIME, LATEST_TIME = -62135596800.0, 253402300799.0  # the years 1 to 9999, in seconds

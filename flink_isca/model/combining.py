@@ -1,0 +1,98 @@
+"""Merge two states, or carry one over to other settings."""
+
+import numpy as np
+
+from flink_isca.compiled.layout import Array
+from flink_isca.errors import StateError
+from flink_isca.model.kernels.merging import pour
+from flink_isca.model.kernels.state import NONE, State
+from flink_isca.model.snapshot import folded
+from flink_isca.model.spec import Spec, place_anchor
+
+# What a merged model counts for both, and a successor goes on counting.
+TOTALS = (
+    "events",
+    "unplaced",
+    "skipped",
+    "outliers",
+    "expired_size",
+    "newcomers",
+    "merges",
+    "forced_merges",
+)
+_COUNTERS = (*TOTALS, "next_id", "first_new_id", "changes_dropped", "sweep_at")
+_INHERITED = (*_COUNTERS, "has_gaps", "longest_id", "degraded", "missing_rate", "faded_events")
+
+
+def merged(spec: Spec, state: State, theirs: Spec, source: State) -> State:
+    _require_same_space(spec, theirs)
+    source = folded(source)
+    room = spec.full_capacity + source.slots
+    state = spec.resized(state, room, bool(source.has_gaps), source.longest_id)
+    state.longest_id = max(state.longest_id, source.longest_id)
+    for name in TOTALS:
+        setattr(state, name, getattr(state, name) + getattr(source, name))
+    pour(state.memory, source.memory, _matching_anchors(spec, theirs), False)
+    return spec.resized(state, spec.full_capacity)
+
+
+def carried_over(spec: Spec, old: Spec, source: State) -> State:
+    _require_same_space(spec, old)
+    source = folded(source)
+    state = spec.blank(spec.full_capacity + source.slots, bool(source.has_gaps), source.longest_id)
+    for name in _INHERITED:
+        setattr(state, name, getattr(source, name))
+    anchors = _matching_anchors(spec, old)
+    _inherit_history(state, source)
+    known = dict(zip(anchors, source.spheres["id"][source.anchor_spheres].tolist(), strict=True))
+    for anchor in range(len(spec.anchors)):
+        place_anchor(state, anchor, known.get(anchor))
+    pour(state.memory, source.memory, anchors, True)
+    return spec.resized(state, spec.full_capacity)
+
+
+def emptied(spec: Spec, source: State) -> State:
+    """The counters, clock and history of a state that has no spheres left, and nothing else."""
+    state = spec.blank(spec.capacity_for(max(source.logged, source.archived)))
+    for name in (*_COUNTERS, "timed", "clock"):
+        setattr(state, name, getattr(source, name))
+    state.landmark = state.faded_at = state.oldest = source.clock
+    _inherit_history(state, source)
+    return state
+
+
+def _require_same_space(spec: Spec, other: Spec) -> None:
+    if spec.features != other.features:
+        raise StateError(
+            f"Expected a model of the features {list(spec.features)}, "
+            f"got one of {list(other.features)}"
+        )
+    if spec.cosine != other.cosine:
+        raise StateError(
+            f"Clusters with scale {other.settings.scale!r} mean nothing with scale "
+            f"{spec.settings.scale!r}: a cosine model holds only directions. "
+            "Keep the scale, or start a new model."
+        )
+
+
+def _matching_anchors(spec: Spec, other: Spec) -> Array:
+    """For each of the other's anchors, ours with the same name and centre."""
+
+    def identities(plan: Spec) -> list[tuple[str, bytes]]:
+        pairs = zip(plan.settings.anchors, plan.anchors, strict=True)
+        return [(anchor.name, center.tobytes()) for anchor, center in pairs]
+
+    ours = {identity: row for row, identity in enumerate(identities(spec))}
+    return np.array([ours.get(identity, NONE) for identity in identities(other)], np.int64)
+
+
+def _inherit_history(state: State, source: State) -> None:
+    """A smaller budget has a shorter log, which may not hold all of the old one."""
+    log, room = source.log[: source.logged], state.most_changes - state.anchor_count
+    if len(log) > room:
+        log = log[log["transient"] == 0][:room]
+    state.logged, state.archived = len(log), min(source.archived, state.budget)
+    state.changes_dropped += source.logged - state.logged + source.archived - state.archived
+    state.log[: state.logged] = log
+    state.archive[: state.archived] = source.archive[: state.archived]
+    state.archive_centers[: state.archived] = source.archive_centers[: state.archived]

@@ -1,0 +1,1 @@
+"""The algorithm, as compiled functions over one block of state."""

@@ -1,0 +1,162 @@
+"""Learn events, one after another. All that happens is fixed by the events, never by the batch."""
+
+import numpy as np
+
+from flink_isca.compiled.compiler import kernel
+from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.model.kernels.ageing import advance, boost, decay_by_event, expire_if_due
+from flink_isca.model.kernels.intake import divert_outlier, read_id, read_row, sampling_weight
+from flink_isca.model.kernels.maintenance import maintain, sweep
+from flink_isca.model.kernels.moments import track
+from flink_isca.model.kernels.newcomers import awaits_judgement, judge
+from flink_isca.model.kernels.placing import assigned_sphere, distance_from, place
+from flink_isca.model.kernels.scaling import is_scale_stale, rescale
+from flink_isca.model.kernels.search import aim
+from flink_isca.model.kernels.spheres import settle_pending
+from flink_isca.model.kernels.state import (
+    FREE,
+    HEAVIEST,
+    LIGHTEST,
+    NONE,
+    OUTLIER,
+    SETTLED,
+    State,
+    open_state,
+)
+
+# The scale and the typical distance are reviewed at least once in this many events.
+REVIEW_EVENTS = 64
+# All spheres are swept when the stream has grown by this factor, and by this many events for each.
+SWEEP_GROWTH, SWEEP_EVENTS = 1.4, 20
+# The most by which the spacing of spheres may raise the bar for a distant group.
+MOST_SPACING = 4.0
+
+
+@kernel
+def learn(
+    memory: Array,
+    start: int,
+    rows: Array,
+    times: Array,
+    weights: Array,
+    ids: Array,
+    clusters: Array,
+    distances: Array,
+) -> int:
+    """Learn the rows from `start` on. Any array but `rows` may be empty.
+
+    Returns the number of the first row that was not learned, because it needs more capacity, or
+    its complement `~row` if it needs a state that `has_gaps`.
+    """
+    state = open_state(memory)
+    for row in range(start, len(rows)):
+        if state.capacity < state.full_capacity and needed_capacity(state) > state.capacity:
+            return row
+        present = read_row(rows[row], state.means[state.hand], state.cosine)
+        if 0 < present < state.features and not state.has_gaps:
+            return ~row
+        time = state.clock
+        if len(times) and np.isfinite(times[row]):
+            time = times[row]
+            advance(state, time)
+        if state.id_width:
+            read_id(state, ids[row] if len(ids) else state.exemplars[state.hand, :0])
+        weight = min(weights[row], HEAVIEST) if len(weights) else 1.0
+        outliers = state.outliers
+        weight = _admit(state, present, weight)
+        cluster, distance = OUTLIER if state.outliers > outliers else NONE, np.nan
+        if weight:
+            _take_in_hand(state, present, weight, time)
+            sphere = place(state, state.features / present)
+            if awaits_judgement(state, sphere):
+                judge(state, sphere)
+            host = assigned_sphere(state, sphere) if len(clusters) else NONE
+            if host != NONE:
+                cluster = state.spheres[host].id
+                if len(distances):
+                    distance = distance_from(state, host, state.features / present)
+            _maintain(state, sphere)
+        if len(clusters):
+            clusters[row] = cluster
+        if len(distances):
+            distances[row] = distance
+    return len(rows)
+
+
+@inlined
+def needed_capacity(state: State) -> int:
+    """Room for all that the next event could cause. A sweep may split every sphere."""
+    sweeps = state.events + 1 >= state.sweep_at
+    return max(state.slots * (2 if sweeps else 1) + 4, state.logged, state.archived)
+
+
+@inlined
+def _admit(state: State, present: int, weight: float) -> float:
+    """Count the event, and return the weight with which it is to be learned, if at all."""
+    sampling = sampling_weight(state, state.features - present)
+    is_usable = weight > 0.0 and present > 0
+    weight = max(weight * sampling, LIGHTEST)
+    if is_usable and sampling and state.outlier_deviations and divert_outlier(state, weight):
+        return 0.0
+    state.events += 1
+    decay_by_event(state)
+    if not sampling:
+        state.skipped += 1
+    elif not is_usable:
+        state.unplaced += 1
+    return weight if is_usable and sampling else 0.0
+
+
+@inlined
+def _take_in_hand(state: State, present: int, weight: float, time: float) -> None:
+    """Make the event a part, and put `point` on it in a scale that allows for it."""
+    values, is_due = state.means[state.hand], state.events >= state.review_at
+    # With a fixed scale the moments only place the origin, and a sample will do.
+    if is_due or state.adapts_scale or state.outlier_deviations or state.saw_unusual:
+        is_urgent = track(state, values, weight)
+        if is_due or is_urgent:
+            review(state, is_urgent)
+    state.faded_events += 1.0
+    part = state.parts[state.hand]
+    part.size, part.scatter, part.last = 1, 0.0, time
+    state.weights[state.hand] = max(weight * boost(state, time), LIGHTEST)
+    aim(state, values)
+    if state.has_gaps:
+        for feature in range(state.features):
+            is_missing = np.isnan(values[feature])
+            state.absence[state.hand, feature] = is_missing
+            if is_missing:
+                values[feature] = state.origin[feature]
+
+
+@step
+def review(state: State, is_urgent: bool) -> None:
+    if is_urgent or is_scale_stale(state):
+        rescale(state)
+    weight = error = merge_costs = 0.0
+    for sphere in range(state.slots):
+        weight += state.spheres[sphere].weight
+        error += state.spheres[sphere].error
+        merge_costs += state.merge_costs[sphere] if state.spheres[sphere].role == SETTLED else 0.0
+    state.typical = error / weight if weight else 0.0
+    # In few dimensions even neighbouring spheres are several radii apart, and merging all of them
+    # in pairs would cost several times their error.
+    spacing = min(max(merge_costs / error, 1.0), MOST_SPACING) if error else 1.0
+    state.distant = state.newcomer_distance * state.typical * spacing
+    state.review_at = state.events + 1 + min(state.events // 16, REVIEW_EVENTS)
+
+
+@inlined
+def _maintain(state: State, sphere: int) -> None:
+    record = state.spheres[sphere]
+    is_due = record.weight >= record.maintain_weight or record.countdown <= 0
+    if is_due and record.role != FREE:
+        maintain(state, sphere)
+    if state.events >= state.sweep_at:
+        wait = max((SWEEP_GROWTH - 1.0) * state.events, SWEEP_EVENTS * state.published)
+        state.sweep_at = state.events + int(wait)
+        sweep(state)
+    if state.pending and state.published < state.budget:
+        settle_pending(state)
+    expire_if_due(state)

@@ -1,0 +1,167 @@
+"""Keep the spheres a good k-means solution for their parts, one sphere at a time."""
+
+import numpy as np
+
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.model.kernels.parts import best_bisection, compact, parts_of, ward
+from flink_isca.model.kernels.reassigning import reassign_parts
+from flink_isca.model.kernels.search import cheapest_host, least_of, nearest_anchor, winner
+from flink_isca.model.kernels.spheres import (
+    aim_at_sphere,
+    appraise,
+    merge,
+    radius_limit,
+    refresh,
+    set_role,
+    size_of,
+    split,
+)
+from flink_isca.model.kernels.state import FREE, NONE, PARTS, SETTLED, SHIELDED, State
+
+# A sphere is tidied when its weight has grown by this factor, or after this many events.
+MAINTAIN_GROWTH, MAINTAIN_EVENTS = 1.5, 32
+# Parts that a tidy sphere keeps. The other slots are for what comes next.
+KEPT_PARTS = 6
+# A new sphere must save this many times the error that the merge which pays for it adds.
+MARGIN = 1.02
+# A split seldom saves more than this share of the error between a sphere's parts.
+BISECTION_SHARE = 0.75
+
+
+@step
+def cheapest_merge(state: State, limit: float) -> tuple[int, int]:
+    """The pair whose merge costs least, or `NONE` if that is not below `limit`.
+
+    Costs mostly rise as spheres gain weight, so only the lowest on record needs a second look.
+    """
+    for _ in range(state.slots + 1):
+        best, places = least_of(state.merge_costs, state.slots)
+        sphere, state.price = winner(best, places)
+        recorded = state.price
+        if not recorded < limit:
+            break
+        partner, cost = appraise(state, sphere)
+        if cost <= recorded:
+            return sphere, partner
+    return NONE, NONE
+
+
+@inlined
+def can_afford(state: State, gain: float) -> bool:
+    """Whether one more sphere that saves this much error is worth the merge that it would take."""
+    return gain > MARGIN * state.price and cheapest_merge(state, gain / MARGIN)[0] != NONE
+
+
+@step
+def enforce_budget(state: State) -> None:
+    while state.published > state.budget:
+        sphere, other = cheapest_merge(state, np.inf)
+        if sphere == NONE:
+            return
+        weights = ward(state.spheres[sphere].weight, state.spheres[other].weight)
+        if state.radius and state.merge_costs[sphere] > weights * radius_limit(state):
+            state.forced_merges += 1
+        reassign_parts(state, merge(state, sphere, other))
+
+
+@step
+def _extent(state: State, sphere: int) -> float:
+    """About how far a sphere's events reach from its centre. This one is not squared."""
+    refresh(state, sphere)
+    extent = 0.0
+    for part in parts_of(state, sphere):
+        own = state.parts[part].scatter / state.weights[part]
+        extent = max(extent, np.sqrt(state.reaches[part & (PARTS - 1)] + own))
+    return extent
+
+
+@step
+def _fit_together(state: State, sphere: int, other: int, distance: float) -> bool:
+    """Whether one sphere of `max_radius` would hold both."""
+    if distance > 4.0 * state.radius:
+        return False
+    weight, more = state.spheres[sphere].weight, state.spheres[other].weight
+    shift = np.sqrt(distance) / (weight + more)
+    reach = max(_extent(state, sphere) + shift * more, _extent(state, other) + shift * weight)
+    return reach * reach <= state.radius
+
+
+@inlined
+def _least_separation(state: State, is_hidden: bool) -> float:
+    """A sphere too small to publish joins any that would admit its centre as an event."""
+    return max(state.merge_distance, state.radius if is_hidden else 0.0)
+
+
+@step
+def merge_redundant(state: State, sphere: int) -> bool:
+    """Merge a sphere with whatever makes it needless, and say whether anything did."""
+    if state.anchor_count:
+        aim_at_sphere(state, sphere)
+        anchor, distance, radius = nearest_anchor(state)
+        if distance <= radius:
+            merge(state, anchor, sphere)
+            return True
+    merged = False
+    while state.radius or state.merge_distance:
+        aim_at_sphere(state, sphere)
+        other, distance = cheapest_host(state, 0.0, sphere)
+        if other == NONE:
+            break
+        is_hidden = min(size_of(state, sphere), size_of(state, other)) < state.min_size
+        is_close = distance < _least_separation(state, is_hidden)
+        if not is_close and not _fit_together(state, sphere, other, distance):
+            break
+        sphere, merged = merge(state, sphere, other), True
+    return merged
+
+
+@step
+def _split_if_worthwhile(state: State, sphere: int) -> None:
+    has_budget = state.published < state.budget
+    if has_budget and state.radius:
+        if _extent(state, sphere) ** 2 <= radius_limit(state):
+            return
+    elif not has_budget:
+        between = state.spheres[sphere].error
+        for part in parts_of(state, sphere):
+            between -= state.parts[part].scatter
+        if between * BISECTION_SHARE <= state.price:
+            return
+    side, gain, distance = best_bisection(state, sphere)
+    is_apart = distance > _least_separation(state, state.min_size > 1)
+    if is_apart and (has_budget or can_afford(state, gain)):
+        for half in (split(state, sphere, side), sphere):
+            if state.spheres[half].role == SETTLED:
+                merge_redundant(state, half)
+        enforce_budget(state)
+
+
+@step
+def _needs_shield(state: State, sphere: int) -> bool:
+    """Whether a sphere is still far from the rest, and too light to hold its place by itself."""
+    aim_at_sphere(state, sphere)
+    _, distance = cheapest_host(state, 0.0, sphere)
+    return distance > state.distant and distance * state.spheres[sphere].weight < 2.0 * state.price
+
+
+@step
+def maintain(state: State, sphere: int) -> None:
+    record = state.spheres[sphere]
+    refresh(state, sphere)
+    if record.role == SHIELDED and not _needs_shield(state, sphere):
+        set_role(state, sphere, SETTLED)
+    if record.role == SETTLED:
+        appraise(state, sphere)
+        reassign_parts(state, sphere)
+    compact(state, sphere, KEPT_PARTS)
+    record.maintain_weight, record.countdown = MAINTAIN_GROWTH * record.weight, MAINTAIN_EVENTS
+    if record.role == SETTLED and not merge_redundant(state, sphere):
+        _split_if_worthwhile(state, sphere)
+
+
+@step
+def sweep(state: State) -> None:
+    """Tidy every sphere, since those that get no events still see their neighbours move."""
+    for sphere in range(state.slots):
+        if state.spheres[sphere].role != FREE:
+            maintain(state, sphere)

@@ -1,0 +1,164 @@
+"""Each feature's running mean and deviation, made so that a wild value cannot spoil them."""
+
+import numpy as np
+
+from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import VECTOR, every, load, spread, store, where
+from flink_isca.model.kernels.state import (
+    CONSTANT,
+    HIGH,
+    HIGH_WEIGHT,
+    LOW,
+    LOW_WEIGHT,
+    MEAN,
+    SQUARES,
+    WEIGHT,
+    State,
+)
+
+# One value counts as if it were at most this many deviations out, unless it would add less than
+# this share to the variance. A wild value does little, and a real shift wins within dozens.
+WILD_DEVIATIONS, WILD_SHARE = 8.0, 0.25
+# The time for which a feature was constant counts at most this many times the time since.
+CONSTANT_RATIO = 3.0
+# Differences below this share of a value are rounding.
+RELATIVE_FLOOR = 1e-13
+SMALLEST_SCALE = 1e-100
+# A scale that is off by this factor is put right before the next event is placed.
+URGENT_RATIO = 1.5
+# The origin follows the mean once that is this many deviations away, to keep float32 precise.
+ORIGIN_DEVIATIONS = 32.0
+
+
+@step
+def _bounded_offset(state: State, feature: int, value: float, weight: float) -> float:
+    """A value's offset from the mean, cut down if it is wild."""
+    moments = state.moments
+    offset, squares = value - moments[MEAN, feature], moments[SQUARES, feature]
+    if squares == 0.0:
+        return offset
+    limit = np.sqrt(
+        _squares(state, feature)
+        * max(WILD_DEVIATIONS**2 / moments[WEIGHT, feature], WILD_SHARE / weight)
+    )
+    return max(-limit, min(offset, limit))
+
+
+@inlined
+def _squares(state: State, feature: int) -> float:
+    weight = state.moments[WEIGHT, feature]
+    varying = max(weight - state.moments[CONSTANT, feature], 1e-12 * weight)
+    return state.moments[SQUARES, feature] * max(1.0, weight / ((1.0 + CONSTANT_RATIO) * varying))
+
+
+@step
+def estimate(state: State, feature: int) -> tuple[float, float]:
+    """A feature's mean and deviation. The deviation of a constant feature is 0."""
+    moments = state.moments
+    weight, mean = moments[WEIGHT, feature], moments[MEAN, feature]
+    squares = _squares(state, feature) if weight else 0.0
+    shift = 0.0
+    for row in (HIGH, LOW):
+        value, added = moments[row, feature], moments[row + 1, feature]
+        if weight == 0.0:
+            weight, mean = added, value
+        elif added:
+            offset = value - mean
+            if moments[SQUARES, feature]:
+                offset = _bounded_offset(state, feature, value, added)
+            offset -= shift
+            squares += offset * offset * (weight * added / (weight + added))
+            weight += added
+            shift += offset * (added / weight)
+    if squares == 0.0:
+        return mean, 0.0
+    return mean + shift, max(np.sqrt(squares / weight), RELATIVE_FLOOR * abs(mean))
+
+
+@step
+def winsorise(state: State, feature: int, value: float, weight: float) -> tuple[float, float]:
+    """The value and weight to count in place of an unusual one.
+
+    The highest and lowest are held back until they are outdone, because at the start, or in a
+    feature that has been constant, nothing yet shows whether they are wild.
+    """
+    moments = state.moments
+    if np.isnan(value):
+        return moments[MEAN, feature], 0.0
+    if value > moments[HIGH, feature] or moments[HIGH_WEIGHT, feature] == 0.0:
+        value, moments[HIGH, feature] = moments[HIGH, feature], value
+        weight, moments[HIGH_WEIGHT, feature] = moments[HIGH_WEIGHT, feature], weight
+    if weight and (value < moments[LOW, feature] or moments[LOW_WEIGHT, feature] == 0.0):
+        value, moments[LOW, feature] = moments[LOW, feature], value
+        weight, moments[LOW_WEIGHT, feature] = moments[LOW_WEIGHT, feature], weight
+    if weight == 0.0:
+        return moments[MEAN, feature], 0.0
+    if moments[WEIGHT, feature] == 0.0:
+        moments[MEAN, feature] = value
+    return moments[MEAN, feature] + _bounded_offset(state, feature, value, weight), weight
+
+
+@inlined
+def track(state: State, values: Array, weight: float) -> bool:
+    """Count an event in the moments, and say whether a feature needs a new scale at once."""
+    moments, is_urgent = state.moments, False
+    state.has_moments, state.saw_unusual = 1, 0
+    for at in range(0, state.width, VECTOR):
+        lanes = load(values, at)
+        weights = where(lanes == lanes, spread(weight), 0.0)
+        lanes = where(lanes == lanes, lanes, load(moments, (MEAN, at)))
+        offsets = lanes - load(moments, (MEAN, at))
+        is_usual = every(
+            (load(moments, (LOW, at)) <= lanes)
+            & (lanes <= load(moments, (HIGH, at)))
+            & (offsets * offsets * (weight / WILD_SHARE) <= load(moments, (SQUARES, at)))
+        )
+        if not is_usual:
+            state.saw_unusual = 1
+            for lane in range(VECTOR):
+                winsorised = winsorise(state, at + lane, values[at + lane], weight)
+                state.winsorised[0, lane], state.winsorised[1, lane] = winsorised
+            offsets = load(state.winsorised, (0, 0)) - load(moments, (MEAN, at))
+            weights = load(state.winsorised, (1, 0))
+        before = load(moments, (WEIGHT, at))
+        after = before + weights
+        shifts = where(after == 0.0, 0.0, offsets * (weights / after))
+        squares = load(moments, (SQUARES, at)) + offsets * shifts * before
+        store(moments, (WEIGHT, at), after)
+        store(moments, (MEAN, at), load(moments, (MEAN, at)) + shifts)
+        store(moments, (SQUARES, at), squares)
+        store(moments, (CONSTANT, at), where(squares == 0.0, after, load(moments, (CONSTANT, at))))
+        if not is_usual and not state.cosine:
+            for feature in range(at, min(at + VECTOR, state.features)):
+                is_urgent |= misfit(state, feature) > URGENT_RATIO
+    return is_urgent
+
+
+@step
+def fade_moments(state: State) -> None:
+    elapsed, by_events = state.clock - state.faded_at, state.faded_boost / state.event_boost
+    state.faded_at, state.faded_boost = state.clock, state.event_boost
+    state.faded_events *= np.exp2(-elapsed * (state.decay_rate + 1.0 / state.max_age)) * by_events
+    for feature in range(state.features):
+        # Something always remains, so that the scale outlasts a silence.
+        factor = max(np.exp2(-elapsed * state.fade_rates[feature]) * by_events, 1e-6)
+        if state.moments[WEIGHT, feature] > 1e-60:
+            for row in (WEIGHT, SQUARES, CONSTANT, LOW_WEIGHT, HIGH_WEIGHT):
+                state.moments[row, feature] *= factor
+
+
+@step
+def misfit(state: State, feature: int) -> float:
+    """By what factor a feature's scale is off. It is infinite if the origin is too far away."""
+    moments = state.moments
+    drift = (moments[MEAN, feature] - state.origin[feature]) / ORIGIN_DEVIATIONS
+    is_near = drift * drift * moments[WEIGHT, feature] <= moments[SQUARES, feature]
+    if is_near and moments[WEIGHT, feature] and not state.adapts_scale:
+        return 1.0
+    mean, deviation = estimate(state, feature)
+    if abs(mean - state.origin[feature]) > ORIGIN_DEVIATIONS * deviation:
+        return np.inf
+    if not state.adapts_scale or deviation < SMALLEST_SCALE:
+        return 1.0
+    return max(deviation / state.scale[feature], state.scale[feature] / deviation)

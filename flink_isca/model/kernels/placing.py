@@ -1,0 +1,189 @@
+"""Where the event in hand goes: into a part, into a free slot, or into a sphere of its own.
+
+`stretch` turns a sum over the features that the event has into one over all of them.
+"""
+
+import numpy as np
+
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.model.kernels.intake import normalise
+from flink_isca.model.kernels.newcomers import start_sphere
+from flink_isca.model.kernels.parts import aim_at_part, append_part, fuse, sphere_of
+from flink_isca.model.kernels.search import (
+    cheapest_host,
+    nearest_anchor,
+    nearest_part,
+    nearest_sphere,
+)
+from flink_isca.model.kernels.spheres import locate, radius_limit, set_weight
+from flink_isca.model.kernels.state import FREE, NONE, PARTS, PENDING, SETTLED, State
+
+# An event takes a free slot if it is further than this many typical distances from every part.
+NEW_PART = 0.6
+# During a streak, an event that is within this many typical distances of a part skips the search.
+SAME_PART = 0.7
+# The distances that widen `max_radius` are averages over about this many events.
+RECENT_EVENTS, USUAL_EVENTS = 50, 5000
+
+
+@inlined
+def place(state: State, stretch: float) -> int:
+    """Give the event in hand to a sphere, and return that sphere."""
+    sphere, part, distance, gap = _continue_streak(state, stretch)
+    if sphere == NONE:
+        sphere, distance, is_anchor = _choose_sphere(state, stretch)
+        if sphere == NONE:
+            return start_sphere(state, 0.0, NONE)
+        part, gap = nearest_part(state, sphere)
+        gap *= stretch
+        if stretch > 1.0:
+            _complete_from(state, part)
+        if not is_anchor and _has_lost_company(state, part, distance, gap):
+            return start_sphere(state, distance, part)
+        if not is_anchor and _starts_sphere(state, sphere, distance, gap):
+            # A broad part may already hold events from here, and then the place is not new.
+            breadth = state.parts[part].scatter / state.weights[part]
+            sphere = start_sphere(state, min(distance, gap), NONE)
+            if gap < state.newcomer_distance * breadth:
+                state.spheres[sphere].since = 0
+            return sphere
+    _count_in(state, sphere, distance)
+    if state.spheres[sphere].count < PARTS and gap > NEW_PART * state.typical:
+        append_part(state, sphere, state.hand)
+    else:
+        fuse(state, part, state.hand)
+    return sphere
+
+
+@inlined
+def _continue_streak(state: State, stretch: float) -> tuple[int, int, float, float]:
+    """Events often come in runs. The sphere's mean distance then stands in for the event's."""
+    record = state.spheres[state.recent]
+    if state.streak and record.role == SETTLED and not (state.radius or state.anchor_count):
+        part, gap = nearest_part(state, state.recent)
+        distance = record.error / record.weight
+        if gap * stretch <= SAME_PART * min(distance, state.typical):
+            return state.recent, part, distance, gap * stretch
+    return NONE, NONE, 0.0, 0.0
+
+
+@inlined
+def _choose_sphere(state: State, stretch: float) -> tuple[int, float, bool]:
+    """The nearest sphere, unless an anchor claims the event."""
+    sphere, distance = nearest_sphere(state)
+    if sphere != NONE and _is_exclusive(state, sphere, distance * stretch):
+        sphere, distance = cheapest_host(state, 0.0, sphere)
+    distance *= stretch
+    state.streak, state.recent = sphere == state.recent, max(sphere, 0)
+    if state.cosine and sphere != NONE:
+        distance = _cosine_distance(state, sphere, distance)
+    if state.anchor_count:
+        anchor, apart, radius = nearest_anchor(state)
+        apart *= stretch
+        if apart <= radius or apart <= min(radius * state.anchor_reach, distance):
+            return anchor, apart, True
+    if state.most_widening > 1.0 and sphere != NONE:
+        _track_volatility(state, distance)
+    return sphere, distance, False
+
+
+@inlined
+def _is_exclusive(state: State, sphere: int, distance: float) -> bool:
+    """A newcomer takes only what is close, or else the fringe of its neighbours would dilute it."""
+    record = state.spheres[sphere]
+    is_newcomer = record.role != SETTLED and not state.radius
+    return is_newcomer and distance > state.closeness * record.gap
+
+
+@inlined
+def _has_lost_company(state: State, part: int, distance: float, gap: float) -> bool:
+    """Whether a distant event lies by a few like it, which were folded into a sphere before."""
+    if state.radius or distance <= max(state.distant, state.merge_distance):
+        return False
+    record = state.spheres[sphere_of(part)]
+    is_few = state.parts[part].size < state.newcomer_size and record.count > 1
+    return is_few and gap < state.closeness * distance and record.role == SETTLED
+
+
+@inlined
+def _starts_sphere(state: State, sphere: int, distance: float, gap: float) -> bool:
+    has_budget = state.published < state.budget
+    if state.radius and (has_budget or distance > radius_limit(state)):
+        return distance > radius_limit(state)
+    if distance <= state.merge_distance or _is_close(state, sphere, distance):
+        return False
+    return has_budget or min(distance, gap) > state.newcomer_distance * state.typical
+
+
+@inlined
+def _is_close(state: State, sphere: int, distance: float) -> bool:
+    """Whether the event belongs to the group that a young sphere may turn out to be."""
+    record = state.spheres[sphere]
+    return (record.hits > 0) & (distance < state.closeness * record.gap)
+
+
+@inlined
+def _count_in(state: State, sphere: int, distance: float) -> None:
+    record, weight = state.spheres[sphere], state.weights[state.hand]
+    share = weight / (record.weight + weight)
+    record.error += distance * record.weight * share
+    record.last = max(record.last, state.parts[state.hand].last)
+    record.hits += _is_close(state, sphere, distance)
+    record.countdown -= 1
+    set_weight(state, sphere, record.weight + weight)
+    # Searches do as well with the centre from the last tidying, but a set distance is a promise.
+    if state.radius or state.merge_distance:
+        for feature in range(state.features):
+            offset = state.point[feature] - state.centers[feature, sphere]
+            if not np.isnan(offset):
+                state.centers[feature, sphere] += np.float32(share) * offset
+
+
+@step
+def _complete_from(state: State, part: int) -> None:
+    """Until it has values of its own there, the event in hand borrows them from a neighbour."""
+    for feature in range(state.features):
+        if state.absence[state.hand, feature] and state.spheres[sphere_of(part)].count:
+            state.means[state.hand, feature] = state.means[part, feature]
+
+
+@step
+def _cosine_distance(state: State, sphere: int, distance: float) -> float:
+    """A centre is a mean of directions, and so shorter than they are."""
+    squares = 0.0
+    for feature in range(state.features):
+        squares += state.centers[feature, sphere] ** 2
+    if squares == 0.0 or distance == 0.0:
+        return distance
+    return max(0.0, 1.0 - (0.5 + squares - distance) / np.sqrt(2.0 * squares))
+
+
+@step
+def _track_volatility(state: State, distance: float) -> None:
+    distance = min(distance, state.radius * state.most_widening)
+    state.recent_distance += (distance - state.recent_distance) / min(state.events, RECENT_EVENTS)
+    state.usual_distance += (distance - state.usual_distance) / min(state.events, USUAL_EVENTS)
+
+
+@inlined
+def assigned_sphere(state: State, sphere: int) -> int:
+    """The nearest settled sphere stands in for one that has no id, or has just been merged away."""
+    if state.spheres[sphere].role in (PENDING, FREE):
+        aim_at_part(state, state.hand)
+        sphere, _ = cheapest_host(state, 0.0, sphere)
+    return sphere
+
+
+@step
+def distance_from(state: State, sphere: int, stretch: float) -> float:
+    """How far the event in hand is from a sphere's present centre. This one is not squared."""
+    locate(state, sphere)
+    if state.cosine:
+        normalise(state.center)
+    distance = 0.0
+    for feature in range(state.features):
+        if not (state.has_gaps and state.absence[state.hand, feature]):
+            offset = state.means[state.hand, feature] - state.center[feature]
+            distance += (offset * state.inverse_scale[feature]) ** 2
+    distance *= stretch
+    return distance if state.cosine else np.sqrt(distance)

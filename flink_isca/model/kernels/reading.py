@@ -1,0 +1,110 @@
+"""Read the spheres out of a state, and find the nearest of them."""
+
+import numpy as np
+
+from flink_isca.compiled.compiler import kernel
+from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import step
+from flink_isca.compiled.vectors import VECTOR, add_square, load, ramp, spread, where
+from flink_isca.model.kernels.ageing import boost
+from flink_isca.model.kernels.intake import normalise, read_row
+from flink_isca.model.kernels.search import keep_least, winner
+from flink_isca.model.kernels.spheres import dissolve, radius_limit, refresh, size_of
+from flink_isca.model.kernels.state import ANCHOR, FREE, NONE, PARTS, PENDING, State, open_state
+
+# The rows of the two arrays that `describe` fills.
+IDS, SIZES, ANCHORS = range(3)
+WEIGHTS, RADII, LASTS = range(3)
+
+
+@kernel
+def describe(
+    memory: Array, order: Array, counts: Array, measures: Array, centers: Array, exemplars: Array
+) -> tuple[int, int, float, float, float]:
+    """List the published spheres in this order of rows. It changes the state, so pass a copy.
+
+    Pending spheres are folded into the others first.
+
+    Returns how many there are, the size of the others, the weight and the `rmse` of them all, and
+    the present `max_radius`.
+    """
+    state = open_state(memory)
+    for sphere in range(state.slots):
+        if state.spheres[sphere].role == PENDING:
+            dissolve(state, sphere)
+    now = boost(state, state.clock)
+    shown, hidden, weight, error = 0, state.unplaced, 0.0, 0.0
+    for sphere in order:
+        record = state.spheres[sphere]
+        if record.role == FREE:
+            continue
+        refresh(state, sphere)
+        size, radius = size_of(state, sphere), _radius(state, sphere)
+        weight += record.weight
+        error += record.weight * radius * radius
+        if size < state.min_size and record.role != ANCHOR:
+            hidden += size
+            continue
+        counts[IDS, shown], counts[SIZES, shown] = record.id, size
+        counts[ANCHORS, shown] = record.anchor if record.role == ANCHOR else NONE
+        measures[WEIGHTS, shown], measures[RADII, shown] = record.weight / now, radius
+        measures[LASTS, shown] = record.last
+        for feature in range(state.features):
+            centers[shown, feature] = state.center[feature]
+        if len(exemplars):
+            _central_exemplars(state, sphere, exemplars[shown])
+        shown += 1
+    limit = radius_limit(state) if state.cosine else np.sqrt(radius_limit(state))
+    return shown, hidden, weight / now, np.sqrt(error / weight) if weight else 0.0, limit
+
+
+@step
+def _radius(state: State, sphere: int) -> float:
+    record = state.spheres[sphere]
+    distance = record.error / record.weight if record.weight else 0.0
+    if not state.cosine:
+        return np.sqrt(distance)
+    if record.role == ANCHOR:
+        return distance
+    # The mean cosine to the direction of a mean of directions is the length of that mean.
+    normalise(state.center)
+    return 1.0 - np.sqrt(max(0.0, 1.0 - 2.0 * distance))
+
+
+@step
+def _central_exemplars(state: State, sphere: int, exemplars: Array) -> None:
+    """Take an id from each of the parts that are nearest to the centre."""
+    taken = 0
+    for _ in range(state.spheres[sphere].count):
+        slot = 0
+        for other in range(state.spheres[sphere].count):
+            if state.reaches[other] < state.reaches[slot]:
+                slot = other
+        state.reaches[slot] = np.inf
+        if taken < len(exemplars) and state.exemplars[sphere * PARTS + slot, 0]:
+            for at in range(state.longest_id):
+                exemplars[taken, at] = state.exemplars[sphere * PARTS + slot, at]
+            taken += 1
+
+
+@kernel
+def find_nearest(
+    memory: Array, rows: Array, centers: Array, places: Array, distances: Array
+) -> None:
+    """Search in float64. `centers` has a row per feature, padded with NaN to whole lanes."""
+    state = open_state(memory)
+    values = state.center[: state.features]
+    for row in range(len(rows)):
+        present = read_row(rows[row], values, state.cosine)
+        best, found = spread(np.inf), spread(np.float32(NONE))
+        for first in range(0, centers.shape[1] if present else 0, VECTOR):
+            sums = spread(0.0)
+            for feature in range(state.features):
+                if not np.isnan(values[feature]):
+                    gaps = load(centers, (feature, first)) - values[feature]
+                    sums = add_square(sums, gaps * state.inverse_scale[feature])
+            sums = where(sums == np.inf, 1e308, sums)
+            best, found = keep_least(best, found, sums, ramp() + first)
+        places[row], distance = winner(best, found)
+        distance = distance * state.features / present if places[row] != NONE else np.nan
+        distances[row] = distance if state.cosine else np.sqrt(distance)

@@ -1,0 +1,80 @@
+"""The scale follows the running deviations in steps, since each step measures everything again."""
+
+import numpy as np
+
+from flink_isca.compiled.steps import step
+from flink_isca.model.kernels.maintenance import merge_redundant
+from flink_isca.model.kernels.moments import SMALLEST_SCALE, estimate, misfit
+from flink_isca.model.kernels.parts import parts_of, plot
+from flink_isca.model.kernels.spheres import appraise, refresh, settle_pending
+from flink_isca.model.kernels.state import FREE, SETTLED, State
+
+# The scale follows the deviations when one in eight of them is off by this share.
+TOLERANCE = 0.05
+# After a step it tolerates more, until the stream has grown by a share, or by so many events for
+# each sphere.
+PAUSE_TOLERANCE, PAUSE_GROWTH, PAUSE_EVENTS = 0.2, 0.25, 4
+
+
+@step
+def is_scale_stale(state: State) -> bool:
+    squares = 0.0
+    for feature in range(0 if state.cosine else state.features):
+        squares += (misfit(state, feature) - 1.0) ** 2
+    tolerance = PAUSE_TOLERANCE if state.events < state.rescale_at else TOLERANCE
+    return squares > tolerance**2 * max(1.0, state.features / 8)
+
+
+@step
+def scaled_grain(state: State, sphere: int) -> float:
+    grain = 0.0
+    for feature in range(state.features):
+        grain += min(state.grain[sphere, feature] * state.inverse_scale[feature] ** 2, 1e200)
+    return grain
+
+
+@step
+def restate(state: State, sphere: int) -> None:
+    """Express a sphere's parts in the present scale."""
+    scatter = 0.0
+    for part in parts_of(state, sphere):
+        scatter += state.parts[part].scatter
+    grain = scaled_grain(state, sphere)
+    for part in parts_of(state, sphere):
+        if scatter:
+            state.parts[part].scatter = state.parts[part].scatter / scatter * grain
+        plot(state, part)
+    refresh(state, sphere)
+
+
+@step
+def _move_unknowns(state: State, feature: int, origin: float) -> None:
+    """Parts that lack a feature, and found no neighbour to borrow it from, stay at the origin."""
+    for sphere in range(state.slots):
+        for part in parts_of(state, sphere):
+            is_unknown = state.absence[part, feature] >= 1.0
+            if is_unknown and state.means[part, feature] == state.origin[feature]:
+                state.means[part, feature] = origin
+
+
+@step
+def rescale(state: State) -> None:
+    """Adopt the running means and deviations, and measure everything again."""
+    for feature in range(0 if state.cosine else state.features):
+        mean, deviation = estimate(state, feature)
+        if state.has_gaps:
+            _move_unknowns(state, feature, mean)
+        state.origin[feature] = mean
+        if state.adapts_scale and deviation >= SMALLEST_SCALE:
+            state.scale[feature] = deviation
+            state.inverse_scale[feature] = state.normaliser / deviation
+    for sphere in range(state.slots):
+        if state.spheres[sphere].role != FREE:
+            restate(state, sphere)
+    pause = min(PAUSE_GROWTH * state.events, PAUSE_EVENTS * state.published)
+    state.rescale_at = state.events + int(pause)
+    state.price = np.inf
+    for sphere in range(state.slots):
+        if state.spheres[sphere].role == SETTLED and not merge_redundant(state, sphere):
+            appraise(state, sphere)
+    settle_pending(state)

@@ -1,0 +1,177 @@
+"""Find what is nearest to `state.point`. Features in which it is NaN do not count."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import (
+    VECTOR,
+    Vector,
+    add_square,
+    first_true,
+    least,
+    load,
+    load_run,
+    narrow,
+    pick,
+    ramp,
+    spread,
+    store,
+    total,
+    where,
+    widen,
+    zeros,
+)
+from flink_isca.model.kernels.state import LONG_RUN, NONE, PARTS, SHORT_RUN, State
+
+# Scaled coordinates stop here, so that float32 can sum their squares.
+FURTHEST = 1e15
+# In numba, `float` would leave a float32 as it is.
+as_double: Callable[[float], float] = np.float64  # type: ignore[assignment]
+ZERO, INFINITY = np.float32(0), np.float32(np.inf)
+
+
+@inlined
+def scaled(state: State, offsets: Vector, at: int) -> Vector:
+    """Differences in input units, for the features from `at` on, as scaled ones."""
+    lanes = offsets * load(state.inverse_scale, at)
+    lanes = where(lanes > FURTHEST, FURTHEST, lanes)
+    return where(lanes < -FURTHEST, -FURTHEST, lanes)
+
+
+@inlined
+def aim(state: State, values: Array) -> None:
+    """Put `point` at these values in input units."""
+    for at in range(0, state.width, VECTOR):
+        offsets = load(values, at) - load(state.origin, at)
+        store(state.point, at, narrow(scaled(state, offsets, at)))
+
+
+@inlined
+def keep_least(best: Vector, places: Vector, costs: Vector, place: Vector) -> tuple[Vector, Vector]:
+    """Carry each lane's least cost, and where it was, through a search. NaN never wins."""
+    better = costs < best
+    return where(better, costs, best), where(better, place, places)
+
+
+@inlined
+def winner(best: Vector, places: Vector) -> tuple[int, float]:
+    """End a search that began with infinite costs and places of `NONE`."""
+    cost = least(best)
+    return int(pick(places, first_true(best == cost))), as_double(cost)
+
+
+@inlined
+def least_of(costs: Array, count: int) -> tuple[Vector, Vector]:
+    """For each lane, the least of these costs and its place."""
+    best, places, place = spread(costs.dtype.type(np.inf)), spread(np.float32(NONE)), ramp()
+    for first in range(0, count, VECTOR):
+        best, places = keep_least(best, places, load(costs, first), place)
+        place += VECTOR
+    return best, places
+
+
+def _run_measurer(length: int) -> Callable[[State, int], None]:
+    @inlined
+    def measure_run(state: State, first: int) -> None:
+        """The sums for a whole run of centres stay in registers while the features go by."""
+        sums, centers = zeros(length), state.centers
+        for feature in range(state.features):
+            run = load_run(centers, (feature, first), length)
+            value = state.point[feature]
+            if not (state.has_gaps and np.isnan(value)):
+                sums = add_square(sums, value - run)
+        store(state.distances, first, sums)
+
+    measure_run.__qualname__ += str(length)
+    return measure_run
+
+
+_measure_short_run, _measure_long_run = _run_measurer(SHORT_RUN), _run_measurer(LONG_RUN)
+
+
+@inlined
+def measure_spheres(state: State) -> None:
+    """Fill `distances`. It is NaN for anchors and free rows."""
+    for first in range(0, state.slots, LONG_RUN):
+        if state.slots - first <= SHORT_RUN:
+            _measure_short_run(state, first)
+        else:
+            _measure_long_run(state, first)
+
+
+@inlined
+def nearest_sphere(state: State) -> tuple[int, float]:
+    """The nearest sphere that is not an anchor, and its distance."""
+    measure_spheres(state)
+    best, places = least_of(state.distances, state.slots)
+    return winner(best, places)
+
+
+@step
+def cheapest_host(state: State, weight: float, excluded: int) -> tuple[int, float]:
+    """The settled sphere whose error grows least by taking this weight, and the growth per weight.
+
+    That is Ward's cost, distance * W / (W + weight). For no weight it is the distance. It leaves
+    the cheapest of each lane in `neighbours`.
+    """
+    measure_spheres(state)
+    state.distances[excluded] = np.nan
+    best, places, place = spread(INFINITY), spread(np.float32(NONE)), ramp()
+    for first in range(0, state.slots, VECTOR):
+        costs = load(state.distances, first) / narrow(
+            load(state.inverse_weights, first) * weight + 1.0
+        )
+        best, places = keep_least(best, places, costs, place)
+        place += VECTOR
+    store(state.neighbours, 0, places)
+    return winner(best, places)
+
+
+@inlined
+def _add_feature(state: State, sphere: int, feature: int, sums: Vector) -> Vector:
+    return add_square(sums, state.point[feature] - load(state.part_points, (sphere, feature, 0)))
+
+
+@inlined
+def part_distances(state: State, sphere: int) -> Vector:
+    """The distance to each of a sphere's parts. Vector beyond its `count` mean nothing."""
+    # Several sums keep the CPU busy while each waits for its last addition.
+    sum0 = sum1 = sum2 = sum3 = spread(ZERO)
+    in_fours = 0 if state.has_gaps else state.features & ~3
+    for feature in range(0, in_fours, 4):
+        sum0 = _add_feature(state, sphere, feature, sum0)
+        sum1 = _add_feature(state, sphere, feature + 1, sum1)
+        sum2 = _add_feature(state, sphere, feature + 2, sum2)
+        sum3 = _add_feature(state, sphere, feature + 3, sum3)
+    for feature in range(in_fours, state.features):
+        if not np.isnan(state.point[feature]):
+            sum0 = _add_feature(state, sphere, feature, sum0)
+    return (sum0 + sum1) + (sum2 + sum3)
+
+
+@inlined
+def nearest_part(state: State, sphere: int) -> tuple[int, float]:
+    """The nearest part of a sphere, and its distance, which is infinite if there is none."""
+    used = ramp() < state.spheres[sphere].count
+    distances = where(used, part_distances(state, sphere), INFINITY)
+    distance = least(distances)
+    return sphere * PARTS + first_true(distances == distance), as_double(distance)
+
+
+@step
+def nearest_anchor(state: State) -> tuple[int, float, float]:
+    """The anchor that is fewest of its own radii away: its sphere, distance and radius."""
+    sphere, distance, radius = NONE, np.inf, 1.0
+    for anchor in range(state.anchor_count):
+        sums = spread(0.0)
+        for at in range(0, state.width, VECTOR):
+            place = scaled(state, load(state.anchors, (anchor, at)) - load(state.origin, at), at)
+            gaps = widen(load(state.point, at) - narrow(place))
+            sums = add_square(sums, where(gaps == gaps, gaps, 0.0))
+        if total(sums) / state.anchor_radii[anchor] < distance / radius:
+            sphere, distance = state.anchor_spheres[anchor], total(sums)
+            radius = state.anchor_radii[anchor]
+    return sphere, distance, radius

@@ -1,0 +1,203 @@
+"""All that a model knows.
+
+A sphere owns up to `PARTS` parts, each the weight, mean and scatter of some of its events. The
+parts are the truth, in float64 and in input units. Searches read float32 copies in scaled
+coordinates, where the plain squared distance is the square of the model's distance. Every
+"distance" in the kernels is such a square.
+
+Weights do not decay. Later events weigh more instead, by `boost`, and a read divides by it.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from flink_isca.compiled.layout import Array, Block, Table, opener
+from flink_isca.compiled.vectors import VECTOR
+
+PARTS = VECTOR
+# Centres that a search measures at once. The long run fills all the registers of AVX2.
+SHORT_RUN, LONG_RUN = 4 * VECTOR, 8 * VECTOR
+# Weights stay in this range, so that products and ratios of two are finite and not zero.
+LIGHTEST, HEAVIEST = 1e-100, 1e30
+# An index that points at nothing.
+NONE = -1
+OUTLIER = -2  # in place of a cluster's id
+
+# A sphere's role. A pending one waits in the spare room with no id, and a read folds it into its
+# neighbours. A shielded one is a newcomer that may not be merged yet.
+FREE, PENDING, SETTLED, SHIELDED, ANCHOR = range(5)
+
+SPHERE = np.dtype(
+    [
+        ("id", "i8"),  # While it is pending, the value of `started` that it began with.
+        ("weight", "f8"),
+        ("error", "f8"),  # The weighted sum of its events' distances to the centre.
+        ("last", "f8"),  # The time of its newest event.
+        ("maintain_weight", "f8"),  # It is tidied at this weight, or when `countdown` runs out.
+        ("since", "i8"),  # `events` when a distant event started it; 0 if it cannot be new.
+        ("gap", "f4"),  # How distant that event was.
+        ("hits", "i4"),  # How many events have fallen close to it since.
+        ("anchor", "i4"),  # Its row in `anchors`.
+        ("countdown", "i2"),
+        ("count", "i1"),  # Its parts are the rows from `PARTS * sphere` on.
+        ("role", "i1"),
+    ],
+    align=True,
+)
+PART = np.dtype([("size", "i8"), ("scatter", "f8"), ("last", "f8")], align=True)
+
+BORN, MERGED, SPLIT = range(3)
+# `id` was born, was merged into `other`, or was split from `other`. It is transient if it came
+# and went since the log was cleared.
+CHANGE = np.dtype([("id", "i8"), ("other", "i8"), ("kind", "i4"), ("transient", "i4")], align=True)
+EXPIRY = np.dtype([("id", "i8"), ("size", "i8")], align=True)
+
+# The rows of `moments`. The lowest and highest value are held apart from the rest, and
+# `CONSTANT` is the weight that came before the feature began to vary.
+WEIGHT, MEAN, SQUARES, CONSTANT, LOW, LOW_WEIGHT, HIGH, HIGH_WEIGHT = range(8)
+
+
+class Progress:
+    """The numbers that change as events arrive."""
+
+    events: int
+    unplaced: int  # Events with no weight or no values.
+    skipped: int
+    outliers: int
+    expired_size: int
+    newcomers: int
+    merges: int
+    forced_merges: int
+    next_id: int
+    started: int  # Spheres ever started by an event.
+    first_new_id: int  # `next_id` when the log was cleared.
+    changes_dropped: int
+    logged: int
+    archived: int
+    slots: int  # No sphere lies at or beyond this row.
+    published: int  # Spheres with an id.
+    pending: int
+    has_moments: int
+    has_gaps: int  # Whether a value has ever been missing.
+    longest_id: int
+    timed: int
+    degraded: int
+    recent: int  # The sphere that took the last event,
+    streak: int  # and whether it took the one before.
+    saw_unusual: int  # Whether the last event counted in the moments was out of the ordinary.
+    review_at: int
+    rescale_at: int
+    sweep_at: int
+    clock: float
+    oldest: float  # No sphere's newest event is older.
+    landmark: float  # The time at which an event's boost is `event_boost`.
+    event_boost: float
+    faded_at: float  # The clock and `event_boost` when the moments last decayed.
+    faded_boost: float
+    faded_events: float  # The events learned, decayed like their weights.
+    missing_rate: float
+    typical: float  # The mean distance of events to their centres.
+    distant: float  # A new group is distant if it lies further than this from the rest.
+    price: float  # No merge is known to cost less.
+    recent_distance: float
+    usual_distance: float
+
+
+class Rules:
+    """The settings, as the kernels use them. Distances are squared, and 0 means unset."""
+
+    budget: int
+    spare: int
+    most_shielded: int
+    most_changes: int
+    min_size: int
+    newcomer_size: int
+    cosine: int
+    adapts_scale: int
+    radius: float
+    most_widening: float
+    merge_distance: float
+    newcomer_distance: float
+    closeness: float  # An event is close to a newcomer within this share of its gap.
+    anchor_reach: float
+    decay_rate: float  # Halvings per second.
+    fastest_fade: float
+    event_growth: float
+    max_age: float
+    outlier_deviations: float
+    max_missing_rate: float
+    degraded_sample: float
+    normaliser: float  # Turns a sum over features into a mean, or a chord into a cosine distance.
+
+
+class Shape:
+    """The dimensions of the arrays. No result depends on the room left in them."""
+
+    features: int
+    width: int  # `features`, padded to whole lanes.
+    anchor_count: int
+    capacity: int
+    full_capacity: int
+    padded_capacity: int
+    part_blocks: int
+    part_rows: int
+    hand: int  # A spare part that holds the event being learned.
+    absence_rows: int
+    id_width: int
+    log_rows: int
+    archive_rows: int
+
+
+class State(Shape, Rules, Progress, Block):
+    """`Progress` comes first in the head, which is where the codec takes it from."""
+
+    # From the settings.
+    fade_rates: Annotated[Array, Table("f8", ("width",))]
+    anchors: Annotated[Array, Table("f8", ("anchor_count", "width"))]
+    anchor_radii: Annotated[Array, Table("f8", ("anchor_count",))]
+
+    # A scaled coordinate is (value - origin) * inverse_scale, which is normaliser / scale.
+    scale: Annotated[Array, Table("f8", ("width",))]
+    origin: Annotated[Array, Table("f8", ("width",))]
+    inverse_scale: Annotated[Array, Table("f8", ("width",))]
+    moments: Annotated[Array, Table("f8", (8, "width"))]
+
+    spheres: Annotated[Array, Table(SPHERE, ("capacity",))]
+    # A row for each feature, so that one instruction measures eight centres. NaN hides one.
+    centers: Annotated[Array, Table("f4", ("features", "padded_capacity"))]
+    # 1 / weight for a sphere that may take part in a merge, else NaN.
+    inverse_weights: Annotated[Array, Table("f8", ("padded_capacity",))]
+    # What its cheapest merge cost when last seen.
+    merge_costs: Annotated[Array, Table("f8", ("padded_capacity",))]
+    # Its parts' scatter by feature, in input units: what a change of scale does to them.
+    grain: Annotated[Array, Table("f8", ("part_blocks", "width"))]
+
+    parts: Annotated[Array, Table(PART, ("part_rows",))]
+    weights: Annotated[Array, Table("f8", ("part_rows",))]
+    means: Annotated[Array, Table("f8", ("part_rows", "width"))]
+    part_points: Annotated[Array, Table("f4", ("part_blocks", "features", PARTS))]
+    # The share of a part's weight that lacked each feature.
+    absence: Annotated[Array, Table("f4", ("absence_rows", "width"))]
+    # The id of one of its events, padded with zeros.
+    exemplars: Annotated[Array, Table("u1", ("part_rows", "id_width"))]
+
+    log: Annotated[Array, Table(CHANGE, ("log_rows",))]
+    archive: Annotated[Array, Table(EXPIRY, ("archive_rows",))]
+    archive_centers: Annotated[Array, Table("f8", ("archive_rows", "width"))]
+
+    # Scratch. `point` is what searches look for, in scaled coordinates with NaN where unknown.
+    point: Annotated[Array, Table("f4", ("width",))]
+    center: Annotated[Array, Table("f8", ("width",))]
+    distances: Annotated[Array, Table("f4", ("padded_capacity",))]
+    neighbours: Annotated[Array, Table("f4", (VECTOR,))]
+    winsorised: Annotated[Array, Table("f8", (2, VECTOR))]
+    reaches: Annotated[Array, Table("f4", (PARTS,))]
+    pair_distances: Annotated[Array, Table("f4", (PARTS, PARTS))]
+    subsets: Annotated[Array, Table("f8", (3, 2**PARTS))]
+    column: Annotated[Array, Table("u1", ("part_rows",))]
+    alphabet: Annotated[Array, Table("u1", (2, 256))]
+    anchor_spheres: Annotated[Array, Table("i8", ("anchor_count",))]
+
+
+open_state = opener(State)

@@ -1,0 +1,54 @@
+"""The `[trigger]` and `[output]` settings."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from flink_isca.declare import Duration, Section
+
+
+class TriggerSettings(Section, frozen=True):
+    """When a key's summary is published."""
+
+    moved_share: Annotated[
+        float,
+        Meta(gt=0, le=1, description="Publish when this share of the weight has moved."),
+    ] = 0.05
+    min_interval: Annotated[
+        Duration, Meta(description="The least event time between two messages of a busy key.")
+    ] = Duration.parse("1s")
+    refresh_interval: Annotated[
+        Duration,
+        Meta(
+            description="Publish without a change once this much event time and `refresh_events` "
+            "have both passed."
+        ),
+    ] = Duration.parse("10s")
+    refresh_events: Annotated[
+        int, Meta(ge=1, description="The events that a refresh waits for.")
+    ] = 1000
+    events_per_cluster: Annotated[
+        float,
+        Meta(
+            ge=0,
+            description="Drift and refresh also wait for this many events for each cluster, which "
+            "keeps the output small beside the input. Up to three new groups in a row do not wait.",
+        ),
+    ] = 50.0
+    max_prompts: Annotated[
+        float,
+        Meta(
+            gt=0,
+            description="On a busy topic, how many keys a second are published because they fell "
+            "silent, or checked for drift because they are slow.",
+        ),
+    ] = 32.0
+
+
+class OutputSettings(Section, frozen=True):
+    """What is written beside the summaries and the rejected records."""
+
+    assignments: Annotated[
+        bool,
+        Meta(description="Write each event's id, cluster and distance as it is learned."),
+    ] = False

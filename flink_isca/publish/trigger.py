@@ -1,0 +1,110 @@
+"""The adaptive trigger: publish when the picture has changed, at points that the data fix."""
+
+import math
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from flink_isca.model import Model
+from flink_isca.publish.settings import TriggerSettings
+
+Reason = Literal[
+    "first", "newcomer", "drift", "shift", "refresh", "idle", "end", "expired", "resumed"
+]
+
+_CLOSEST_LOOKS, _FURTHEST_UNPAID, _FURTHEST_LOOKS = 16, 512, 2048  # events
+_CREDIT = 3  # messages
+
+
+class Trigger(msgspec.Struct, array_like=True):
+    """Remembers what the last message showed, and when to look at the model next."""
+
+    events: int = 0
+    time: float = -math.inf
+    newcomers: int = 0
+    debt: float = 0.0  # events
+    clusters: int = 0  # when last counted
+    shares: bytes = b""  # float32
+    centers: bytes = b""  # float64
+    look_at_events: int = _CLOSEST_LOOKS
+    look_at_time: float = -math.inf
+
+    def next_look(self, model: Model, times: np.ndarray | None, count: int) -> int | None:
+        """How many of the `count` coming events to learn before a look, if one falls among them.
+
+        `times` is the newest event time after each of them.
+        """
+        ahead = max(1, self.look_at_events - model.events)
+        if times is not None:
+            ahead = max(ahead, int(times.searchsorted(self.look_at_time)) + 1)
+        return ahead if ahead <= count else None
+
+    def look(self, model: Model, now: float | None, settings: TriggerSettings) -> Reason | None:
+        """Decide at a point that `next_look` chose."""
+        self.look_at_time = -math.inf if now is None else now + settings.min_interval
+        reason = self._reason(model, now, settings)
+        if reason:
+            self.debt = max(0, self._debt_after(model, settings))
+        # While the next message is not paid for, only a newcomer could come of a look.
+        unpaid = 0 if reason else int(min(self._debt_after(model, settings), _FURTHEST_UNPAID))
+        gap = min(max(model.events // 16, _CLOSEST_LOOKS, unpaid), _FURTHEST_LOOKS)
+        self.look_at_events = model.events + gap
+        return reason
+
+    def _reason(self, model: Model, now: float | None, settings: TriggerSettings) -> Reason | None:
+        news = model.newcomers > self.newcomers
+        # Counting the clusters takes a reading, so the old count is tried first.
+        if not self._can_afford(model, news, settings):
+            return None
+        self.clusters = len(model.published.ids)
+        if not self._can_afford(model, news, settings):
+            return None
+        waited = now is None or now - self.time >= settings.refresh_interval
+        stale = waited and model.events - self.events >= settings.refresh_events
+        return self.change(model, settings) or ("refresh" if stale else None)
+
+    def change(self, model: Model, settings: TriggerSettings) -> Reason | None:
+        """The material change since the last message, if there is one."""
+        if not self.events:
+            return "first"
+        if model.newcomers > self.newcomers:
+            return "newcomer"
+        return "drift" if self._moved_share(model) >= settings.moved_share else None
+
+    def remember(self, model: Model, now: float | None) -> None:
+        _, centers, weights, _ = model.published
+        self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(centers)
+        self.time = -math.inf if now is None else now
+        self.centers, self.shares = centers.tobytes(), _shares(weights).tobytes()
+
+    def _can_afford(self, model: Model, news: bool, settings: TriggerSettings) -> bool:
+        """Events pay for a message by its size. Only news may be published on credit."""
+        credit = _CREDIT * settings.events_per_cluster * self.clusters if news else 0
+        return self._debt_after(model, settings) <= credit
+
+    def _debt_after(self, model: Model, settings: TriggerSettings) -> float:
+        price = settings.events_per_cluster * self.clusters
+        return self.debt + price - (model.events - self.events)
+
+    def _moved_share(self, model: Model) -> float:
+        """The share of the weight that is not where the last message put it.
+
+        An old cluster's share stays put in so far as a cluster near its centre still has that much.
+        """
+        shares, now = np.frombuffer(self.shares, np.float32), model.published
+        if not len(shares) or not len(now.ids):
+            return float(len(shares) != len(now.ids))
+        ids, travel = model.nearest(np.frombuffer(self.centers).reshape(len(shares), -1))
+        heirs = np.searchsorted(now.ids, ids)
+        reach = np.maximum(now.radii[heirs], travel)
+        strayed = np.divide(
+            travel, reach, out=np.zeros(len(ids)), where=(travel > 0) & (reach < np.inf)
+        )
+        strayed[travel == np.inf] = 1
+        inherited = np.bincount(heirs, shares * (1 - strayed**2), len(now.ids))
+        return 1 - float(np.minimum(inherited, _shares(now.weights)).sum())
+
+
+def _shares(weights: np.ndarray) -> np.ndarray:
+    return (weights / (weights.sum() or 1)).astype(np.float32)

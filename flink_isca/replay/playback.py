@@ -1,0 +1,149 @@
+"""A replay from start to end: read once, play every side, and compare."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from flink_isca import inputs
+from flink_isca.consumer import Consumer
+from flink_isca.decode.events import Events
+from flink_isca.errors import InputError, SettingsError
+from flink_isca.files.ahead import read_ahead
+from flink_isca.files.reader import FileInput
+from flink_isca.kafka.topic import Topic
+from flink_isca.offline import report_fading
+from flink_isca.publish.local import gathered
+from flink_isca.replay.assess import assess
+from flink_isca.replay.candidates import Candidate
+from flink_isca.replay.feed import Feed
+from flink_isca.replay.ordering import in_order
+from flink_isca.replay.result import Comparison
+from flink_isca.replay.trial import Trial
+from flink_isca.replay.verdict import conclude
+from flink_isca.replay.verify import Verifier
+from flink_isca.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Topic | Path
+    candidates: Sequence[Candidate] = ()
+    outcome: str | None = None
+    start: str | None = None  # a place in a topic
+    end: str | None = None
+    verify: str | Path | None = None  # where the live job published
+
+
+def replay(
+    request: Request, live: Settings, show: Callable[[float, int], None] | None = None
+) -> Comparison:
+    """`show` is given the share that is done and the number of events so far."""
+    with contextlib.ExitStack() as stack:
+        reading: _File | _Topic
+        if isinstance(request.source, Topic):
+            reading = _Topic(request.source, request, live, stack)
+        else:
+            reading = _File(request.source, request, live)
+        live = reading.live
+        candidates = [candidate.beside(live) for candidate in request.candidates]
+        feed = Feed([live, *(candidate.settings for candidate in candidates)], request.outcome)
+        quiet = [_hushed(settings) for settings in feed.sides]
+        verifier = None
+        if request.verify:
+            verifier = Verifier(Consumer(request.verify, live.kafka), quiet[0])
+
+        trials: dict[str, Trial] = {}
+        for batch in gathered(reading.events(feed, show or (lambda *_: None))):
+            for key, events in batch.by_key():
+                if key not in trials:
+                    trials[key] = Trial(key, feed, quiet)
+                trials[key].on_events(events)
+                if verifier:
+                    verifier.on_events(key, feed.events_of(0, events))
+    if not feed.tally.accepted:
+        hint = " Check --from and --to." if request.start or request.end else ""
+        raise InputError(f"There are no events to replay: {feed.tally}{hint}")
+    log.info("%s", feed.tally)
+    for trial in trials.values():
+        trial.on_end()
+    sides = assess(feed, ["live", *(candidate.name for candidate in candidates)], trials)
+    if request.outcome and sides[0].measures.outcome is None:
+        raise InputError(
+            f"The outcome {request.outcome!r} must be a number, or true and false, and must vary."
+        )
+    if isinstance(reading, _File):
+        summaries = [key.summary for key in sides[0].keys if key.summary]
+        report_fading(summaries, live, feed.tally.weight)
+    return conclude(
+        sides[0],
+        sides[1:],
+        verifier.finish(read_to_end=request.end is None) if verifier else None,
+        events=feed.tally.accepted,
+        scale=str(next(iter(trials.values())).ruler),
+        outcome=request.outcome,
+    )
+
+
+class _File:
+    def __init__(self, path: Path, request: Request, live: Settings) -> None:
+        if request.start or request.end:
+            raise SettingsError("--from and --to are places in a topic. A file is read whole.")
+        self._file = FileInput(path, live.file, live.input)
+        self.live = inputs.settle_file(self._file, live, _outcome(request))
+
+    def events(self, feed: Feed, show: Callable[[float, int], None]) -> Iterator[Events]:
+        if any(side.input != self.live.input or side.rules for side in feed.sides):
+            inputs.checked_sample(self._file, feed.fields)
+        decoded = (feed.decode(*batch) for batch in self._file.batches(feed.fields))
+        for events in read_ahead(decoded):
+            show(self._file.done, feed.tally.accepted)
+            yield events
+
+
+class _Topic:
+    """Reads as no group, so it commits nothing, and it has no producer."""
+
+    def __init__(
+        self, topic: Topic, request: Request, live: Settings, stack: contextlib.ExitStack
+    ) -> None:
+        from flink_isca.kafka.reader import open_topic  # a file's replay should not wait for it
+
+        self._reader = stack.enter_context(open_topic(topic, live.kafka))
+        self._request, self.live = request, live
+        inputs.check_topic(self._reader, live, _outcome(request))
+
+    def events(self, feed: Feed, show: Callable[[float, int], None]) -> Iterator[Events]:
+        reader = self._reader
+        starts = reader.offsets_at(self._request.start or "earliest")
+        ends = reader.offsets_at(self._request.end or "latest")
+        # Every record is handled twice: read, and then played.
+        work = 2 * sum(max(ends[partition] - starts[partition], 0) for partition in ends)
+
+        from flink_isca.kafka.records import cells_of
+
+        def decoded() -> Iterator[Events]:
+            for records in filter(None, reader.batches(starts, ends)):
+                yield feed.decode(*cells_of(reader, records, feed.fields))
+                show(feed.tally.accepted / work, feed.tally.accepted)
+
+        played = 0
+        for events in in_order(decoded()):
+            played += len(events)
+            show((feed.tally.accepted + played) / work, feed.tally.accepted)
+            yield events
+
+
+def _hushed(settings: Settings) -> Settings:
+    """Only the final messages are kept, and the clusters do not depend on the others."""
+    spacing = max(settings.trigger.events_per_cluster, 2000)
+    return replace(settings, trigger=replace(settings.trigger, events_per_cluster=spacing))
+
+
+def _outcome(request: Request) -> list[str]:
+    return [request.outcome] if request.outcome else []

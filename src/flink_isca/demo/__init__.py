@@ -1,1 +1,0 @@
-"""Sample traffic, and everything needed to watch it being summarised."""
