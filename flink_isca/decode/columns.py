@@ -19,7 +19,7 @@ class Columns(ABC):
     fields: Sequence[str]
     kinds: np.ndarray  # (records, fields): ABSENT, NUMBER, TEXT or NESTED
     plain_numbers: np.ndarray  # (records, fields): NaN where the kind is not NUMBER
-    unreadable: dict[int, str]  # the records that have no cells, and why
+    unreadable: dict[int, str]  # the records that have no columns, and why
 
     def __len__(self) -> int:
         return len(self.kinds)

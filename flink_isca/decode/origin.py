@@ -1,4 +1,4 @@
-"""What goes into the decoder beside the cells, and what comes out."""
+"""What goes into the decoder beside the columns, and what comes out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
 """The `[input]` and `[[rules]]` settings."""
 
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta
 
@@ -58,10 +59,63 @@ class InputSettings(Section, frozen=True):
             "(for a file, of the time of reading), since it would age every cluster."
         ),
     ] = Duration.parse("1d")
+    registry: Annotated[
+        str | None,
+        Meta(
+            description="The URL of the schema registry, for Avro, Protobuf and JSON Schema "
+            "records in Confluent's framing."
+        ),
+    ] = None
+    schema: Annotated[
+        str | None,
+        Meta(description="An `.avsc` or `.proto` file, for records that name no schema."),
+    ] = None
+    username: Annotated[str | None, Meta(description="The registry's user.")] = None
+    password_env: Annotated[
+        str | None,
+        Meta(description="The environment variable that holds the registry's password."),
+    ] = None
+    password_file: Annotated[
+        str | None, Meta(description="The file that holds the registry's password.")
+    ] = None
+    ca_file: Annotated[
+        str | None,
+        Meta(
+            description="A PEM file of the authorities to trust for the registry, in place of "
+            "the system's."
+        ),
+    ] = None
+    identity_file: Annotated[
+        str | None,
+        Meta(
+            description="For mutual TLS with the registry: a PEM file with a PKCS#8 key and its "
+            "certificate."
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
+        self._check_registry()
         if repeated := {name for name in self.features if self.features.count(name) > 1}:
             raise ValueError(f"features names {min(repeated)!r} twice")
+
+    def _check_registry(self) -> None:
+        passwords = sum(given is not None for given in (self.password_env, self.password_file))
+        if passwords != (self.username is not None):
+            raise ValueError("set username together with either password_env or password_file")
+        if self.registry is None:
+            if self.username or self.ca_file or self.identity_file:
+                raise ValueError("username, ca_file and identity_file are for registry, so set it")
+            return
+        url = urlsplit(self.registry)
+        if "@" in self.registry:
+            raise ValueError(
+                "registry would put a secret in the job's plan. Leave the user and the password "
+                "out of the URL, and set username and password_env"
+            )
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError(
+                f"registry is {self.registry!r}, and should be a URL such as https://registry:8081"
+            )
 
 
 class Rule(Section, frozen=True):

@@ -19,16 +19,16 @@ _ISO_FORMATS = (
 )
 
 
-def read_times(cells: Columns, field: int, unit: str) -> np.ndarray:
+def read_times(columns: Columns, field: int, unit: str) -> np.ndarray:
     """ISO 8601 (UTC where it names no zone) or a count since 1970. NaN where it is neither."""
-    seconds = np.array(cells.plain_numbers[:, field])
-    rows = np.flatnonzero(cells.kinds[:, field] == TEXT)
+    seconds = np.array(columns.plain_numbers[:, field])
+    rows = np.flatnonzero(columns.kinds[:, field] == TEXT)
     if len(rows):
-        text = cells.text(field).gather(rows)
+        text = columns.text(field).gather(rows)
         seconds[rows] = text.cast(pl.Float64, strict=False).to_numpy()
     if unit == "auto":
         seconds /= 1000.0 ** np.searchsorted(_LARGEST, np.abs(seconds))
-    elif not cells.is_date(field):
+    elif not columns.is_date(field):
         seconds /= _PER_SECOND[unit]
     if len(rows):
         spelled = np.isnan(seconds[rows])

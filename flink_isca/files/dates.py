@@ -43,44 +43,44 @@ class Calendar:
         self._examples: dict[bool, str] = {}  # of the day coming first, and of it not
         self._is_compact: bool | None = None
 
-    def read(self, cells: Columns, date: int, clock: int | None) -> np.ndarray:
+    def read(self, columns: Columns, date: int, clock: int | None) -> np.ndarray:
         """Epoch seconds, or NaN."""
-        seconds = self._dates(cells, date)
+        seconds = self._dates(columns, date)
         if clock is not None:
             # A workbook gives a time of day the date at which its own count begins.
-            text = cells.text(clock).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
+            text = columns.text(clock).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
             seconds += _read_spelled("1970-01-01 " + _lowered(text).fill_null("?"))
         return seconds
 
-    def _dates(self, cells: Columns, field: int) -> np.ndarray:
-        pattern = None if cells.is_date(field) else self._settings.time_format
+    def _dates(self, columns: Columns, field: int) -> np.ndarray:
+        pattern = None if columns.is_date(field) else self._settings.time_format
         if pattern == "serial":
-            return np.round((cells.numbers(field) - _SERIAL_EPOCH) * _DAY, 3)
+            return np.round((columns.numbers(field) - _SERIAL_EPOCH) * _DAY, 3)
         if pattern:
-            return _read_pattern(cells.text(field), pattern)
+            return _read_pattern(columns.text(field), pattern)
         if self._is_compact is None:
-            self._is_compact = self._has_compact_dates(cells, field)
+            self._is_compact = self._has_compact_dates(columns, field)
         if self._is_compact:
-            text = cells.text(field).str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6")
+            text = columns.text(field).str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6")
             return read_iso(text.str.strip_suffix(" ::"))
-        seconds = read_times(cells, field, self._unit)
-        rest = np.flatnonzero(np.isnan(seconds) & (cells.kinds[:, field] == TEXT))
+        seconds = read_times(columns, field, self._unit)
+        rest = np.flatnonzero(np.isnan(seconds) & (columns.kinds[:, field] == TEXT))
         if len(rest):
-            seconds[rest] = _read_spelled(self._year_first(_lowered(cells.text(field)[rest])))
+            seconds[rest] = _read_spelled(self._year_first(_lowered(columns.text(field)[rest])))
         return seconds
 
-    def _has_compact_dates(self, cells: Columns, field: int) -> bool:
+    def _has_compact_dates(self, columns: Columns, field: int) -> bool:
         """Some numbers are dates but no count of seconds: 20240131, or a spreadsheet's 45322."""
-        numbers = cells.numbers(field)
+        numbers = columns.numbers(field)
         rows = np.flatnonzero(~np.isnan(numbers))
-        if self._unit != "auto" or cells.is_date(field) or not len(rows):
+        if self._unit != "auto" or columns.is_date(field) or not len(rows):
             return False
         if _LIKELY_SERIALS[0] <= numbers[rows].min() and numbers[rows].max() <= _LIKELY_SERIALS[1]:
             raise InputError(
                 f"The time {numbers[rows[0]]:.10g} may be a spreadsheet's serial date or a count "
                 "of seconds. Use --set file.time_format=serial or --set input.time_unit=s"
             )
-        return 2 * cells.text(field)[rows].str.contains(_COMPACT).sum() > len(rows)
+        return 2 * columns.text(field)[rows].str.contains(_COMPACT).sum() > len(rows)
 
     def _year_first(self, text: pl.Series) -> pl.Series:
         day_first = self._settings.day_first

@@ -27,7 +27,9 @@ class JsonLines(Source):
     def __init__(self, path: Path, settings: FileSettings) -> None:
         super().__init__(path, settings)
         records = (
-            batch.cells.record(row) for batch in self.batches([]) for row in range(len(batch.cells))
+            batch.columns.record(row)
+            for batch in self.batches([])
+            for row in range(len(batch.columns))
         )
         first = list(itertools.islice(records, _NAMING_RECORDS))
         self.names = field_names(first)

@@ -1,4 +1,4 @@
-"""A file, a folder or standard input as one stream of cells, in the order (name, line)."""
+"""A file, a folder or standard input as one stream of columns, in the order (name, line)."""
 
 import codecs
 import contextlib
@@ -63,10 +63,10 @@ class FileInput:
         """Every field of the first records. Those in `wanted` are spelled as they are there."""
         for file in self.files:
             with self._open(file) as source:
-                if (cells := source.sample()) is not None:
+                if (columns := source.sample()) is not None:
                     spelled = {source.spelling_of(name): name for name in wanted}
-                    fields = [spelled.get(name, name) for name in cells.fields]
-                    return _FileCells(cells, fields, self._settings)
+                    fields = [spelled.get(name, name) for name in columns.fields]
+                    return _FileColumns(columns, fields, self._settings)
         return FrameColumns(pl.DataFrame(), [])
 
     def lacks(self, name: str) -> bool:
@@ -76,7 +76,7 @@ class FileInput:
                 if source.spelling_of(name) in source.names:
                     return False
                 batches = () if source.names_are_all else source.batches([name])
-                if any(batch.cells.kinds.any() for batch in batches):
+                if any(batch.columns.kinds.any() for batch in batches):
                     return False
         return True
 
@@ -89,12 +89,12 @@ class FileInput:
         for file, before, share in zip(self.files, shares.cumsum() - shares, shares, strict=True):
             with self._open(file) as source:
                 for batch in source.batches(self._spellings(source, fields)):
-                    cells = _FileCells(batch.cells, fields, self._settings)
+                    columns = _FileColumns(batch.columns, fields, self._settings)
                     if date in fields:
                         at = fields.index(date), fields.index(clock) if clock else None
-                        cells.set_times(calendar.read(cells, *at), *at)
+                        columns.set_times(calendar.read(columns, *at), *at)
                     self.done = before + share * min(batch.done, 1)
-                    yield cells, _origin(self._name(file), source.place, batch.places)
+                    yield columns, _origin(self._name(file), source.place, batch.places)
 
     def _spellings(self, source: Source, fields: Sequence[str]) -> list[str]:
         names = [source.spelling_of(field) for field in fields]
@@ -110,7 +110,7 @@ class FileInput:
         for file in self.files:
             source = _source(file, self._settings)
             for batch in source.batches([source.spelling_of(self._roles.time or "")]):
-                yield batch.cells.text(0)
+                yield batch.columns.text(0)
 
     @contextlib.contextmanager
     def _open(self, file: Path) -> Iterator[Source]:
@@ -143,20 +143,22 @@ class FileInput:
         self.stamp = digest.hexdigest()
 
 
-class _FileCells(Columns):
-    """A source's cells under the user's names, with what the `[file]` settings say of them."""
+class _FileColumns(Columns):
+    """A source's columns under the user's names, with what the `[file]` settings say of them."""
 
-    def __init__(self, cells: Columns, fields: Sequence[str], settings: FileSettings) -> None:
-        self._cells, self.fields, self.unreadable = cells, fields, cells.unreadable
-        self.kinds, self.plain_numbers = cells.kinds, cells.plain_numbers
+    def __init__(self, columns: Columns, fields: Sequence[str], settings: FileSettings) -> None:
+        self._cells, self.fields, self.unreadable = columns, fields, columns.unreadable
+        self.kinds, self.plain_numbers = columns.kinds, columns.plain_numbers
         self._time: int | None = None
         self._clock: int | None = None
         if codes := settings.missing_codes:
             words = pl.Series([str(code) for code in codes])
             for field in range(len(fields)):
-                missing = np.isin(cells.numbers(field), words.cast(float, strict=False))
+                missing = np.isin(columns.numbers(field), words.cast(float, strict=False))
                 if (self.kinds[:, field] == TEXT).any():
-                    missing |= cells.text(field).is_in(words.to_list()).fill_null(False).to_numpy()
+                    missing |= (
+                        columns.text(field).is_in(words.to_list()).fill_null(False).to_numpy()
+                    )
                 self.kinds[missing, field], self.plain_numbers[missing, field] = ABSENT, np.nan
 
     def set_times(self, seconds: np.ndarray, field: int, clock: int | None) -> None:

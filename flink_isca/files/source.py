@@ -19,7 +19,7 @@ _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 class Batch(NamedTuple):
-    cells: Columns
+    columns: Columns
     places: np.ndarray  # each record's line or row, counting from 1
     done: float  # the share of the file that has been read
 
@@ -40,7 +40,9 @@ class Source(ABC):
 
     def sample(self) -> Columns | None:
         """Every field of the first records, if there are any."""
-        return next((batch.cells for batch in self.batches(self.names) if len(batch.cells)), None)
+        return next(
+            (batch.columns for batch in self.batches(self.names) if len(batch.columns)), None
+        )
 
     def spelling_of(self, name: str) -> str:
         """The file's own name for a field: letter case, spaces and punctuation may differ."""

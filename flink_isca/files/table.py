@@ -54,12 +54,12 @@ class Table(Source):
     def sample(self) -> Columns | None:
         if self._first is None:
             return None
-        return TableCells(self._first, self.labels, self._notation, self.separator, guess=True)
+        return TableColumns(self._first, self.labels, self._notation, self.separator, guess=True)
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         for rows in self._data():
-            cells = TableCells(rows, names, self._notation, self.separator, guess=False)
-            yield Batch(cells, rows.places, rows.done)
+            columns = TableColumns(rows, names, self._notation, self.separator, guess=False)
+            yield Batch(columns, rows.places, rows.done)
 
     @cached_property
     def _first(self) -> Rows | None:
@@ -111,7 +111,7 @@ def _ends_in_totals(frame: pl.DataFrame) -> bool:
     return labels.str.contains(_TOTAL).arg_true().to_list() == [len(frame) - 1]
 
 
-class TableCells(Columns):
+class TableColumns(Columns):
     def __init__(
         self, rows: Rows, fields: Sequence[str], notation: Notation, separator: str, guess: bool
     ) -> None:

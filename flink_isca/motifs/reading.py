@@ -66,17 +66,19 @@ def read_edge_table(
     ends = ends_among(fields, source, target, weight)
     log.info("Edges go from %r to %r.", *ends)
     parts, faults, example = [], 0, None
-    for cells, origin in file.batches([*ends, weight] if weight else ends):
-        weights = cells.numbers(2) if weight else np.ones(len(cells))
-        part = pl.DataFrame({"source": cells.text(0), "target": cells.text(1), "weight": weights})
+    for columns, origin in file.batches([*ends, weight] if weight else ends):
+        weights = columns.numbers(2) if weight else np.ones(len(columns))
+        part = pl.DataFrame(
+            {"source": columns.text(0), "target": columns.text(1), "weight": weights}
+        )
         has_ends = ((part["source"] != "") & (part["target"] != "")).fill_null(False).to_numpy()
         usable = has_ends & np.isfinite(weights) & (weights >= 0)
-        usable[list(cells.unreadable)] = False
+        usable[list(columns.unreadable)] = False
         if example is None and not usable.all():
             row = int(usable.argmin())
             lack = "the weight is no number from 0 up" if has_ends[row] else "an end is missing"
             example = Rejected.of(
-                b"", origin.locate(row), "format", cells.unreadable.get(row, lack)
+                b"", origin.locate(row), "format", columns.unreadable.get(row, lack)
             )
         parts.append(part.filter(usable))
         faults += np.count_nonzero(~usable)
