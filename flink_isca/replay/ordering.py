@@ -1,68 +1,73 @@
-"""Put a topic's events in the job's order, by a merge sort that keeps its runs on disk.
+"""Put a topic's events in the job's order, with little memory.
 
-A reader that merged the partitions as they come would need record times that only rise.
+A reader that merged the partitions as they come would need record times that only rise. Polars'
+own sort and merge hold most of their input, so the events wait in Parquet files, and it sorts one
+range of positions at a time.
 """
 
-import os
+import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import IO
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from flink_isca.decode.events import Events
 
-RUN_BYTES = 64 << 20
-_BLOCKS_IN_RUN = 128  # the merge holds one block of each run
+RUN_BYTES = 32 << 20
+_BLOCKS_IN_RUN = 32  # a range reads whole blocks, and so up to two more of each run than it needs
+_ORDER = ("position", "number")  # of reading, which breaks ties
 
 
 def in_order(batches: Iterable[Events], run_bytes: int = RUN_BYTES) -> Iterator[Events]:
     """By position. Events with the same one, which share a partition, keep their order."""
-    with tempfile.TemporaryFile(prefix="flink-isca-") as scratch:
-        runs = [_stored(run, scratch) for run in _sorted_runs(batches, run_bytes)]
-        scratch.flush()
-        yield from _merged(runs)
+    with tempfile.TemporaryDirectory(prefix="flink-isca-") as scratch:
+        files, starts, count = [], [], 0
+        for run in _runs(batches, run_bytes):
+            run = run.with_columns(number=pl.int_range(count, count := count + len(run)))
+            run, block = run.sort(_ORDER), -(-len(run) // _BLOCKS_IN_RUN)
+            files.append(Path(scratch, f"{len(files)}.parquet"))
+            run.write_parquet(files[-1], compression="lz4", row_group_size=block)
+            starts += run.select(_ORDER).gather_every(block).rows()
+        bounds = [*sorted(starts)[::_BLOCKS_IN_RUN], (np.iinfo(np.int64).max, 0)]
+        for start, end in itertools.pairwise(bounds):
+            due = pl.scan_parquet(files, glob=False).filter(_between(start, end))
+            yield _events(due.collect().sort(_ORDER))
 
 
-def _sorted_runs(batches: Iterable[Events], run_bytes: int) -> Iterator[Events]:
+def _between(start: tuple[int, ...], end: tuple[int, ...]) -> pl.Expr:
+    position, number = map(pl.col, _ORDER)
+    return (
+        position.is_between(start[0], end[0])
+        & ((position > start[0]) | (number >= start[1]))
+        & ((position < end[0]) | (number < end[1]))
+    )
+
+
+def _runs(batches: Iterable[Events], run_bytes: int) -> Iterator[pl.DataFrame]:
     held, size = [], 0
     for events in filter(len, batches):
-        held.append(events)
+        held.append(_frame(events))
         if (size := size + events.table.nbytes) >= run_bytes:
-            yield _sorted(held)
+            yield pl.concat(held)
             held, size = [], 0
     if held:
-        yield _sorted(held)
+        yield pl.concat(held)
 
 
-def _sorted(batches: list[Events]) -> Events:
-    events = Events.join(batches)
-    return events.take(np.argsort(events.positions, kind="stable"))
+def _frame(events: Events) -> pl.DataFrame:
+    columns = {
+        "position": events.positions,
+        "key": pl.Series(events.keys, dtype=pl.String).gather(events.codes),
+        "row": events.table.view(np.int64),  # as integers, since every bit must come back
+    }
+    return pl.DataFrame(columns if events.ids is None else columns | {"id": events.ids})
 
 
-def _stored(run: Events, scratch: IO[bytes]) -> Iterator[Events]:
-    """Write the run now, and return what reads it back block by block."""
-    places, size = [], -(-len(run) // _BLOCKS_IN_RUN)
-    for start in range(0, len(run), size):
-        data = run.cut(slice(start, start + size)).to_bytes()
-        places.append((len(data), scratch.tell()))
-        scratch.write(data)
-    return (Events.from_bytes(os.pread(scratch.fileno(), *place)) for place in places)
-
-
-def _merged(runs: list[Iterator[Events]]) -> Iterator[Events]:
-    heads = {number: next(run) for number, run in enumerate(runs)}
-    while heads:
-        # Nothing unread comes before the end of the block that ends first.
-        limit, first = min((int(head.positions[-1]), number) for number, head in heads.items())
-        due = []
-        for number, head in heads.items():
-            count = head.positions.searchsorted(limit, "right" if number <= first else "left")
-            if count:
-                due.append(head.cut(slice(count)))
-                heads[number] = head.cut(slice(count, None))
-        yield _sorted(due)
-        if (following := next(runs[first], None)) is None:
-            del heads[first]
-        else:
-            heads[first] = following
+def _events(frame: pl.DataFrame) -> Events:
+    keys = frame["key"].unique(maintain_order=True)
+    codes = frame["key"].cast(pl.Enum(keys)).to_physical().to_numpy().astype(np.int32)
+    table = frame["row"].to_numpy(writable=True).view(np.float64)
+    ids = frame["id"].to_numpy().astype("S") if "id" in frame else None
+    return Events(keys.to_list(), codes, table, ids)
