@@ -1,10 +1,10 @@
 """Anchors from a table that an analyst has edited."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import asdict
 
 from flink_isca.analysis.frames import FEATURE_PREFIX, OWN_COLUMNS, unguarded
 from flink_isca.declare import validate
@@ -28,16 +28,16 @@ def read_anchors(
     sample = table.sample(["name", "radius"])
     if not len(sample) or "name" not in sample.fields:
         raise InputError(f"Expected a column 'name' with at least one row in {table}")
-    columns = _feature_columns(sample, features, table)
+    headings = _feature_columns(sample, features, table)
     radius = "radius" if "radius" in sample.fields else None
     anchors: dict[str, Anchor] = {}
-    for cells, origin in table.batches(["name", *columns.values(), *filter(None, [radius])]):
-        names = cells.text(0)
-        for row in range(len(cells)):
+    for columns, origin in table.batches(["name", *headings.values(), *filter(None, [radius])]):
+        names = columns.text(0)
+        for row in range(len(columns)):
             try:
-                if fault := cells.unreadable.get(row):
+                if fault := columns.unreadable.get(row):
                     raise InputError(fault)
-                anchor = _anchor(unguarded(names[row] or ""), cells, row, list(columns))
+                anchor = _anchor(unguarded(names[row] or ""), columns, row, list(headings))
                 if anchors.setdefault(anchor.name, anchor) is not anchor:
                     raise InputError(f"an earlier row is also named {anchor.name!r}. Rename one.")
             except (InputError, SettingsError) as error:
@@ -68,10 +68,10 @@ def _has_digits(sample: Columns, field: int) -> bool:
     return bool(is_number.any() or sample.text(field).str.contains(r"^\W{0,2}\d[\d\W]*$").any())
 
 
-def _anchor(name: str, cells: Columns, row: int, features: list[str]) -> Anchor:
+def _anchor(name: str, columns: Columns, row: int, features: list[str]) -> Anchor:
     if not name:
         raise InputError("the point has no name. Name it, or delete the row.")
-    values = list(_numbers(cells, row))
+    values = list(_numbers(columns, row))
     center = dict(zip(features, values, strict=False))
     if empty := [feature for feature, value in center.items() if value is None]:
         raise InputError(f"{name!r} has no value for {empty}. An anchor needs every feature.")
@@ -80,32 +80,26 @@ def _anchor(name: str, cells: Columns, row: int, features: list[str]) -> Anchor:
     return validate(Anchor, {"name": name, "center": center, "radius": radius or None})
 
 
-def _numbers(cells: Columns, row: int) -> Iterator[float | None]:
-    for field, column in list(enumerate(cells.fields))[1:]:
-        if cells.kinds[row, field] == ABSENT:
+def _numbers(columns: Columns, row: int) -> Iterator[float | None]:
+    for field, column in list(enumerate(columns.fields))[1:]:
+        if columns.kinds[row, field] == ABSENT:
             yield None
-        elif np.isfinite(value := cells.plain_numbers[row, field]):
+        elif np.isfinite(value := columns.plain_numbers[row, field]):
             yield float(value)
         else:
-            raise InputError(f"expected a number in {column!r}, got {cells.text(field)[row]!r}")
+            raise InputError(f"expected a number in {column!r}, got {columns.text(field)[row]!r}")
 
 
 def anchors_toml(anchors: Sequence[Anchor]) -> str:
     """Tables that can be added to the end of any settings file."""
-    blocks = []
+    import tomli_w
+
+    # Written whole, short anchors would come as one array under a second `[model]`.
+    tables = []
     for anchor in anchors:
-        lines = ["[[model.anchors]]", f"name = {_quoted(anchor.name)}"]
-        if isinstance(anchor.center, dict):
-            pairs = (f"{_quoted(name)} = {value!r}" for name, value in anchor.center.items())
-            lines.append(f"center = {{ {', '.join(pairs)} }}")
-        else:
-            lines.append(f"center = {list(anchor.center)}")
-        if anchor.radius:
-            lines.append(f"radius = {anchor.radius!r}")
-        blocks.append("".join(f"\n{line}" for line in lines) + "\n")
-    return "".join(blocks)
-
-
-def _quoted(text: str) -> str:
-    """TOML's strings are JSON's, except that DEL must be escaped."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
+        values = {name: value for name, value in asdict(anchor).items() if value is not None}
+        by_name = values.pop("center") if isinstance(anchor.center, dict) else None
+        tables.append(f"\n[[model.anchors]]\n{tomli_w.dumps(values)}")
+        if by_name:
+            tables.append(tomli_w.dumps({"model": {"anchors": {"center": by_name}}}))
+    return "".join(tables)

@@ -1,19 +1,32 @@
-"""Assign new events with nothing but a summary message."""
+"""Assign new events, given in Python or in a file, with nothing but summary messages."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
+from flink_isca.analysis.frames import features_of
 from flink_isca.analysis.partition import spheres_of
 from flink_isca.compiled.layout import Array
+from flink_isca.decode.decoder import Decoder
+from flink_isca.decode.events import Events
 from flink_isca.errors import InputError
+from flink_isca.files.ahead import read_ahead
+from flink_isca.files.reader import FileInput
+from flink_isca.inputs import Tally, settle_file
 from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model.inputs import as_rows, column_names
 from flink_isca.model.summary import Summary
+from flink_isca.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _BLOCK_CELLS = 1 << 18
+_FOUND = {"row": pl.Int64, "cluster": pl.Int64, "segment": pl.Int64, "distance": pl.Float64}
 
 
 def assign(summary: Summary, events: Any) -> pl.DataFrame:
@@ -80,3 +93,58 @@ def _field(event: Any, name: str) -> Any:
     for step in name.split("."):
         event = event.get(step) if isinstance(event, Mapping) else None
     return event
+
+
+def assign_file(
+    summaries: Mapping[str, Summary], path: Path, settings: Settings
+) -> Iterator[pl.DataFrame]:
+    """A row for every record, in order. One that is rejected, or has no summary, has nulls."""
+    if settings.input.key is None and len(summaries) > 1:
+        raise InputError(
+            f"There are summaries of {len(summaries):,} keys. Name a field with --key."
+        )
+    # A time or a weight moves no event to another cluster, so the file need not have them.
+    features = features_of(summaries)
+    roles = replace(settings.input, features=tuple(features), time=None, weight=None)
+    reading = Settings(input=roles, file=replace(settings.file, time_of_day=None))
+    file = FileInput(path, reading.file, roles)
+    settle_file(file, reading)
+    decoder, tally, done, unknown = Decoder(roles), Tally(), 0, 0
+    for columns, origin in read_ahead(file.batches(decoder.fields)):
+        tally.add(decoded := decoder.decode(columns, origin))
+        rows = done + 1 + decoded.rows
+        found = _by_key(summaries, decoded.events, features, rows, roles.key is not None)
+        unknown += len(decoded.rows) - len(found)
+        named = {"key": roles.key, "id": roles.id}
+        records = pl.DataFrame(
+            {"row": np.arange(done + 1, (done := done + len(columns)) + 1)}
+            | {
+                role: columns.text(columns.fields.index(name))
+                for role, name in named.items()
+                if name
+            }
+        )
+        yield records.join(found, "row", "left", maintain_order="left")
+    log.info("%s", tally)
+    if unknown:
+        log.warning("%s events have a key with no summary or no clusters.", f"{unknown:,}")
+
+
+def _by_key(
+    summaries: Mapping[str, Summary],
+    events: Events,
+    features: list[str],
+    rows: np.ndarray,
+    is_keyed: bool,
+) -> pl.DataFrame:
+    parts = [pl.DataFrame(schema=_FOUND)]
+    order = events.codes.argsort(kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(events.codes[order])) + 1):
+        if not len(own):
+            continue
+        key = events.keys[events.codes[own[0]]] if is_keyed else next(iter(summaries))
+        if key in summaries and summaries[key].clusters:
+            columns = list(map(features.index, summaries[key].features))
+            found = assign(summaries[key], events.values[own][:, columns])
+            parts.append(found.insert_column(0, pl.Series("row", rows[own])))
+    return pl.concat(parts)

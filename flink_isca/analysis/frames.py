@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import polars as pl
 
 from flink_isca.errors import InputError
@@ -40,24 +39,27 @@ def to_frame(summaries: Summaries, level: Level = "segments") -> pl.DataFrame:
     """A row for each segment or each cluster: its name, its centre, and the rest."""
     if level not in ("segments", "clusters"):
         raise InputError(f"Expected the level 'segments' or 'clusters', got {level!r}")
-    listed, features = alike(summaries)
-    rows = [row for summary in listed for row in _rows(summary, level, len(listed) > 1)]
-    own = pl.DataFrame([cells for cells, _ in rows], OWN_COLUMNS, orient="row")
-    centers = np.array([center for _, center in rows], float).reshape(len(rows), len(features))
-    columns = pl.DataFrame(centers, list(map(column_for, features)), orient="row")
-    frame = own.select("name").hstack(columns).hstack(own.drop("name"))
+    own, centers = [], []
+    for summary in (every := listed(summaries)):
+        headings = list(map(column_for, summary.features))
+        for facts, center in _rows(summary, level, len(every) > 1):
+            own.append(facts)
+            centers.append(dict(zip(headings, center, strict=True)))
+    facts_table = pl.DataFrame(own, OWN_COLUMNS, orient="row")
+    features = pl.DataFrame(centers, dict.fromkeys(map(column_for, features_of(every)), pl.Float64))
+    frame = facts_table.select("name").hstack(features).hstack(facts_table.drop("name"))
     return frame.drop("cluster") if level == "segments" else frame
 
 
-def alike(summaries: Summaries) -> tuple[list[Summary], list[str]]:
-    """The summaries as a list, and the features that they all must have."""
+def listed(summaries: Summaries) -> list[Summary]:
     if isinstance(summaries, Summary):
-        summaries = [summaries]
-    listed = list(summaries.values() if isinstance(summaries, Mapping) else summaries)
-    features = {tuple(summary.features) for summary in listed}
-    if len(features) != 1:
-        raise InputError(f"Expected summaries with the same features, got {sorted(features)}")
-    return listed, list(features.pop())
+        return [summaries]
+    return list(summaries.values() if isinstance(summaries, Mapping) else summaries)
+
+
+def features_of(summaries: Summaries) -> list[str]:
+    """Those that any of them has. An output that has outlived a change has keys of both kinds."""
+    return list(dict.fromkeys(name for summary in listed(summaries) for name in summary.features))
 
 
 def column_for(feature: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from flink_isca.analysis.frames import alike
+from flink_isca.analysis.frames import features_of
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import InputError
 from flink_isca.estimator import ISCA
@@ -22,7 +22,9 @@ class TrainingSet(NamedTuple):
 
 def training_set(classes: Mapping[Any, Summary]) -> TrainingSet:
     """From a summary for each class, such as those of a stream that is keyed by its label."""
-    summaries, features = alike(classes)
+    summaries, features = list(classes.values()), features_of(classes)
+    if len(kinds := {tuple(summary.features) for summary in summaries}) != 1:
+        raise InputError(f"Expected summaries with the same features, got {sorted(kinds)}")
     clusters = [cluster for summary in summaries for cluster in summary.clusters]
     return TrainingSet(
         np.array([cluster.center for cluster in clusters]).reshape(-1, len(features)),

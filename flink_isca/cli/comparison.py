@@ -14,7 +14,14 @@ from rich.text import Text
 
 from flink_isca.analysis.frames import guarded
 from flink_isca.cli.tables import plain_text, sparkline, table_of
-from flink_isca.replay.result import Comparison, Estimate, Measures, Point, Side, Verification
+from flink_isca.replay.result import (
+    Comparison,
+    Estimate,
+    Measures,
+    Point,
+    VariantResult,
+    Verification,
+)
 
 _STYLES = {"same": "", "better": "green", "worse": "red", "different": "yellow"}
 _SHOWN_KEYS, _SHOWN_FINDINGS = 10, 8
@@ -52,13 +59,16 @@ def show(comparison: Comparison) -> None:
 
 
 def as_csv(comparison: Comparison) -> str:
-    """A row for each side, with a column for each setting that any of them changes."""
-    sides = [comparison.live, *comparison.candidates]
+    """A row for each variant, with a column for each setting that any of them changes."""
+    variants = [comparison.live, *comparison.candidates]
     rows = [
-        {"name": _cell(side.name)}
-        | {path: _cell(value) for path, value in (comparison.live.changes | side.changes).items()}
-        | {"verdict": side.verdict, **_figures(side.measures)}
-        for side in sides
+        {"name": _cell(variant.name)}
+        | {
+            path: _cell(value)
+            for path, value in (comparison.live.changes | variant.changes).items()
+        }
+        | {"verdict": variant.verdict, **_figures(variant.measures)}
+        for variant in variants
     ]
     text = io.StringIO()
     table = csv.DictWriter(text, list(rows[-1] | rows[0]), lineterminator="\n")
@@ -88,7 +98,9 @@ def _parts(comparison: Comparison) -> Iterator[RenderableType]:
     live, candidates = comparison.live, comparison.candidates
     if candidates:
         yield Text.assemble(_verdict(comparison.verdict), ". ", plain_text(comparison.reason), "\n")
-        rows = [(side.name, side.verdict, side.measures) for side in (live, *candidates)]
+        rows = [
+            (variant.name, variant.verdict, variant.measures) for variant in (live, *candidates)
+        ]
         yield _table("settings", rows, _FIT)
         yield Text(f"{comparison.events:,} events. Error is in {comparison.scale}.", "dim")
         if comparison.outcome:
@@ -97,7 +109,7 @@ def _parts(comparison: Comparison) -> Iterator[RenderableType]:
             yield plain_text(f"Of the variance of {comparison.outcome}, with 95% margins.", "dim")
     if len(candidates) == 1:
         yield from _by_key(live, candidates[0])
-    leading = [finding for side in candidates for finding in side.findings[:1]]
+    leading = [finding for variant in candidates for finding in variant.findings[:1]]
     shown = leading if len(candidates) > 1 else comparison.findings[:_SHOWN_FINDINGS]
     if shown:
         yield Text("\nFindings", "bold")
@@ -110,7 +122,7 @@ def _parts(comparison: Comparison) -> Iterator[RenderableType]:
         yield Text("\n" * bool(candidates)) + plain_text(_verification(comparison.verification))
 
 
-def _by_key(live: Side, own: Side) -> Iterator[RenderableType]:
+def _by_key(live: VariantResult, own: VariantResult) -> Iterator[RenderableType]:
     """Those that changed first, and then the busiest."""
     pairs = sorted(
         zip(live.keys, own.keys, strict=True),

@@ -1,4 +1,4 @@
-"""`flink-isca export`, and `flink-isca anchors`, which reads an export back."""
+"""Commands between summaries and tables: `export`, `anchors` and `assign`."""
 
 from pathlib import Path
 
@@ -56,3 +56,17 @@ def anchors(file: Path, config: Config) -> None:
     settings = config.settings()
     found = read_anchors(file, settings.input.features, settings.file)
     click.echo(anchors_toml(found).encode(), nl=False)
+
+
+@click.command(epilog=ABOUT_OUT)
+@click.argument("out")
+@click.argument("file", type=click.Path(path_type=Path))
+@config_options("input.key", "input.id")
+def assign(out: str, file: Path, config: Config) -> None:
+    """Print the cluster and segment of each event in FILE, as CSV."""
+    from flink_isca.analysis.assignment import assign_file
+    from flink_isca.analysis.frames import to_csv
+
+    batches = assign_file(latest(consumer_of(out, config)), file, config.settings())
+    for number, frame in enumerate(batches):
+        click.echo(to_csv(frame, header=not number).encode(), nl=False)

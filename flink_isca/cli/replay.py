@@ -1,17 +1,51 @@
-"""`flink-isca replay`"""
+"""`flink-isca replay` and `flink-isca compare`, which print the same kind of result."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from flink_isca.cli.options import Config, event_options
+from flink_isca.cli.options import Config, config_options, event_options
 from flink_isca.cli.signals import interrupt_on_termination
-from flink_isca.cli.verdicts import prints_comparison
+from flink_isca.cli.sources import consumer_of, latest
+from flink_isca.errors import InputError
 from flink_isca.kafka.topic import locate
 from flink_isca.replay.candidates import candidates
 from flink_isca.replay.result import Comparison
 
+FAILED = 3  # 1 is an error and 2 a wrong command line
+_FAILING = {"worse": {"worse"}, "different": {"worse", "different", "better"}}
 _PLACE = "a record time, an offset, or partition:offset,..."
+
+
+def prints_comparison(command: Callable[..., Comparison]) -> Callable[..., None]:
+    @click.option("--json", "as_json", is_flag=True, help="Print the whole comparison.")
+    @click.option("--csv", "as_table", is_flag=True, help="Print a row for each variant.")
+    @click.option(
+        "--fail-on",
+        type=click.Choice(list(_FAILING)),
+        help=f"Exit with {FAILED} if the verdict is worse, or if it is anything but same.",
+    )
+    @functools.wraps(command)
+    def printing(as_json: bool, as_table: bool, fail_on: str | None, **options: Any) -> None:
+        if as_json and as_table:
+            raise click.UsageError("Choose --json or --csv.")
+        comparison = command(**options)
+
+        from flink_isca.cli.comparison import as_csv, show
+
+        if as_json or as_table:
+            text = f"{comparison.to_json()}\n" if as_json else as_csv(comparison)
+            click.echo(text.encode(), nl=False)
+        else:
+            show(comparison)
+        unverified = comparison.verification and comparison.verification.difference
+        if unverified or comparison.verdict in _FAILING.get(fail_on or "", ()):
+            raise click.exceptions.Exit(FAILED)
+
+    return printing
 
 
 @click.command()
@@ -62,3 +96,25 @@ def replay(
     with progress_bar() as show:
         request = playback.Request(place, tried, outcome, start, end, verify)
         return playback.replay(request, live, show)
+
+
+@click.command()
+@click.argument("live")
+@click.argument("other", required=False)
+@config_options()
+@prints_comparison
+def compare(live: str, other: str | None, config: Config) -> Comparison:
+    """Compare each key's newest summary in two outputs.
+
+    Each is a topic, a folder or a file of messages. OTHER is by default where `run --shadow` writes
+    beside LIVE.
+    """
+    from flink_isca.replay import outputs
+
+    first = consumer_of(live, config)
+    if other is None and isinstance(first.place, Path):
+        other = str(first.place / "shadow")
+        if not Path(other).is_dir():
+            raise InputError(f"There is no {other}, so name a second output to compare with.")
+    second = consumer_of(other or f"{live}.shadow", config)
+    return outputs.compare(latest(first), latest(second), second.place.name)

@@ -10,8 +10,8 @@ import click
 from flink_isca.cli.options import PAGE_SUFFIXES, Config, config_options, output_option
 from flink_isca.cli.sources import ABOUT_OUT, check_keys, consumer_of, key_option
 
-# A message begins with its schema, and a comparison with its verdict.
-_COMPARISON = re.compile(rb'\s*\{\s*("verdict"|$)')
+# A comparison has its verdict at the start. Only it may have been indented.
+_COMPARISON = re.compile(rb'\s*\{\s*(("schema":\s*\d+,\s*)?"verdict"|$)')
 
 
 @click.command(epilog=ABOUT_OUT)

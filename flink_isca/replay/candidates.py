@@ -14,7 +14,7 @@ from flink_isca.errors import SettingsError
 from flink_isca.settings import Settings, overrides_in, parse_override
 
 MAX_CANDIDATES = 64
-# All sides share one reading of the input, and are compared key by key.
+# All variants share one reading of the input, and are compared key by key.
 _FIXED = re.compile(r"file\.|kafka\.|input\.(key|time|id|time_unit)$")
 _OUTSIDE_BRACKETS = re.compile(r",(?![^\[{]*[\]}])")
 
@@ -30,7 +30,8 @@ class Candidate:
         settings = replace(self.settings, input=replace(self.settings.input, features=features))
         if fixed := next(filter(_FIXED.match, changes(live, settings)), None):
             raise SettingsError(
-                f"{self.name} changes {fixed}, which all sides share. Put it in the live settings."
+                f"{self.name} changes {fixed}, which all variants share. "
+                "Put it in the live settings."
             )
         return Candidate(self.name, settings)
 

@@ -1,4 +1,4 @@
-"""The one scale in which every side's error is measured."""
+"""The one scale in which every variant's error is measured."""
 
 from collections.abc import Sequence
 
@@ -9,16 +9,18 @@ from flink_isca.settings import Settings
 _LARGEST = 1e100  # so that sums of squares stay finite
 
 
-class Ruler:
-    """Each feature's deviation over all of a key's events, unless the sides share a fixed scale.
+class CommonScale:
+    """Each feature's deviation over all of a key's events, unless the variants share a fixed scale.
 
-    It belongs to no side, so none can lower its error by choosing its own units.
+    It belongs to no variant, so none can lower its error by choosing its own units.
     """
 
-    def __init__(self, sides: Sequence[Settings], features: Sequence[str]) -> None:
-        self._columns = [[side.input.features.index(f) for f in features] for side in sides]
-        self._directions = any(side.model.scale == "cosine" for side in sides)
-        scales = {_fixed_scale(*own) for own in zip(sides, self._columns, strict=True)}
+    def __init__(self, variants: Sequence[Settings], features: Sequence[str]) -> None:
+        self._columns = [
+            [variant.input.features.index(f) for f in features] for variant in variants
+        ]
+        self._directions = any(variant.model.scale == "cosine" for variant in variants)
+        scales = {_fixed_scale(*own) for own in zip(variants, self._columns, strict=True)}
         self._fixed = scales.pop() if len(scales) == 1 else None
         self._counts, self.mean, self._squares = np.zeros((3, len(features)))
 
@@ -27,9 +29,9 @@ class Ruler:
             return "differences between unit vectors"
         return "the configured scale" if self._fixed else "deviations of each feature"
 
-    def points(self, side: int, values: np.ndarray) -> np.ndarray:
-        """A side's events or centres, in the features that all sides have."""
-        points = values[:, self._columns[side]].clip(-_LARGEST, _LARGEST)
+    def points(self, variant: int, values: np.ndarray) -> np.ndarray:
+        """A variant's events or centres, in the features that all variants have."""
+        points = values[:, self._columns[variant]].clip(-_LARGEST, _LARGEST)
         if self._directions:
             points /= np.sqrt(np.nansum(points**2, axis=1, keepdims=True)).clip(1e-300)
         return points
@@ -55,8 +57,8 @@ class Ruler:
         return np.where(deviations > 1e-13 * np.abs(self.mean), deviations, np.inf)
 
 
-def _fixed_scale(side: Settings, columns: Sequence[int]) -> tuple[float, ...] | None:
-    scale = side.model.scale
+def _fixed_scale(variant: Settings, columns: Sequence[int]) -> tuple[float, ...] | None:
+    scale = variant.model.scale
     if isinstance(scale, str):
         return (1.0,) * len(columns) if scale == "none" else None
     return tuple(scale[column] for column in columns)

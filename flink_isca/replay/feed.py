@@ -1,4 +1,4 @@
-"""One reading of the input for every side, with each event's outcome."""
+"""One reading of the input for every variant, with each event's outcome."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,41 +17,41 @@ _OUTCOME = -1  # the last column
 
 
 class Feed:
-    def __init__(self, sides: Sequence[Settings], outcome: str | None) -> None:
-        """The live side comes first."""
-        self.sides, self.outcome, self.tally = sides, outcome, Tally()
-        self._reading = Variants(sides, [outcome] if outcome else [])
+    def __init__(self, variants: Sequence[Settings], outcome: str | None) -> None:
+        """The live variant comes first."""
+        self.variants, self.outcome, self.tally = variants, outcome, Tally()
+        self._reading = Variants(variants, [outcome] if outcome else [])
         self.fields = self._reading.fields
-        features = [side.input.features for side in sides]
+        features = [variant.input.features for variant in variants]
         self.shared_features = [f for f in features[0] if all(f in own for own in features)]
         if not self.shared_features:
-            raise SettingsError("The sides have no feature in common, so no error compares.")
+            raise SettingsError("The variants have no feature in common, so no error compares.")
         if any(outcome in own for own in features):
             raise SettingsError(
                 f"The outcome {outcome!r} is also a feature, so clusters would separate it by "
                 "design. Take it out of the features."
             )
 
-    def decode(self, cells: Columns, origin: Origin) -> Events:
-        """The records that any side accepts. Where a side rejects one, its weight is NaN."""
-        decoded = self._reading.decode(cells, origin)
+    def decode(self, columns: Columns, origin: Origin) -> Events:
+        """The records that any variant accepts. Where a variant rejects one, its weight is NaN."""
+        decoded = self._reading.decode(columns, origin)
         self.tally.add(decoded)
         if not self.outcome:
             return decoded.events
-        outcomes = cells.numbers(cells.fields.index(self.outcome))[decoded.rows]
+        outcomes = columns.numbers(columns.fields.index(self.outcome))[decoded.rows]
         return replace(decoded.events, table=np.column_stack([decoded.events.table, outcomes]))
 
-    def events_of(self, side: int, events: Events) -> Events:
-        return self._reading.events_of(side, events)
+    def events_of(self, variant: int, events: Events) -> Events:
+        return self._reading.events_of(variant, events)
 
     def accepted_by_all(self, events: Events) -> np.ndarray:
-        """Rows of the wide table. Only these are scored, so that no side gains by rejecting."""
+        """Rows of the wide table. Only these are scored, so that no variant gains by rejecting."""
         weights = events.table[:, [span.start + WEIGHT for span in self._reading.spans]]
         rejected = np.isnan(weights).any(axis=1)
         return events.table[~rejected] if rejected.any() else events.table
 
-    def values_of(self, side: int, rows: np.ndarray) -> np.ndarray:
-        return rows[:, self._reading.spans[side]][:, VALUES]
+    def values_of(self, variant: int, rows: np.ndarray) -> np.ndarray:
+        return rows[:, self._reading.spans[variant]][:, VALUES]
 
     def outcomes_of(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, _OUTCOME]

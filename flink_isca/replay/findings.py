@@ -18,7 +18,7 @@ _NAMED_FEATURES = 3
 
 
 class Clusters:
-    """A summary's clusters as arrays, with what became of each on the other side."""
+    """A summary's clusters as arrays, with what became of each on the other variant."""
 
     def __init__(self, summary: Summary | None) -> None:
         clusters = summary.clusters if summary else []
@@ -37,7 +37,7 @@ class Clusters:
 
 
 class _Group(NamedTuple):
-    """Clusters of one side that the other has as one, or not at all."""
+    """Clusters of one variant that the other has as one, or not at all."""
 
     members: list[int]
     host: int
@@ -48,7 +48,7 @@ class _Group(NamedTuple):
 def findings(
     key: str, name: str, live: Clusters, own: Clusters, units: Mapping[str, float], error: float
 ) -> list[Finding]:
-    """The most important first. `error` is that of the finer side, in these `units`."""
+    """The most important first. `error` is that of the finer variant, in these `units`."""
     found = []
     for fine, coarse in ((live, own), (own, live)):
         scale = [units.get(*pair) for pair in zip(fine.features, fine.scale, strict=True)]
@@ -76,57 +76,57 @@ def findings(
     return sorted(found, key=lambda finding: -finding.importance)[:MOST_FINDINGS]
 
 
-def _by_host(side: Clusters) -> dict[int, list[int]]:
+def _by_host(variant: Clusters) -> dict[int, list[int]]:
     guests = collections.defaultdict(list)
-    for place, host in side.hosts.items():
+    for place, host in variant.hosts.items():
         guests[host].append(place)
     return guests
 
 
-def _joined(side: Clusters, scale: np.ndarray) -> Iterator[_Group]:
-    for host, members in _by_host(side).items():
+def _joined(variant: Clusters, scale: np.ndarray) -> Iterator[_Group]:
+    for host, members in _by_host(variant).items():
         if host == GONE or len(members) == 1:
             continue
-        if (sizes := side.sizes[members]).sum() - sizes.max() < _LEAST_EVENTS:
+        if (sizes := variant.sizes[members]).sum() - sizes.max() < _LEAST_EVENTS:
             continue
-        centers = side.centers[members]
-        stakes = side.shares[members] @ ((centers - side.center_of(members)) / scale) ** 2
+        centers = variant.centers[members]
+        stakes = variant.shares[members] @ ((centers - variant.center_of(members)) / scale) ** 2
         details = []
         for feature in _telling(stakes):
             ends = centers[:, feature] if len(members) == 2 else np.sort(centers[:, feature])
             form = "{} {} and {}" if len(members) == 2 else "{} from {} to {}"
-            details.append(form.format(side.features[feature], *_apart(ends[0], ends[-1])))
+            details.append(form.format(variant.features[feature], *_apart(ends[0], ends[-1])))
         yield _Group(members, host, stakes, details)
 
 
-def _gone(side: Clusters, other: Clusters, scale: np.ndarray) -> Iterator[_Group]:
-    """Neighbours that are all far from the other side's clusters make one group."""
+def _gone(variant: Clusters, other: Clusters, scale: np.ndarray) -> Iterator[_Group]:
+    """Neighbours that are all far from the other variant's clusters make one group."""
     hosting = set(other.hosts.values())
-    left = [place for place in _by_host(side)[GONE] if place not in hosting]
-    left.sort(key=lambda place: -side.shares[place])
-    others = in_features(other.centers, other.features, side.features)
+    left = [place for place in _by_host(variant)[GONE] if place not in hosting]
+    left.sort(key=lambda place: -variant.shares[place])
+    others = in_features(other.centers, other.features, variant.features)
     while left:
-        center = side.centers[left[0]]
+        center = variant.centers[left[0]]
         gaps = np.fmax(((others - center) / scale) ** 2, 0).sum(axis=1)
-        near = (((side.centers[left] - center) / scale) ** 2).sum(axis=1)
+        near = (((variant.centers[left] - center) / scale) ** 2).sum(axis=1)
         is_member = near <= gaps.min(initial=np.inf) / 2
         members, left = (
             np.compress(is_member, left).tolist(),
             np.compress(~is_member, left).tolist(),
         )
-        if side.sizes[members].sum() < _LEAST_EVENTS:
+        if variant.sizes[members].sum() < _LEAST_EVENTS:
             continue
-        center, share = side.center_of(members), side.shares[members].sum()
+        center, share = variant.center_of(members), variant.shares[members].sum()
         if len(others):
             nearest = others[gaps.argmin()]
             stakes = share * np.fmax(((center - nearest) / scale) ** 2, 0)
             details = [
-                "{} {} (nearest {})".format(side.features[f], *_apart(center[f], nearest[f]))
+                "{} {} (nearest {})".format(variant.features[f], *_apart(center[f], nearest[f]))
                 for f in _telling(stakes)
             ]
         else:
             stakes = np.full(len(center), share)
-            details = [f"{side.features[f]} {center[f]:.4g}" for f in _telling(stakes)]
+            details = [f"{variant.features[f]} {center[f]:.4g}" for f in _telling(stakes)]
         yield _Group(members, GONE, stakes, details)
 
 

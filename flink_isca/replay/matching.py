@@ -1,4 +1,4 @@
-"""Match one side's clusters to the other's, by the events that they share."""
+"""Match one variant's clusters to the other's, by the events that they share."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -15,9 +15,9 @@ _STRETCHED_RADII, _ACCOUNTED = 6.0, 1.1
 
 
 class Placement(NamedTuple):
-    """Where some events fall among one side's clusters."""
+    """Where some events fall among one variant's clusters."""
 
-    places: np.ndarray  # of the nearest cluster in the side's list, or -1
+    places: np.ndarray  # of the nearest cluster in the variant's list, or -1
     reaches: np.ndarray  # the distance to it, in its radii
 
     @classmethod
@@ -45,7 +45,7 @@ class Placement(NamedTuple):
 
 
 def hosts(own: Placement, other: Placement, weights: np.ndarray) -> dict[int, int]:
-    """For each own cluster, the other side's that has most of its events, or `GONE`.
+    """For each own cluster, the other variant's that has most of its events, or `GONE`.
 
     One whose events are spread over several has no entry.
     """

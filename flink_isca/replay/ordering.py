@@ -23,7 +23,8 @@ _ORDER = ("position", "number")  # of reading, which breaks ties
 def in_order(batches: Iterable[Events], run_bytes: int = RUN_BYTES) -> Iterator[Events]:
     """By position. Events with the same one, which share a partition, keep their order."""
     with tempfile.TemporaryDirectory(prefix="flink-isca-") as scratch:
-        files, starts, count = [], [], 0
+        files: list[Path] = []
+        starts, count = [], 0
         for run in _runs(batches, run_bytes):
             run = run.with_columns(number=pl.int_range(count, count := count + len(run)))
             run, block = run.sort(_ORDER), -(-len(run) // _BLOCKS_IN_RUN)

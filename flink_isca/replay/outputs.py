@@ -8,14 +8,21 @@ from flink_isca.analysis.assignment import nearest
 from flink_isca.model.summary import Summary
 from flink_isca.replay.findings import Clusters, findings
 from flink_isca.replay.matching import Placement, hosts, in_features
-from flink_isca.replay.result import Comparison, Estimate, Finding, KeyResult, Measures, Side
-from flink_isca.replay.verdict import conclude, judge, judge_side
+from flink_isca.replay.result import (
+    Comparison,
+    Estimate,
+    Finding,
+    KeyResult,
+    Measures,
+    VariantResult,
+)
+from flink_isca.replay.verdict import conclude, judge, judge_variant
 
 _SAME_SCALE = 0.1  # running deviations this close are one scale
 
 
 def compare(live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) -> Comparison:
-    """Each side has its keys' newest summaries."""
+    """Each variant has its keys' newest summaries."""
     keys = sorted(live.keys() | own.keys())
     both = [(live[key], own[key]) for key in keys if key in live and key in own]
     before = [
@@ -26,22 +33,22 @@ def compare(live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) 
     ]
     found: dict[str, list[Finding]] = {key: [] for key in keys}
     for old, new in zip(before, after, strict=True):
-        caveat = "Only one side has the key."
+        caveat = "Only one variant has the key."
         if old.summary and new.summary:
             found[new.key] = _findings(old.summary, new.summary, name)
             new.measures.error_change = _error_change([(old.summary, new.summary)])
             caveat = _incomparable([(old.summary, new.summary)])
         new.verdict, _ = judge(old.measures, new.measures, found[new.key], caveat)
-    first = Side(name="live", measures=_measures(live, keys), keys=before)
+    first = VariantResult(name="live", measures=_measures(live, keys), keys=before)
     measures = _measures(own, keys)
     measures.error_change = _error_change(both)
-    second = judge_side(name, first, measures, after, found, _incomparable(both))
+    second = judge_variant(name, first, measures, after, found, _incomparable(both))
     events = sum(summary.events for summary in live.values())
     return conclude(first, [second], events=events, scale="each summary's own scale")
 
 
-def _measures(side: Mapping[str, Summary], keys: Sequence[str]) -> Measures:
-    summaries = [side[key] for key in keys if key in side]
+def _measures(variant: Mapping[str, Summary], keys: Sequence[str]) -> Measures:
+    summaries = [variant[key] for key in keys if key in variant]
     if not summaries:
         return Measures(clusters=0)
     weights = [summary.events or 1 for summary in summaries]
@@ -80,15 +87,18 @@ def _findings(live: Summary, own: Summary, name: str) -> list[Finding]:
     return findings(live.key, name, old, new, units, min(live.rmse, own.rmse))
 
 
-def _hosts(side: Clusters, other: Clusters, cosine: bool) -> dict[int, int]:
-    count = len(side.ids)
+def _hosts(variant: Clusters, other: Clusters, cosine: bool) -> dict[int, int]:
+    count = len(variant.ids)
     places, distances = np.full(count, -1), np.zeros(count)
     if len(other.ids):
-        centers, origin = in_features(side.centers, side.features, other.features), other.centers[0]
+        centers, origin = (
+            in_features(variant.centers, variant.features, other.features),
+            other.centers[0],
+        )
         places, squares = nearest(
             *((own - origin) / other.scale for own in (centers, other.centers))
         )
         places[np.isnan(squares)] = -1
         distances = squares / 2 if cosine else np.sqrt(squares / len(other.features))
     among = Placement.among(other.radii, other.shares, places, distances, cosine)
-    return hosts(Placement(np.arange(count), np.zeros(count)), among, side.shares.clip(1e-300))
+    return hosts(Placement(np.arange(count), np.zeros(count)), among, variant.shares.clip(1e-300))

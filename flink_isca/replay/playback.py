@@ -1,4 +1,4 @@
-"""A replay from start to end: read once, play every side, and compare."""
+"""A replay from start to end: read once, play every variant, and compare."""
 
 import contextlib
 import logging
@@ -53,7 +53,7 @@ def replay(
         live = reading.live
         candidates = [candidate.beside(live) for candidate in request.candidates]
         feed = Feed([live, *(candidate.settings for candidate in candidates)], request.outcome)
-        quiet = [_hushed(settings) for settings in feed.sides]
+        quiet = [_hushed(settings) for settings in feed.variants]
         verifier = None
         if request.verify:
             verifier = Verifier(Consumer(request.verify, live.kafka), quiet[0])
@@ -72,20 +72,20 @@ def replay(
     log.info("%s", feed.tally)
     for trial in trials.values():
         trial.on_end()
-    sides = assess(feed, ["live", *(candidate.name for candidate in candidates)], trials)
-    if request.outcome and sides[0].measures.outcome is None:
+    variants = assess(feed, ["live", *(candidate.name for candidate in candidates)], trials)
+    if request.outcome and variants[0].measures.outcome is None:
         raise InputError(
             f"The outcome {request.outcome!r} must be a number, or true and false, and must vary."
         )
     if isinstance(reading, _File):
-        summaries = [key.summary for key in sides[0].keys if key.summary]
+        summaries = [key.summary for key in variants[0].keys if key.summary]
         report_fading(summaries, live, feed.tally.weight)
     return conclude(
-        sides[0],
-        sides[1:],
+        variants[0],
+        variants[1:],
         verifier.finish(read_to_end=request.end is None) if verifier else None,
         events=feed.tally.accepted,
-        scale=str(next(iter(trials.values())).ruler),
+        scale=str(next(iter(trials.values())).scale),
         outcome=request.outcome,
     )
 
@@ -98,7 +98,7 @@ class _File:
         self.live = inputs.settle_file(self._file, live, _outcome(request))
 
     def events(self, feed: Feed, show: Callable[[float, int], None]) -> Iterator[Events]:
-        if any(side.input != self.live.input or side.rules for side in feed.sides):
+        if any(variant.input != self.live.input or variant.rules for variant in feed.variants):
             inputs.checked_sample(self._file, feed.fields)
         decoded = (feed.decode(*batch) for batch in self._file.batches(feed.fields))
         for events in read_ahead(decoded):

@@ -1,4 +1,4 @@
-"""What `replay --json` and `compare --json` print."""
+"""What `replay --json` and `compare --json` print. People keep it, so it has a version."""
 
 from datetime import datetime
 from typing import Any, Literal, Self
@@ -7,6 +7,8 @@ import msgspec
 
 from flink_isca.errors import InputError
 from flink_isca.model.summary import Summary
+
+SCHEMA = 2  # 1 had no `schema` and nothing on personas
 
 Verdict = Literal["same", "better", "worse", "different"]
 FindingType = Literal["merged", "split", "lost", "new"]
@@ -29,28 +31,28 @@ class Finding(msgspec.Struct, kw_only=True):
     candidate: str  # its name
     text: str  # one sentence, in the user's units
     share: float  # of the key's events
-    importance: float  # the squared error at stake, over that of the finer side
+    importance: float  # the squared error at stake, over that of the finer variant
     live_ids: list[int]
     candidate_ids: list[int]
     center: dict[str, float]  # of the clusters concerned
 
 
 class Measures(msgspec.Struct, kw_only=True):
-    """How one side did. None is a figure that the input cannot give."""
+    """How one variant did. None is a figure that the input cannot give."""
 
     clusters: int
     error: float | None = None  # typical RMS distance of events to their cluster before learning
     coverage: float | None = None  # the share of events that fell inside a published cluster
     state_bytes: int | None = None
     outcome: Estimate | None = None  # the share of the outcome's variance between clusters
-    # Against the live side:
+    # Against the live variant:
     agreement: float | None = None  # the adjusted Rand index of the assignments
     error_change: Estimate | None = None  # 0.1 is a tenth more error
     outcome_change: Estimate | None = None
 
 
 class Point(msgspec.Struct, kw_only=True):
-    """The period that ended after the key's first `events` events. All sides share the periods."""
+    """The period that ended after the key's first `events` events. All variants share it."""
 
     events: int
     time: datetime | None
@@ -63,22 +65,22 @@ class Point(msgspec.Struct, kw_only=True):
 
 class KeyResult(msgspec.Struct, kw_only=True):
     key: str
-    verdict: Verdict | None = None  # the live side has none
+    verdict: Verdict | None = None  # the live variant has none
     measures: Measures
     series: list[Point] = []
-    summary: Summary | None  # the final one, unless the side has nothing for the key
+    summary: Summary | None  # the final one, unless the variant has nothing for the key
 
 
-class Side(msgspec.Struct, kw_only=True):
+class VariantResult(msgspec.Struct, kw_only=True):
     """The live settings, or one candidate."""
 
     name: str
-    changes: dict[str, Any] = {}  # by dotted name; the live side has its values of the same
+    changes: dict[str, Any] = {}  # by dotted name; the live variant has its values of the same
     verdict: Verdict | None = None
     reason: str = ""
     measures: Measures  # over all keys
     findings: list[Finding] = []
-    keys: list[KeyResult]  # every side has the same keys, in the same order
+    keys: list[KeyResult]  # every variant has the same keys, in the same order
 
 
 class Difference(msgspec.Struct, kw_only=True):
@@ -98,9 +100,14 @@ class Verification(msgspec.Struct, kw_only=True):
     difference: Difference | None = None
 
 
+class _Versioned(msgspec.Struct):
+    schema: int = 1
+
+
 class Comparison(msgspec.Struct, kw_only=True):
     """With several candidates, `verdict` is the worst of theirs and `findings` has them all."""
 
+    schema: int = SCHEMA
     verdict: Verdict
     reason: str
     findings: list[Finding]  # the most important first
@@ -108,8 +115,8 @@ class Comparison(msgspec.Struct, kw_only=True):
     scale: str  # the one in which every `error` is measured, in words
     outcome: str | None = None  # the field
     verification: Verification | None = None
-    live: Side
-    candidates: list[Side]
+    live: VariantResult
+    candidates: list[VariantResult]
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -117,6 +124,13 @@ class Comparison(msgspec.Struct, kw_only=True):
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         try:
+            schema = msgspec.json.decode(text, type=_Versioned).schema
+            if schema > SCHEMA:
+                raise InputError(
+                    f"Expected a replay's result of schema {SCHEMA}, got {schema}. "
+                    "Upgrade flink-isca."
+                )
+            # Each later schema has only added fields, whose defaults say "not measured".
             return msgspec.json.decode(text, type=cls)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise InputError(f"Expected the output of `replay --json`: {error}") from None

@@ -1,4 +1,4 @@
-"""One key under every side: each run of events is scored, and only then learned.
+"""One key under every variant: each run of events is scored, and only then learned.
 
 Runs end at counts that are fixed in advance, so the figures do not depend on batches.
 """
@@ -15,11 +15,10 @@ from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.messages import Message
 from flink_isca.publish.summarizer import Summarizer
-from flink_isca.replay.common_scale import Ruler
+from flink_isca.replay.common_scale import CommonScale
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.matching import Placement
-from flink_isca.replay.outcome import Separation
-from flink_isca.replay.scores import Scores
+from flink_isca.replay.scores import Scores, Separation
 from flink_isca.settings import Settings
 
 _SHORTEST_RUN, _LONGEST_RUN = 16, 512
@@ -39,13 +38,13 @@ class Period:
 
 
 class Trial:
-    def __init__(self, key: str, feed: Feed, sides: Sequence[Settings]) -> None:
+    def __init__(self, key: str, feed: Feed, variants: Sequence[Settings]) -> None:
         self._feed = feed
-        self._summarizers = [Summarizer(key, settings) for settings in sides]
-        self.ruler = Ruler(feed.sides, feed.shared_features)
-        self.separation = Separation(len(sides))
+        self._summarizers = [Summarizer(key, settings) for settings in variants]
+        self.scale = CommonScale(feed.variants, feed.shared_features)
+        self.separation = Separation(len(variants))
         self.sample = Sample()
-        self.summaries: list[Summary | None] = [None] * len(sides)
+        self.summaries: list[Summary | None] = [None] * len(variants)
         self.periods: list[Period] = []
         self.events = 0
         self._period_events = 1
@@ -67,8 +66,8 @@ class Trial:
     def on_end(self) -> None:
         if self._waiting:
             self._play(self._waiting)
-        for side, summarizer in enumerate(self._summarizers):
-            self._keep_summary(side, summarizer.on_timer(Timer("end")))
+        for variant, summarizer in enumerate(self._summarizers):
+            self._keep_summary(variant, summarizer.on_timer(Timer("end")))
         self._close_period()
         self.separation.close_block()
 
@@ -81,26 +80,26 @@ class Trial:
     def _play(self, events: Events) -> None:
         if len(rows := self._feed.accepted_by_all(events)):
             self._score(rows)
-        for side, summarizer in enumerate(self._summarizers):
-            if own := self._feed.events_of(side, events):
-                self._keep_summary(side, summarizer.on_events(own))
+        for variant, summarizer in enumerate(self._summarizers):
+            if own := self._feed.events_of(variant, events):
+                self._keep_summary(variant, summarizer.on_events(own))
         self.events += len(events)
         if self._open and self._open.events >= self._period_events:
             self._close_period()
 
     def _score(self, rows: np.ndarray) -> None:
-        feed, ruler = self._feed, self.ruler
-        points = ruler.points(0, feed.values_of(0, rows))
-        values = int(ruler.add(points).sum())
+        feed, scale = self._feed, self.scale
+        points = scale.points(0, feed.values_of(0, rows))
+        values = int(scale.add(points).sum())
         self.sample.add(rows)
         if not self.events:
-            return  # no side has anything yet
+            return  # no variant has anything yet
         squares, covered, places, clusters = [], [], [], []
-        for side, model in enumerate(self.models):
+        for variant, model in enumerate(self.models):
             published = model.published
-            placement = Placement.of(model, published, feed.values_of(side, rows))
-            # Place -1: with no cluster to offer, a side is as good as the plain mean.
-            centers = np.vstack([ruler.points(side, published.centers), ruler.mean])
+            placement = Placement.of(model, published, feed.values_of(variant, rows))
+            # Place -1: with no cluster to offer, a variant is as good as the plain mean.
+            centers = np.vstack([scale.points(variant, published.centers), scale.mean])
             squares.append(np.fmax((points - centers[placement.places]) ** 2, 0).sum(axis=0))
             covered.append(np.count_nonzero(placement.reaches <= _COVERING_RADII))
             places.append(placement.places)
@@ -110,10 +109,10 @@ class Trial:
         if feed.outcome:
             self.separation.add(np.array(clusters), feed.outcomes_of(rows))
 
-    def _keep_summary(self, side: int, messages: Iterable[Message]) -> None:
+    def _keep_summary(self, variant: int, messages: Iterable[Message]) -> None:
         for message in messages:
             if isinstance(message, Summary):
-                self.summaries[side] = message
+                self.summaries[variant] = message
 
     def _close_period(self) -> None:
         if self._open is None:

@@ -11,7 +11,7 @@ from flink_isca.replay.result import (
     Finding,
     KeyResult,
     Measures,
-    Side,
+    VariantResult,
     Verdict,
     Verification,
 )
@@ -52,14 +52,14 @@ def judge(
     return "same", "Nothing that matters has changed."
 
 
-def judge_side(
+def judge_variant(
     name: str,
-    live: Side,
+    live: VariantResult,
     measures: Measures,
     keys: Sequence[KeyResult],
     findings: Mapping[str, Sequence[Finding]],
     incomparable: str = "",
-) -> Side:
+) -> VariantResult:
     """Over all keys, each counting by its events."""
     events = {
         key.key: max(_events(key), _events(own)) for key, own in zip(live.keys, keys, strict=True)
@@ -78,7 +78,7 @@ def judge_side(
     elif verdict == "same" and (others := dissent("worse", "better", "different")):
         verdict, reason = "different", "The error is about the same, but the clusters are not"
         reason += f", for {_named(others)}." if len(keys) > 1 else "."
-    return Side(
+    return VariantResult(
         name=name,
         verdict=verdict,
         reason=reason,
@@ -89,9 +89,12 @@ def judge_side(
 
 
 def conclude(
-    live: Side, candidates: Sequence[Side], verification: Verification | None = None, **facts: Any
+    live: VariantResult,
+    candidates: Sequence[VariantResult],
+    verification: Verification | None = None,
+    **facts: Any,
 ) -> Comparison:
-    ranked = sorted(candidates, key=lambda side: _WORST_FIRST.index(side.verdict or "same"))
+    ranked = sorted(candidates, key=lambda variant: _WORST_FIRST.index(variant.verdict or "same"))
     verdict: Verdict = "same"
     reason = "The replay gives what was published."
     if ranked:
@@ -100,7 +103,7 @@ def conclude(
     elif verification and verification.difference:
         verdict, reason = "different", "The replay does not give what was published."
     events = {key.key: _events(key) for key in live.keys}
-    findings = [finding for side in ranked for finding in side.findings]
+    findings = [finding for variant in ranked for finding in variant.findings]
     findings.sort(key=lambda finding: -finding.importance * events[finding.key])
     return Comparison(
         verdict=verdict,

@@ -29,7 +29,7 @@ class _Expected(msgspec.Struct, gc=False):
     digest: int
 
 
-class _Key:
+class _KeyCheck:
     def __init__(self, key: str, settings: Settings) -> None:
         self.summarizer = Summarizer(key, settings)
         self.expected: collections.deque[_Expected | None] = collections.deque()  # None: forgotten
@@ -70,13 +70,13 @@ class Verifier:
     def __init__(self, published: Consumer, settings: Settings) -> None:
         """Create it before fixing where the replay ends, or the job may be ahead of that."""
         self._published, self._settings = published, settings
-        self._keys: dict[str, _Key] = {}
+        self._keys: dict[str, _KeyCheck] = {}
         self._count = 0
         numbers = itertools.count()
         expired: dict[str, int] = {}
         for message in filter(None, published.updates()):
             if message.key not in self._keys:
-                self._keys[message.key] = _Key(message.key, settings)
+                self._keys[message.key] = _KeyCheck(message.key, settings)
             key = self._keys[message.key]
             if isinstance(message, Tombstone):
                 key.expected.append(None)
@@ -119,7 +119,7 @@ class Verifier:
             )
         return result
 
-    def _cause(self, key: _Key, theirs: Summary, ours: Summary) -> tuple[Cause, str]:
+    def _cause(self, key: _KeyCheck, theirs: Summary, ours: Summary) -> tuple[Cause, str]:
         if not any(other.records for other in self._keys.values()):
             return "other settings", "The replay met none of the job's keys. Check --key and --to."
         if theirs.features != ours.features:
@@ -144,8 +144,8 @@ class Verifier:
         return "other settings", "Both had the same events in the same order, so check [model]."
 
 
-def _later_start(key: _Key, theirs: Summary, ours: Summary) -> str | None:
-    """At the same count of events, the side that started later has come further."""
+def _later_start(key: _KeyCheck, theirs: Summary, ours: Summary) -> str | None:
+    """At the same count of events, the variant that started later has come further."""
     assert key.last
     final = key.summarizer.model.summary()
     lead = key.records - key.last.records

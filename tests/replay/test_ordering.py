@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 
@@ -26,12 +24,14 @@ def test_it_is_a_stable_sort_whatever_the_ties_and_the_disorder(times):
     assert [int(ordered.keys[code]) for code in ordered.codes] == (expected % 3).tolist()
 
 
-def test_it_holds_a_small_part_of_the_events():
+@pytest.mark.parametrize("times", [1, 10_000])
+def test_it_sorts_a_small_part_of_the_events_at_a_time(times):
     random = np.random.default_rng(0)
-    batches = (batch(random, first, 10_000, 1) for first in range(0, 240_000, 10_000))
-    tracemalloc.start()
-    count = sum(map(len, in_order(batches, run_bytes=1 << 19)))
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert count == 240_000
-    assert peak < 240_000 * 44 / 2
+    batches = (batch(random, first, 5000, times) for first in range(0, 120_000, 5000))
+    sizes = [events.table.nbytes for events in in_order(batches, run_bytes=320_000)]
+    assert sum(sizes) == 120_000 * 32
+    assert max(sizes) <= 1.5 * 320_000
+
+
+def test_no_events_give_none():
+    assert list(in_order([])) == []

@@ -26,7 +26,7 @@ def test_verify_blames_other_settings(live, tmp_path, other):
 
 
 @pytest.mark.parametrize("later", ["job", "replay"])
-def test_verify_tells_which_side_started_later(live, tmp_path, later):
+def test_verify_tells_which_variant_started_later(live, tmp_path, later):
     (rest := tmp_path / "rest.jsonl").write_text(live[0].read_text().split("\n", 500)[-1])
     job, replayed = (rest, live[0]) if later == "job" else (live[0], rest)
     summarize(job, *live[1:], "--output", tmp_path / "out")

@@ -10,8 +10,8 @@ from flink_isca import ISCA
 from flink_isca.decode.decoder import Decoder
 
 
-def finals(side):
-    return clusters_of({key.key: key.summary for key in side.keys})
+def finals(variant):
+    return clusters_of({key.key: key.summary for key in variant.keys})
 
 
 def test_the_live_settings_are_the_same_as_themselves(live, toml):
@@ -65,9 +65,9 @@ def test_a_slightly_different_tiling_is_the_same(live):
     assert (result.verdict, result.findings) == ("same", [])
 
 
-def test_a_side_cannot_lower_its_error_by_choosing_large_units(live):
+def test_a_variant_cannot_lower_its_error_by_choosing_large_units(live):
     result = replay(*live, *sets(max_clusters=20), "--sweep", "model.scale=[1e4,1e4]")
-    reported = [side.keys[0].summary.rmse for side in (result.live, *result.candidates)]
+    reported = [variant.keys[0].summary.rmse for variant in (result.live, *result.candidates)]
     assert reported[1] < reported[0]
     assert result.verdict == "worse"
 
@@ -85,7 +85,7 @@ def test_error_is_that_of_events_before_they_are_learned(tmp_path):
         assert point.error == pytest.approx(np.sqrt((gaps**2).mean()))
 
 
-def test_each_side_ends_with_the_clusters_that_summarize_gives(live, toml):
+def test_each_variant_ends_with_the_clusters_that_summarize_gives(live, toml):
     rule = '[[rules]]\nfield = "bot"\none_of = [true]\nexclude = true'
     shadows = {
         toml(rule, "no-bots"): ["--set", 'rules=[{field="bot", one_of=[true], exclude=true}]'],
@@ -94,8 +94,8 @@ def test_each_side_ends_with_the_clusters_that_summarize_gives(live, toml):
     }
     result = replay(*live, *(part for path in shadows for part in ("--shadow", path)))
     assert finals(result.live) == clusters_of(summarize(*live))
-    for side, options in zip(result.candidates, shadows.values(), strict=True):
-        assert finals(side) == clusters_of(summarize(*live, *options))
+    for variant, options in zip(result.candidates, shadows.values(), strict=True):
+        assert finals(variant) == clusters_of(summarize(*live, *options))
     assert result.candidates[1].verdict == "different"
 
 

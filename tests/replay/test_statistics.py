@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from flink_isca.replay.outcome import Separation
-from flink_isca.replay.scores import Scores
+from flink_isca.replay.scores import Scores, Separation
 from flink_isca.replay.trial import Sample
 
 

@@ -25,8 +25,8 @@ OPTIONS = [*EVENT_OPTIONS, *sets(max_clusters=8)]
 SWEEP = ["--sweep", "model.max_clusters=2"]
 
 
-def finals(side):
-    return {key.key: key.summary for key in side.keys}
+def finals(variant):
+    return {key.key: key.summary for key in variant.keys}
 
 
 def fill(topic, count):
@@ -52,10 +52,10 @@ def test_a_topic_is_replayed_in_the_jobs_order_and_left_as_it_was(topic):
         assert (sorted(admin.list_topics()), admin.list_groups()) == before
     assert clusters_of(finals(result.live)) == expected(records)
 
-    # With no summaries topic of a job at hand, the two sides' own will do.
+    # With no summaries topic of a job at hand, the two variants' own will do.
     outputs = topic(), topic()
-    for output, side in zip(outputs, (result.live, *result.candidates), strict=True):
-        send(output, [Record(s.to_json().encode()) for s in finals(side).values()])
+    for output, variant in zip(outputs, (result.live, *result.candidates), strict=True):
+        send(output, [Record(s.to_json().encode()) for s in finals(variant).values()])
     compared = Comparison.from_json(invoke("compare", *outputs, "--json").stdout)
     assert compared.verdict == result.verdict == "worse"
     assert compared.findings[0].type == result.findings[0].type == "merged"

@@ -48,7 +48,7 @@ def test_keys_names_and_ids_stay_text(report, opened):
     assert page.locator("img, a, td i").count() == 0
 
 
-def test_a_replay_has_its_findings_first_and_then_both_sides(report, opened, tmp_path):
+def test_a_replay_has_its_findings_first_and_then_both_variants(report, opened, tmp_path):
     table = pl.DataFrame(visits(4000), FEATURES).with_columns(shop=pl.lit(MARKUP))
     table.write_csv(events := tmp_path / "visits.csv")
     arguments = [
@@ -65,7 +65,7 @@ def test_a_replay_has_its_findings_first_and_then_both_sides(report, opened, tmp
     assert texts(page, "h2") == ["Findings", "Measures", f"Side by side in {MARKUP}"]
     assert texts(page, ".verdict")[0].startswith("Worse.")
     assert "merged" in texts(page, ".finding .pill")
-    live, candidate = page.locator(".side").all()
+    live, candidate = page.locator(".variant").all()
     assert (live.locator(".persona").count(), candidate.locator(".persona").count()) == (3, 2)
     assert live.bounding_box()["y"] == candidate.bounding_box()["y"]
 

@@ -9,7 +9,7 @@ from support import Record, send
 
 from flink_isca import ISCA
 from flink_isca.analysis.report import history, page, shapes, words
-from flink_isca.analysis.report.personas import Portrait
+from flink_isca.analysis.report.personas import PersonaView
 from flink_isca.cli import main
 from flink_isca.model.summary import Alert
 from flink_isca.publish.messages import Tombstone
@@ -28,7 +28,7 @@ def keys_of(file):
 def test_the_overview_says_how_much_of_the_events_variance_it_leaves_out(width):
     rows = np.random.default_rng(0).normal(size=(3000, width))
     rows[:, :2] *= 4
-    _, left_out = shapes.overview(Portrait(ISCA(scale="none").fit(rows).summary()))
+    _, left_out = shapes.overview(PersonaView(ISCA(scale="none").fit(rows).summary()))
     assert left_out == pytest.approx((width - 2) / (width + 30), abs=0.04)
 
 
@@ -37,8 +37,8 @@ def test_a_long_history_is_thinned_but_keeps_its_ends_and_alerts(message):
     alert = Alert(type="new_group", text="brief", seq=1002, time=None, events=1002)
     run[1001].alerts = run[1002].alerts = [alert]
     (found,) = history.read(each.to_json().encode() for each in run).values()
-    assert history.MOST_POINTS / 2 <= len(found.outlines) <= history.MOST_POINTS
-    assert (found.outlines[0].seq, found.outlines[-1].seq) == (1, 3000)
+    assert history.MOST_POINTS / 2 <= len(found.sketches) <= history.MOST_POINTS
+    assert (found.sketches[0].seq, found.sketches[-1].seq) == (1, 3000)
     assert list(found.alerts.values()) == [alert]
 
 

@@ -26,7 +26,7 @@ class _Skipped(msgspec.Struct, gc=False):
     pass
 
 
-class Outline(msgspec.Struct, gc=False):
+class Sketch(msgspec.Struct, gc=False):
     """A message without the contents of its clusters, which are nearly all of it."""
 
     key: str
@@ -42,25 +42,25 @@ class Outline(msgspec.Struct, gc=False):
 
 @dataclass
 class History:
-    newest: Outline
+    newest: Sketch
     line: bytes = b""  # the newest message, unless the key is too quiet to be shown
     messages: int = 0
     alerts: dict[tuple[int, str], Alert] = field(default_factory=dict)
-    _kept: list[Outline] = field(default_factory=list)
+    _kept: list[Sketch] = field(default_factory=list)
     _stride: int = 1
 
-    def add(self, outline: Outline, line: bytes) -> None:
-        self.newest, self.line = outline, line
+    def add(self, sketch: Sketch, line: bytes) -> None:
+        self.newest, self.line = sketch, line
         if self.messages % self._stride == 0:
-            self._kept.append(outline)
+            self._kept.append(sketch)
             if len(self._kept) >= MOST_POINTS:
                 self._kept, self._stride = self._kept[::2], 2 * self._stride
         self.messages += 1
-        for alert in outline.alerts:
+        for alert in sketch.alerts:
             self.alerts[alert.seq, alert.text] = alert
 
     @property
-    def outlines(self) -> list[Outline]:
+    def sketches(self) -> list[Sketch]:
         """Evenly thinned, from the first to the newest."""
         return self._kept if self._kept[-1] is self.newest else [*self._kept, self.newest]
 
@@ -72,27 +72,27 @@ def read(lines: Iterable[bytes], keys: Collection[str] = ()) -> dict[str, Histor
     """Each key's history, the busiest first. Of the busiest, or of `keys`, it has the `line`."""
     histories: dict[str, History] = {}
     whole: dict[str, History] = {}
-    decode = msgspec.json.Decoder(Outline).decode
+    decode = msgspec.json.Decoder(Sketch).decode
     for line in lines:
         if tombstone := Tombstone.from_json(line):
             histories.pop(tombstone.key, None)
             whole.pop(tombstone.key, None)
             continue
-        outline = decoded(line, decode)
-        history = histories.get(outline.key)
-        if not history or not _continues(history.newest, outline):
-            history = histories[outline.key] = History(outline)
-        history.add(outline, line if not keys or outline.key in keys else b"")
-        whole[outline.key] = history
+        sketch = decoded(line, decode)
+        history = histories.get(sketch.key)
+        if not history or not _continues(history.newest, sketch):
+            history = histories[sketch.key] = History(sketch)
+        history.add(sketch, line if not keys or sketch.key in keys else b"")
+        whole[sketch.key] = history
         if not keys and len(whole) > 2 * MOST_KEYS:
             for key in _busiest_first(whole)[MOST_KEYS:]:
                 whole.pop(key).line = b""
     return {key: histories[key] for key in _busiest_first(histories)}
 
 
-def _continues(last: Outline, outline: Outline) -> bool:
+def _continues(last: Sketch, sketch: Sketch) -> bool:
     """Or else the job has started afresh, and its ids mean other things."""
-    return outline.seq >= last.seq and outline.features == last.features
+    return sketch.seq >= last.seq and sketch.features == last.features
 
 
 def _busiest_first(histories: dict[str, History]) -> list[str]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
-from flink_isca.analysis.report import shapes, sides, words
+from flink_isca.analysis.report import shapes, variants, words
 from flink_isca.analysis.report.history import MOST_KEYS, History
-from flink_isca.analysis.report.personas import Portrait, concerns
+from flink_isca.analysis.report.personas import PersonaView, concerns
 from flink_isca.analysis.report.timeline import Timeline
 from flink_isca.extras import require
 from flink_isca.insight.settings import InsightSettings
@@ -24,9 +24,9 @@ def history_page(
 
     def section(history: History) -> str:
         summary = history.summary()
-        portrait = Portrait(summary) if summary.segments else None
-        timeline = Timeline(history, portrait)
-        parts = {"history": history, "portrait": portrait, "timeline": timeline}
+        view = PersonaView(summary) if summary.segments else None
+        timeline = Timeline(history, view)
+        parts = {"history": history, "view": view, "timeline": timeline}
         return _render("key.html", summary=summary, limits=limits, **parts)
 
     chosen = keys or [key for key, history in histories.items() if history.line]
@@ -39,7 +39,8 @@ def comparison_page(comparison: Comparison, title: str, keys: Sequence[str] = ()
     places = {result.key: place for place, result in enumerate(comparison.live.keys)}
     chosen = keys or dict.fromkeys([*(finding.key for finding in comparison.findings), *places])
     sections = (
-        (key, _render("sides.html", pairs=sides.pairs(comparison, places[key]))) for key in chosen
+        (key, _render("variants.html", pairs=variants.pairs(comparison, places[key])))
+        for key in chosen
     )
     return _page(title, _render("verdict.html", comparison=comparison), sections, len(places))
 

@@ -31,7 +31,7 @@ class Persona(NamedTuple):
     standing: Array  # each feature's deviations from the average
 
 
-class Portrait:
+class PersonaView:
     """Of a summary that has segments. `personas` has the heaviest first."""
 
     def __init__(self, summary: Summary) -> None:
@@ -74,7 +74,7 @@ class Portrait:
         comparison = f"{relation} {short(average, digits)}"
         return Fact(self.summary.features[feature], short(value, digits), comparison)
 
-    def colour_like(self, other: "Portrait") -> None:
+    def colour_like(self, other: "PersonaView") -> None:
         """Give each persona, the heaviest first, the colour of the nearest free one of `other`."""
         free = {persona.colour: persona.standing for persona in other.personas}
         spare = [colour for colour in COLOURS if colour not in free]

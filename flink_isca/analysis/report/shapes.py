@@ -4,7 +4,7 @@ import numpy as np
 
 from flink_isca.analysis.hierarchy import MOST_CLUSTERS, Hierarchy
 from flink_isca.analysis.report import plot
-from flink_isca.analysis.report.personas import Persona, Portrait
+from flink_isca.analysis.report.personas import Persona, PersonaView
 from flink_isca.analysis.report.plot import Figure, figure, rounded
 from flink_isca.analysis.report.words import description, number, percent, short
 from flink_isca.compiled.layout import Array
@@ -16,10 +16,10 @@ _REACH = 2.0  # deviations from a radar's middle ring to its rim
 _BLANK = {"showticklabels": False, "showgrid": False}
 
 
-def radar(portrait: Portrait, persona: Persona) -> Figure:
-    features = [*portrait.features, portrait.features[0]]
-    angles = [360 * place / len(portrait.features) for place in range(len(features))]
-    names = [portrait.summary.features[feature] for feature in features]
+def radar(view: PersonaView, persona: Persona) -> Figure:
+    features = [*view.features, view.features[0]]
+    angles = [360 * place / len(view.features) for place in range(len(features))]
+    names = [view.summary.features[feature] for feature in features]
     ring = {"type": "scatterpolar", "theta": angles, "mode": "lines"}
     own = {
         "r": rounded(persona.standing[features].clip(-_REACH, _REACH)),
@@ -48,18 +48,18 @@ def radar(portrait: Portrait, persona: Persona) -> Figure:
     return figure([average, ring | own], 240, polar=polar, margin=margin, dragmode=False)
 
 
-def parallel(portrait: Portrait) -> Figure:
+def parallel(view: PersonaView) -> Figure:
     """Drawn as plain lines, since Plotly's own kind needs WebGL."""
-    features, spheres = portrait.features, portrait.spheres
+    features, spheres = view.features, view.spheres
     centers = spheres.centers[:, features]
-    middles = np.array([persona.segment.center for persona in portrait.personas])[:, features]
+    middles = np.array([persona.segment.center for persona in view.personas])[:, features]
     # A few far clusters would otherwise press all the others to the floor.
     bulk = np.quantile(centers, [0.01, 0.99], 0, weights=spheres.weights, method="inverted_cdf")
     lows, highs = np.vstack([bulk, middles]).min(axis=0), np.vstack([bulk, middles]).max(axis=0)
     spans, places = np.where(highs > lows, highs - lows, 1), list(range(len(features)))
     faint, bold = [], []
-    for persona, middle in zip(portrait.personas, middles, strict=True):
-        heights = ((centers[_drawn(portrait, persona)] - lows) / spans).clip(0, 1).round(3)
+    for persona, middle in zip(view.personas, middles, strict=True):
+        heights = ((centers[_drawn(view, persona)] - lows) / spans).clip(0, 1).round(3)
         faint.append(
             {
                 "x": [*places, None] * len(heights),
@@ -77,20 +77,20 @@ def parallel(portrait: Portrait) -> Figure:
         for height, values in ((-0.05, lows), (1.05, highs))
         for place, value in enumerate(values)
     ]
-    names = [plot.name(portrait.summary.features[feature]) for feature in features]
+    names = [plot.name(view.summary.features[feature]) for feature in features]
     xaxis = {"tickvals": places, "ticktext": names, "gridcolor": "#c9ced8", "side": "top"}
     xaxis |= {"range": [-0.4, len(places) - 0.6], "showline": False}
     yaxis = {"visible": False, "range": [-0.1, 1.1]}
     return figure(faint + bold, 360, annotations=ends, xaxis=xaxis, yaxis=yaxis)
 
 
-def overview(portrait: Portrait, frame: Portrait | None = None) -> tuple[Figure, float]:
+def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figure, float]:
     """The two main directions, or those of `frame`, and the share of the variation left out."""
-    frame = frame or portrait
-    directions, weights = _directions(frame), portrait.spheres.weights
-    points = frame.spheres.locate(portrait.spheres.centers)
+    frame = frame or view
+    directions, weights = _directions(frame), view.spheres.weights
+    points = frame.spheres.locate(view.spheres.centers)
     flat, around = points @ directions.T, points - weights @ points
-    own = portrait.spheres
+    own = view.spheres
     kept = (
         weights
         @ ((around @ directions.T) ** 2).sum(axis=1)
@@ -98,9 +98,9 @@ def overview(portrait: Portrait, frame: Portrait | None = None) -> tuple[Figure,
     )
     between, within = weights @ (own.points**2).sum(axis=1), weights @ own.scatters
     traces = []
-    for persona in portrait.personas:
-        rows = _drawn(portrait, persona)
-        clusters = [portrait.summary.clusters[row] for row in rows]
+    for persona in view.personas:
+        rows = _drawn(view, persona)
+        clusters = [view.summary.clusters[row] for row in rows]
         sizes = 5 + min(30, 400 / len(weights) ** 0.65) * np.sqrt(weights[rows] / weights.max())
         marker = {"color": plot.faded(persona.colour, 0.6), "size": rounded(sizes.round())}
         traces.append(
@@ -123,9 +123,9 @@ def overview(portrait: Portrait, frame: Portrait | None = None) -> tuple[Figure,
     return figure(traces, 380, xaxis=xaxis, yaxis=yaxis), max(left_out, 0.0)
 
 
-def _directions(portrait: Portrait) -> Array:
+def _directions(view: PersonaView) -> Array:
     """The first two principal components. With one feature the second is nothing."""
-    spheres = portrait.spheres
+    spheres = view.spheres
     weighed = spheres.points * np.sqrt(spheres.weights)[:, None]
     if len(weighed) < weighed.shape[1]:  # the smaller of two equivalent problems
         found = np.linalg.eigh(weighed @ weighed.T)[1].T[::-1][:2] @ weighed
@@ -138,25 +138,25 @@ def _directions(portrait: Portrait) -> Array:
     return directions
 
 
-def _meaning(portrait: Portrait, direction: Array) -> Figure:
+def _meaning(view: PersonaView, direction: Array) -> Figure:
     strongest = [at for at in (-np.abs(direction)).argsort()[:2] if abs(direction[at]) > 0.02]
     words = (
-        f"{'more' if direction[at] > 0 else 'less'} {plot.name(portrait.summary.features[at])}"
+        f"{'more' if direction[at] > 0 else 'less'} {plot.name(view.summary.features[at])}"
         for at in strongest
     )
     return {"text": f"{', '.join(words)} →" if strongest else "", "font": {"size": 12}}
 
 
-def dendrogram(portrait: Portrait) -> Figure | None:
+def dendrogram(view: PersonaView) -> Figure | None:
     """The top of Ward's tree. A branch has its persona's colour while it lies within one."""
-    count = len(portrait.groups)
+    count = len(view.groups)
     if not 2 <= count <= MOST_CLUSTERS:
         return None
     require("scipy.cluster.hierarchy", "report")
-    linkage = Hierarchy(portrait.summary).linkage
+    linkage = Hierarchy(view.summary).linkage
     children, heights = linkage[:, :2].astype(int).tolist(), linkage[:, 2].tolist()
-    masses = np.zeros((2 * count - 1, len(portrait.personas)))
-    masses[np.arange(count), portrait.groups] = portrait.spheres.weights
+    masses = np.zeros((2 * count - 1, len(view.personas)))
+    masses[np.arange(count), view.groups] = view.spheres.weights
     for node, (left, right) in enumerate(children, count):
         masses[node] = masses[left] + masses[right]
     branches: dict[str, list[tuple[float, float]]] = {}
@@ -164,7 +164,7 @@ def dendrogram(portrait: Portrait) -> Figure | None:
 
     def colour(node: int, purity: float) -> str:
         is_pure = masses[node].max() >= purity * masses[node].sum()
-        return portrait.personas[masses[node].argmax()].colour if is_pure else plot.GREY
+        return view.personas[masses[node].argmax()].colour if is_pure else plot.GREY
 
     def draw(node: int) -> tuple[float, float]:
         if node < max(count, 2 * count - _LEAVES):
@@ -190,8 +190,8 @@ def dendrogram(portrait: Portrait) -> Figure | None:
     return figure(traces, 380, xaxis={"visible": False}, yaxis={"title": {"text": "merge height"}})
 
 
-def radius_histogram(portrait: Portrait) -> Figure:
-    radii = portrait.spheres.radii
+def radius_histogram(view: PersonaView) -> Figure:
+    radii = view.spheres.radii
     edges = np.linspace(0, radii.max() or 1, 25)
     traces = [
         {
@@ -201,12 +201,12 @@ def radius_histogram(portrait: Portrait) -> Figure:
             "name": plot.text(persona.title),
             "marker": {"color": persona.colour},
         }
-        for persona in portrait.personas
+        for persona in view.personas
     ]
     titles = {"xaxis": {"title": {"text": "radius"}}, "yaxis": {"title": {"text": "clusters"}}}
     return figure(traces, 260, barmode="stack", bargap=0.08, **titles)
 
 
-def _drawn(portrait: Portrait, persona: Persona) -> Array:
-    most = max(MOST_DRAWN * len(persona.rows) // len(portrait.groups), 1)
-    return persona.rows[(-portrait.spheres.weights[persona.rows]).argsort()[:most]]
+def _drawn(view: PersonaView, persona: Persona) -> Array:
+    most = max(MOST_DRAWN * len(persona.rows) // len(view.groups), 1)
+    return persona.rows[(-view.spheres.weights[persona.rows]).argsort()[:most]]

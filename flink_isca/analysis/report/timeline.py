@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from flink_isca.analysis.report import plot
-from flink_isca.analysis.report.history import MOST_ALERTS, History, Outline
-from flink_isca.analysis.report.personas import Portrait
+from flink_isca.analysis.report.history import MOST_ALERTS, History, Sketch
+from flink_isca.analysis.report.personas import PersonaView
 from flink_isca.analysis.report.plot import Figure
 from flink_isca.model.summary import Alert
 
@@ -15,23 +15,23 @@ _FEATURE_COLOURS = ("#172036", "#00a3d9", "#c79a00", "#6f7a8c", "#b5446e", "#5aa
 
 
 class Timeline:
-    def __init__(self, history: History, portrait: Portrait | None) -> None:
-        self.outlines, self.portrait = history.outlines, portrait
+    def __init__(self, history: History, view: PersonaView | None) -> None:
+        self.sketches, self.view = history.sketches, view
         self.alerts = list(history.alerts.values())[-MOST_ALERTS:]
-        moments = {each.time for each in self.outlines} | {each.time for each in self.alerts}
+        moments = {each.time for each in self.sketches} | {each.time for each in self.alerts}
         self.is_timed = None not in moments and len(moments) > 1
-        self.places = list(map(self._place, self.outlines))
-        self.has_own_scale = any(each.scale != history.newest.scale for each in self.outlines)
+        self.places = list(map(self._place, self.sketches))
+        self.has_own_scale = any(each.scale != history.newest.scale for each in self.sketches)
 
     def shares(self) -> Figure:
         """Segments that are gone by now are grey, and all in one trace."""
         series: dict[int, dict[int, float]] = {}
-        for at, outline in enumerate(self.outlines):
-            for segment in outline.segments:
+        for at, sketch in enumerate(self.sketches):
+            for segment in sketch.segments:
                 share = segment.share if segment.recent_share is None else segment.recent_share
                 series.setdefault(segment.id, {})[at] = share
         traces = []
-        for persona in self.portrait.personas if self.portrait else ():
+        for persona in self.view.personas if self.view else ():
             own = series.pop(persona.segment.id)
             places = [self.places[at] for at in own]
             traces.append(plot.line(places, list(own.values()), persona.title, persona.colour))
@@ -43,31 +43,29 @@ class Timeline:
         return self._figure(traces, 340, {"tickformat": ".0%", "rangemode": "tozero"})
 
     def cluster_count(self) -> Figure:
-        counts = [len(outline.clusters) for outline in self.outlines]
+        counts = [len(sketch.clusters) for sketch in self.sketches]
         trace = plot.line(self.places, counts, "clusters", plot.INK, showlegend=False)
         return self._figure([trace], 260, {"rangemode": "tozero"})
 
     def deviations(self) -> Figure:
         """Over each feature's median, so that all units share an axis. Those that changed most."""
-        spreads = np.array([self._spread(outline) for outline in self.outlines])
+        spreads = np.array([self._spread(sketch) for sketch in self.sketches])
         usual = np.median(spreads, axis=0)
         ratios = spreads / np.where(usual, usual, np.inf)
         shown = sorted((-np.ptp(ratios, axis=0)).argsort(kind="stable")[: len(_FEATURE_COLOURS)])
-        names = self.outlines[-1].features
+        names = self.sketches[-1].features
         traces = [
             plot.line(self.places, ratios[:, feature], names[feature][:40], colour)
             for feature, colour in zip(shown, _FEATURE_COLOURS, strict=False)
         ]
         return self._figure(traces, 300, {"ticksuffix": "&#215;"})
 
-    def _spread(self, outline: Outline) -> Any:
+    def _spread(self, sketch: Sketch) -> Any:
         """A fixed scale says nothing of the events, so then it is the segments' spread."""
         if self.has_own_scale:
-            return outline.scale
-        centers = np.array([each.center for each in outline.segments]).reshape(
-            -1, len(outline.scale)
-        )
-        shares = np.array([each.share for each in outline.segments])
+            return sketch.scale
+        centers = np.array([each.center for each in sketch.segments]).reshape(-1, len(sketch.scale))
+        shares = np.array([each.share for each in sketch.segments])
         shares /= shares.sum() or 1
         return np.sqrt(shares @ (centers - shares @ centers) ** 2)
 
@@ -89,7 +87,7 @@ class Timeline:
             yaxis2={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         )
 
-    def _place(self, moment: Outline | Alert) -> int:
+    def _place(self, moment: Sketch | Alert) -> int:
         """Milliseconds since 1970, or else events."""
         return (
             round(1000 * moment.time.timestamp())

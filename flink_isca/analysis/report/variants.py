@@ -1,12 +1,12 @@
-"""A replay's live side and one candidate, for one key."""
+"""A replay's live variant and one candidate, for one key."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from flink_isca.analysis.report import plot, shapes
-from flink_isca.analysis.report.personas import Portrait
+from flink_isca.analysis.report.personas import PersonaView
 from flink_isca.analysis.report.plot import Figure
-from flink_isca.replay.result import Comparison, KeyResult, Side
+from flink_isca.replay.result import Comparison, KeyResult, VariantResult
 
 _SERIES = {"error": "Error", "clusters": "Clusters"}
 
@@ -14,7 +14,7 @@ _SERIES = {"error": "Error", "clusters": "Clusters"}
 class Column(NamedTuple):
     name: str
     result: KeyResult
-    portrait: Portrait | None = None
+    view: PersonaView | None = None
     overview: Figure | None = None
     left_out: float = 0
 
@@ -25,28 +25,28 @@ class Pair(NamedTuple):
 
 
 def pairs(comparison: Comparison, place: int) -> Iterator[Pair]:
-    """For the key at this place among each side's."""
+    """For the key at this place among each variant's."""
     live = _column(comparison.live, place, None)
     for candidate in comparison.candidates:
-        columns = live, _column(candidate, place, live.portrait)
+        columns = live, _column(candidate, place, live.view)
         _share_ranges([column.overview for column in columns if column.overview])
         charts = {title: _series(columns, name) for name, title in _SERIES.items()}
         yield Pair(columns, charts if any(column.result.series for column in columns) else {})
 
 
-def _column(side: Side, place: int, frame: Portrait | None) -> Column:
-    result = side.keys[place]
+def _column(variant: VariantResult, place: int, frame: PersonaView | None) -> Column:
+    result = variant.keys[place]
     if not result.summary or not result.summary.segments:
-        return Column(side.name, result)
+        return Column(variant.name, result)
     if frame and (frame.summary.features, frame.summary.metric) != (
         result.summary.features,
         result.summary.metric,
     ):
         frame = None
-    portrait = Portrait(result.summary)
+    view = PersonaView(result.summary)
     if frame:
-        portrait.colour_like(frame)
-    return Column(side.name, result, portrait, *shapes.overview(portrait, frame))
+        view.colour_like(frame)
+    return Column(variant.name, result, view, *shapes.overview(view, frame))
 
 
 def _share_ranges(figures: list[Figure]) -> None:
