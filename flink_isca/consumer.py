@@ -1,32 +1,20 @@
 """Read what a job published, from a topic, a folder or a file of messages, as typed objects."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
-
+from flink_isca.alerts import AlertRecord
 from flink_isca.decode.rejected import Rejected
 from flink_isca.errors import InputError
 from flink_isca.files import folder
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic, locate
-from flink_isca.model.summary import Summary
-from flink_isca.publish.messages import Output, Tombstone
+from flink_isca.model.summary import Head, Summary
+from flink_isca.publish.messages import Output, Tombstone, read_update
 
 Update = Summary | Tombstone | None
-T = TypeVar("T")
-
-
-class _Head(msgspec.Struct):
-    """Enough of a summary to tell it from an event, and much quicker to read than all of it."""
-
-    key: str
-    seq: int
-
-
-_read_head = msgspec.json.Decoder(_Head).decode
 
 
 class Consumer:
@@ -50,6 +38,9 @@ class Consumer:
     def rejected(self, follow: bool = False) -> Iterator[Rejected]:
         return (Rejected.from_json(line) for line in self.lines("rejected", follow) if line)
 
+    def alerts(self, follow: bool = False) -> Iterator[AlertRecord]:
+        return (AlertRecord.from_json(line) for line in self.lines("alerts", follow) if line)
+
     def updates(self, follow: bool = False) -> Iterator[Update]:
         """Summaries and tombstones, and None each time the reader has caught up."""
         return map(_update, self.lines("summaries", follow))
@@ -58,7 +49,7 @@ class Consumer:
         """As `updates`, but of the messages that are there already, only each key's newest."""
         lines, newest = self.lines("summaries", follow), {}
         for line in iter(lines.__next__, None):
-            newest[(Tombstone.from_json(line) or decoded(line, _read_head)).key] = line
+            newest[read_update(line, Head).key] = line
         yield from map(_update, newest.values())
         newest.clear()
         yield None
@@ -84,19 +75,8 @@ class Consumer:
         yield None
 
 
-def decoded(line: bytes, decode: Callable[[bytes], T]) -> T:
-    """A part of a summary, or an error that shows what came instead."""
-    try:
-        return decode(line)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(
-            "Expected a summary message on each line, as `run` and `summarize` write them, got "
-            f"{line[:60].decode(errors='replace')!r}: {error}"
-        ) from None
-
-
 def _update(line: bytes | None) -> Update:
-    return None if line is None else Tombstone.from_json(line) or Summary.from_json(line)
+    return None if line is None else read_update(line, Summary)
 
 
 def _topic_lines(topic: Topic, settings: KafkaSettings, follow: bool) -> Iterator[bytes | None]:

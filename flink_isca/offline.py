@@ -5,14 +5,13 @@ import gc
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from flink_isca.decode.events import Events
-from flink_isca.decode.variants import Variants
+from flink_isca.decode.events import Events, gathered
 from flink_isca.errors import InputError
 from flink_isca.files.reader import FileInput
 from flink_isca.files.source import folded
 from flink_isca.inputs import Tally, decode_file
 from flink_isca.model.summary import Summary
-from flink_isca.publish.local import LocalStream, gathered
+from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.messages import Message
 from flink_isca.settings import Settings
 
@@ -28,7 +27,7 @@ def summarize_file(
     show: Callable[[float, int], None] | None = None,
 ) -> dict[str, Summary]:
     """Each key's final summary, in order of key. `write` is given every message on the way."""
-    stream, tally = LocalStream(settings), Tally()
+    operator, tally = KeyOperator(settings), Tally()
     newest: dict[str, Summary] = {}
 
     def emit(messages: Iterable[Message]) -> None:
@@ -39,16 +38,16 @@ def summarize_file(
                 write(message)
 
     def accepted() -> Iterator[Events]:
-        for decoded in decode_file(file, Variants([settings]), tally):
+        for decoded in decode_file(file, operator.variants, tally):
             emit(decoded.rejected)
             if show:
                 show(file.done, tally.accepted)
             yield decoded.events
 
     for events in gathered(accepted()):
-        emit(stream.on_events(events))
+        emit(message for _, message in operator.on_events(events))
     with _collector_paused():
-        emit(stream.on_end())
+        emit(message for _, message in operator.on_end())
     if not tally.accepted:
         raise InputError(str(tally))
     log.info("%s", tally)

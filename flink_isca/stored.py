@@ -65,3 +65,8 @@ class Format(Generic[T]):
 
 def seal(version: int, body: bytes) -> bytes:
     return _HEADER.pack(version, xxh3_64_intdigest(body)) + body
+
+
+def named(values: list[Any], names: str) -> dict[str, Any]:
+    """For migrations from a version that stored fields by their place."""
+    return dict(zip(names.split(), values, strict=True))

@@ -4,27 +4,40 @@ import json
 
 import numpy as np
 
+from flink_isca.decode.events import Events
 from flink_isca.decode.json_columns import JsonColumns
 from flink_isca.decode.origin import Origin
 from flink_isca.model.summary import Summary
 from flink_isca.order.batches import pack, unpack
 from flink_isca.order.clock import Clock
+from flink_isca.order.delivery import Timer
 from flink_isca.order.key_timers import KeyTimers
 from flink_isca.order.lane import Lane
-from flink_isca.publish.key_operator import KeyOperator
+from flink_isca.publish.key_operator import InBytes, KeyOperator
+from flink_isca.publish.messages import OUTPUTS
 from flink_isca.settings import load
 
 EPOCH = 1_700_000_000_000  # record times in tests count from here, in ms
 ROLES = {"input.key": "key", "input.time": "at", "input.features": "a,b,c", "order.lanes": 1}
 
 
+class InDict(InBytes):
+    def __init__(self, states):
+        self.states = states
+
+    def read(self, key):
+        return self.states.pop(key, None)
+
+    def write(self, key, data):
+        if data:
+            self.states[key] = data
+
+
 class Rig:
     def __init__(self, overrides=None, shadow=None):
         self.now, self.watermark = 1000.0, 0
         self.held, self.key_timers, self.states = {}, None, {}
-        self.messages = {
-            output: [] for output in ("summaries", "rejected", "assignments", "shadow")
-        }
+        self.messages = {output: [] for output in OUTPUTS}
         self.restart(overrides, shadow)
 
     def restart(self, overrides=None, shadow=None, after=0):
@@ -33,6 +46,7 @@ class Rig:
         self.settings = load(overrides=ROLES | (overrides or {}))
         candidate = None if shadow is None else load(overrides=ROLES | (overrides or {}) | shadow)
         self.operator = KeyOperator(self.settings, candidate)
+        self.operator.states = InDict(self.states)
         key_timers = KeyTimers(self.settings, "events", outage=900)
         if self.key_timers:
             key_timers.restore(self.key_timers, self.now)
@@ -65,11 +79,9 @@ class Rig:
 
     def _deliver(self, deliveries):
         for key, contents in deliveries:
-            summarizer = self.operator.load(key, self.states.pop(key, None))
-            for output, message in self.operator.visit(summarizer, contents):
+            given = contents if isinstance(contents, Timer) else Events.from_bytes(contents.data)
+            for output, message in self.operator.deliver(key, given):
                 self.messages[output].append(message)
-            if not summarizer.is_blank:
-                self.states[key] = summarizer.to_bytes()
         self.held = {n: data for n, data in (self.held | self.lane.take_changes()).items() if data}
         if self.lane.key_timers.changed:
             self.key_timers = self.lane.key_timers.to_bytes(self.now)

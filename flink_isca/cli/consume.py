@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("--bounded", is_flag=True, help="Stop at a topic's present end.")
 @click.option("--rejected", is_flag=True, help="Read the rejected records.")
 @click.option("--assignments", is_flag=True, help="Read each event's cluster, as JSON.")
+@click.option("--alerts", is_flag=True, help="Read the alerts about the input, as JSON.")
 @config_options()
 def consume(
     out: str,
@@ -31,6 +32,7 @@ def consume(
     bounded: bool,
     rejected: bool,
     assignments: bool,
+    alerts: bool,
     config: Config,
 ) -> None:
     """Show the committed summaries in OUT."""
@@ -38,7 +40,9 @@ def consume(
     consumer = consumer_of(out, config)
     follow = not bounded and not isinstance(consumer.place, Path)
     with contextlib.suppress(KeyboardInterrupt):
-        if assignments or (rejected and as_json):
+        if alerts:
+            _print(consumer.lines("alerts", follow))
+        elif assignments or (rejected and as_json):
             _print(consumer.lines("assignments" if assignments else "rejected", follow))
         elif rejected:
             _show_rejected(consumer, follow)

@@ -6,15 +6,13 @@ from typing import Any
 import click
 
 from flink_isca.cli.analyze import analyze
-from flink_isca.cli.assign import assign
 from flink_isca.cli.broker import broker
-from flink_isca.cli.compare import compare
 from flink_isca.cli.consume import consume
 from flink_isca.cli.demo import demo
-from flink_isca.cli.export import anchors, export
+from flink_isca.cli.export import anchors, assign, export
 from flink_isca.cli.motifs import motifs
 from flink_isca.cli.prepare import prepare
-from flink_isca.cli.replay import replay
+from flink_isca.cli.replay import compare, replay
 from flink_isca.cli.report import report
 from flink_isca.cli.run import run
 from flink_isca.cli.summarize import summarize

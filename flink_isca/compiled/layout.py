@@ -29,6 +29,13 @@ _CACHE_LINE = 64
 _WORD = ir.IntType(64)
 
 
+def frozen(array: Array) -> Array:
+    """numba compiles apart for read-only arrays, so every input is made to look like one."""
+    array = np.ascontiguousarray(array).view()
+    array.setflags(write=False)
+    return array
+
+
 class Table(NamedTuple):
     """Annotates an array. A dimension is a number, or the name of one in the head."""
 

@@ -1,6 +1,6 @@
 """A batch of decoded events, as it travels between the stages and waits in state."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeVar
 
@@ -11,6 +11,8 @@ from flink_isca.stored import Format
 
 _PARTITION_BITS = 20
 _LATEST_RECORD_TIME = (1 << 63 - _PARTITION_BITS) - 2
+_EVENTS_PER_KEY = 2048  # at which fetching a key's state costs little beside its learning
+_GATHERED_BYTES = 64 << 20
 POSITION, TIME, WEIGHT, VALUES = 0, 1, 2, slice(3, None)
 
 Positions = TypeVar("Positions", int, np.ndarray)
@@ -159,3 +161,19 @@ class Events:
         expand(np.frombuffer(squeezed, np.uint8), table)
         named = None if ids is None else np.frombuffer(ids, f"S{len(ids) // len(codes)}")
         return cls(keys, codes, table, named)
+
+
+def gathered(batches: Iterable[Events]) -> Iterator[Events]:
+    """The same events, in batches that grow with the number of keys."""
+    held: list[Events] = []
+    count = 0
+    for events in filter(len, batches):
+        held.append(events)
+        count += len(events)
+        most = _GATHERED_BYTES // events.table[0].nbytes
+        if count >= min(_EVENTS_PER_KEY * len(events.keys), most):
+            events = Events.join(held) if len(held) > 1 else events
+            held, count = [], 0
+            yield events
+    if held:
+        yield Events.join(held)

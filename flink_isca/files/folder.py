@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from flink_isca.publish.messages import OUTPUTS, Message, Output, output_of
+from flink_isca.model.summary import Head
+from flink_isca.publish.messages import OUTPUTS, Message, Output, Tombstone, output_of, read_update
 
 STANDARD_INPUT = Path("-")
 SUFFIX = ".jsonl"
 _POLL_SECONDS = 0.5
 _BUFFER_BYTES = 1 << 20  # a summary is a long line
-_SEQ = re.compile(rb'"seq":(\d+)')
 
 
 def part_prefix() -> str:
@@ -85,9 +85,9 @@ def _in_order(run: list[Path]) -> Iterator[bytes]:
         with part.open("rb", _BUFFER_BYTES) as lines:
             start = 0
             for line in lines:
-                if not (seq := _SEQ.search(line)):
-                    return lines_of(run)  # a tombstone, after which `seq` starts again
-                places.append((int(seq[1]), part, start))
+                if isinstance(head := read_update(line, Head), Tombstone):
+                    return lines_of(run)  # after it, `seq` starts again
+                places.append((head.seq, part, start))
                 start += len(line)
     return (_line_at(part, start) for _, part, start in sorted(places))
 

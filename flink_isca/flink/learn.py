@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from pyflink.common import Row, Types
 from pyflink.common.typeinfo import TypeInformation
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
-from pyflink.datastream.state import ValueStateDescriptor
+from pyflink.datastream.state import ValueState, ValueStateDescriptor
 
+from flink_isca.decode.events import Events
 from flink_isca.flink.metrics import Metrics
 from flink_isca.flink.worker import settle_worker
 from flink_isca.order import delivery
-from flink_isca.order.delivery import Rejects
-from flink_isca.publish.key_operator import KeyOperator
+from flink_isca.order.delivery import Rejects, Timer
+from flink_isca.publish.key_operator import InBytes, KeyOperator
 from flink_isca.publish.messages import Message, Output, Tombstone
+from flink_isca.publish.summarizer import Summarizer
+from flink_isca.settings import Settings
 
 
 def message_type() -> TypeInformation:
@@ -32,25 +35,18 @@ class Learn(KeyedProcessFunction):
     def open(self, context: RuntimeContext) -> None:
         settle_worker("learn")
         data = Types.PRIMITIVE_ARRAY(Types.BYTE())
-        self._state = context.get_state(ValueStateDescriptor("model", data))
         self._metrics = Metrics(context.get_metrics_group())
+        state = context.get_state(ValueStateDescriptor("model", data))
+        self.operator.states = _InValueState(state, self._metrics)
 
     def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> Iterator[Row]:
         key, contents = context.get_current_key(), delivery.decode(data)
         if isinstance(contents, Rejects):
             yield from (self._row(key, "rejected", record) for record in contents.records)
             return
-        stored = self._state.value()
-        summarizer = self.operator.load(key, stored)
-        before = self._metrics.before(summarizer)
-        for output, message in self.operator.visit(summarizer, contents):
+        given = contents if isinstance(contents, Timer) else Events.from_bytes(contents.data)
+        for output, message in self.operator.deliver(key, given):
             yield self._row(key, output, message)
-        state = b"" if summarizer.is_blank else summarizer.to_bytes()
-        if not state:
-            self._state.clear()
-        elif state != stored:
-            self._state.update(state)
-        self._metrics.after(summarizer, before, len(state))
 
     def _row(self, key: str, output: Output, message: Message) -> Row:
         if output != "shadow":
@@ -58,3 +54,31 @@ class Learn(KeyedProcessFunction):
         if self.null_tombstones and isinstance(message, Tombstone):
             return Row(output, key, [None])
         return Row(output, key or None, message.to_json().split("\n"))
+
+
+class _InValueState(InBytes):
+    """Flink has chosen the key already."""
+
+    def __init__(self, state: ValueState, metrics: Metrics) -> None:
+        self._state, self._metrics = state, metrics
+        self._data: bytes | None = None
+
+    def read(self, key: str) -> bytes | None:
+        self._data = self._state.value()
+        return self._data
+
+    def write(self, key: str, data: bytes) -> None:
+        if not data:
+            self._state.clear()
+        elif data != self._data:
+            self._state.update(data)
+        self._data = data
+
+    def load(self, key: str, settings: Settings) -> Summarizer:
+        summarizer = super().load(key, settings)
+        self._before = self._metrics.before(summarizer)
+        return summarizer
+
+    def store(self, summarizer: Summarizer) -> None:
+        super().store(summarizer)
+        self._metrics.after(summarizer, self._before, len(self._data or b""))

@@ -39,7 +39,7 @@ class Metrics:
     def before(self, summarizer: Summarizer) -> tuple[int, ...]:
         """The counts in `_RISING`."""
         model = summarizer.model
-        return model.events, summarizer.progress.late, model.merges, model.forced_merges
+        return model.events, summarizer.state.clock.late, model.merges, model.forced_merges
 
     def after(self, summarizer: Summarizer, before: tuple[int, ...], state_bytes: int) -> None:
         # A counter is reported only once an element has touched it, and an alert needs its zero.
@@ -49,7 +49,7 @@ class Metrics:
             if new > old:
                 counter.inc(new - old)
         old_clusters, old_bytes = self._sizes.pop(summarizer.key, (0, 0))
-        clusters = summarizer.progress.trigger.clusters if state_bytes else 0
+        clusters = summarizer.state.trigger.clusters if state_bytes else 0
         if state_bytes:
             self._sizes[summarizer.key] = clusters, state_bytes
         self._clusters += clusters - old_clusters

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from flink_isca.decode.events import Events
+from flink_isca.decode.events import Events, gathered
 from flink_isca.decode.origin import Decoded
 from flink_isca.order import delivery
 from flink_isca.order.delivery import NO_KEY, Delivery, Timer, blocks_of, rejects_of
-from flink_isca.publish.local import gathered
 
 
 def write_spool(batches: Iterable[Decoded], spool: Path) -> None:

@@ -20,7 +20,7 @@ ENOUGH_EVENTS = 400  # A fall is judged on about its last so many expected event
 _LEAST_TO_GLANCE = 50  # events. No fall from fewer is certain, and small keys should stay small.
 
 
-class Fall(msgspec.Struct, array_like=True):
+class Fall(msgspec.Struct, omit_defaults=True):
     """A run of messages in which a segment or an anchor got far fewer events than usual."""
 
     usual_share: float
@@ -50,7 +50,7 @@ class Fall(msgspec.Struct, array_like=True):
         return f"from {self.usual_share:.1%} to {self.share:.1%} of events"
 
 
-class NewGroup(msgspec.Struct, array_like=True):
+class NewGroup(msgspec.Struct, omit_defaults=True):
     alert: Alert
     center: bytes  # float64, in input units
     gap: float  # its squared distance from all that was known
@@ -61,7 +61,7 @@ class NewGroup(msgspec.Struct, array_like=True):
         return ((spheres.points - point) ** 2).sum(axis=1) < self.gap / 2
 
 
-class Watch(msgspec.Struct, array_like=True):
+class Watch(msgspec.Struct, omit_defaults=True):
     """The alerts in force, and the falls that may become one."""
 
     segments: dict[int, Fall] = {}

@@ -16,7 +16,7 @@ MOST_DRIFT = 1000.0
 _SLICES = 3
 
 
-class CenterHistory(msgspec.Struct, array_like=True):
+class CenterHistory(msgspec.Struct, omit_defaults=True):
     """The centres at the last message, and how they came there."""
 
     ids: bytes = b""

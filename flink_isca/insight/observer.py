@@ -25,7 +25,7 @@ _EVENTS_BETWEEN_GLANCES = 1000
 _MOST_IDS = 1000
 
 
-class Observer(msgspec.Struct, array_like=True):
+class Observer(msgspec.Struct, omit_defaults=True):
     """What one key remembers of its earlier messages. It only ever reads the model's output."""
 
     time: float | None = None

@@ -25,7 +25,7 @@ class Grouping(NamedTuple):
     reshaped: list[int]  # the segments that were given other ground
 
 
-class Segmenter(msgspec.Struct, array_like=True):
+class Segmenter(msgspec.Struct, omit_defaults=True):
     """Remembers where the last message's segments were."""
 
     ids: list[int] = []

@@ -73,7 +73,7 @@ def surprise(observed: float, expected: float, basis: float) -> float:
     return observed * np.log(observed / (expected * pooled) + 1e-300) - basis * np.log(pooled)
 
 
-class Traffic(msgspec.Struct, array_like=True):
+class Traffic(msgspec.Struct, omit_defaults=True):
     uncounted: bytes = b""  # int64: the cluster of each event, until there are enough to count
     ids: bytes = b""  # int64
     counts: bytes = b""  # float64: for each id, the events arrived, recent and usual

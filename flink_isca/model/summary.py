@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 
 from flink_isca.errors import InputError
+from flink_isca.fields import ClusteredField
 from flink_isca.limits import LONGEST_ID
 from flink_isca.model.settings import ModelSettings
 
-SCHEMA = 1
+SCHEMA = 2
 EXEMPLARS = 3
 LONGEST_RULE_NAME = 40
 CLUSTER_TRAITS, SEGMENT_TRAITS = 2, 3  # the most features that a label names
 MOST_SEGMENTS = 16
 MOST_NEW_GROUPS = 8
+
+ALERT_TYPES = ("share_halved", "new_group", "anchor_quiet")
 
 Status = Literal["green", "yellow", "red"]
 
@@ -43,6 +46,7 @@ class Cluster(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     share: float
     ldr: float
     last_update: datetime | None
+    present: list[float] | None = None  # each feature's share of the events, unless all had all
     exemplars: tuple[str, ...] = ()
     anchor: str | None = None
     label: str = ""
@@ -68,7 +72,7 @@ class Segment(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 class Alert(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """It is listed while it holds. `seq`, `time` and `events` are of the message that raised it."""
 
-    type: Literal["share_halved", "new_group", "anchor_quiet"]
+    type: str  # one of `ALERT_TYPES`
     text: str
     seq: int
     time: datetime | None
@@ -97,8 +101,11 @@ class Summary(msgspec.Struct, kw_only=True):
     reason: str = "read"
     events: int
     late: int = 0
+    stray_times: int = 0
     features: list[str]
+    fields: list[ClusteredField] = []
     scale: list[float]
+    compression: list[float] = []
     metric: Literal["rms", "cosine"] = "rms"
     rmse: float
     max_radius: float | None = None
@@ -120,15 +127,42 @@ class Summary(msgspec.Struct, kw_only=True):
 
     @classmethod
     def from_json(cls, message: str | bytes) -> "Summary":
-        try:
-            summary = msgspec.json.decode(message, type=cls)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise InputError(f"Expected a summary message: {error}") from None
-        if summary.schema > SCHEMA:
-            raise InputError(
-                f"Expected a summary of schema {SCHEMA}, got {summary.schema}. Upgrade flink-isca."
-            )
-        return summary
+        return read_summary(message, cls)
+
+
+class Head(msgspec.Struct, kw_only=True, gc=False):
+    """Enough of a summary to tell it from an event, and much quicker to read than all of it."""
+
+    schema: int = SCHEMA
+    key: str
+    seq: int
+
+
+Part = TypeVar("Part", bound=Summary | Head)
+
+
+def read_summary(message: str | bytes, part: type[Part]) -> Part:
+    """A summary of any schema so far, or the fields of it that a subclass of `Head` declares.
+
+    Each schema has only added fields. Unknown fields and unknown types of alert are passed over.
+    """
+    try:
+        summary = msgspec.json.decode(message, type=part)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        if part is not Head and isinstance(error, msgspec.ValidationError):
+            read_summary(message, Head)  # a newer schema is the better explanation
+        start = message[:60] if isinstance(message, str) else message[:60].decode(errors="replace")
+        raise InputError(
+            f"Expected a summary message, as `run` and `summarize` write them, got {start!r}: "
+            f"{error}"
+        ) from None
+    if summary.schema > SCHEMA:
+        raise InputError(
+            f"Expected a summary of schema {SCHEMA}, got {summary.schema}. Upgrade flink-isca."
+        )
+    if alerts := getattr(summary, "alerts", None):
+        alerts[:] = [alert for alert in alerts if alert.type in ALERT_TYPES]
+    return summary
 
 
 def most_changes(max_clusters: int) -> int:

@@ -1,12 +1,13 @@
-"""A visit to one key: stored bytes and a delivery in, messages and new bytes out.
+"""The one driver of the per-key logic: fetch a key's state, hand it events or a timer, store it.
 
-A shadow's candidate lives inside the live key's state, so that it costs no visit of its own and can
-be added or removed across a savepoint.
+A shadow's candidate lives inside the live key's state, so that it costs no state access of its own
+and can be added or removed across a savepoint.
 """
 
 import contextlib
 import hashlib
 from collections.abc import Iterator
+from typing import Any, Protocol
 
 import msgspec
 
@@ -15,14 +16,49 @@ from flink_isca.decode.events import Events
 from flink_isca.decode.variants import Variants
 from flink_isca.errors import SettingsError, StateError
 from flink_isca.model.summary import Summary
-from flink_isca.order.delivery import Block, Timer
+from flink_isca.order.delivery import Timer
+from flink_isca.publish.key_state import Shadow
 from flink_isca.publish.messages import Message, Output, Tombstone, output_of, outputs_of
-from flink_isca.publish.summarizer import Shadow, Summarizer
+from flink_isca.publish.summarizer import Summarizer
 from flink_isca.settings import Settings
 
 _LIVE, _CANDIDATE = 0, 1
 _SHARED = ("key", "time", "id", "time_unit", "max_future")
+_CANDIDATES_OWN = ("input", "rules", "model", "insight", "trigger")
 _WARM_EVENTS_PER_CLUSTER = 100
+
+
+class KeyStates(Protocol):
+    """Where the keys are kept between two deliveries."""
+
+    def load(self, key: str, settings: Settings) -> Summarizer: ...
+
+    def store(self, summarizer: Summarizer) -> None: ...
+
+
+class InMemory(dict[str, Summarizer]):
+    def load(self, key: str, settings: Settings) -> Summarizer:
+        return self.get(key) or Summarizer(key, settings)
+
+    def store(self, summarizer: Summarizer) -> None:
+        self[summarizer.key] = summarizer
+
+
+class InBytes:
+    """Subclasses say where the bytes are. No bytes mean that the key is new or forgotten."""
+
+    def read(self, key: str) -> bytes | None:
+        raise NotImplementedError
+
+    def write(self, key: str, data: bytes) -> None:
+        raise NotImplementedError
+
+    def load(self, key: str, settings: Settings) -> Summarizer:
+        data = self.read(key)
+        return Summarizer.from_bytes(key, data, settings) if data else Summarizer(key, settings)
+
+    def store(self, summarizer: Summarizer) -> None:
+        self.write(summarizer.key, b"" if summarizer.is_blank else summarizer.to_bytes())
 
 
 class KeyOperator:
@@ -30,8 +66,9 @@ class KeyOperator:
         self.live = live
         self.candidate = candidate and _beside(live, candidate)
         self.variants = Variants([live, self.candidate] if self.candidate else [live])
-        described = msgspec.json.encode(self.candidate and plain(self.candidate))
-        self._digest = hashlib.sha256(described).digest()[:8]
+        self.states: KeyStates = InMemory()
+        changes = _changes(plain(live), plain(self.candidate or live))
+        self._digest = hashlib.sha256(msgspec.json.encode(changes, order="sorted")).digest()[:8]
 
     @property
     def outputs(self) -> dict[Output, Settings]:
@@ -39,60 +76,78 @@ class KeyOperator:
         outputs = dict.fromkeys(outputs_of(self.live), self.live)
         return outputs | {"shadow": self.candidate} if self.candidate else outputs
 
-    def load(self, key: str, stored: bytes | None) -> Summarizer:
-        return (
-            Summarizer.from_bytes(key, stored, self.live) if stored else Summarizer(key, self.live)
-        )
+    def summarizer(self, key: str) -> Summarizer:
+        """The live variant of a key, to be read."""
+        return self.states.load(key, self.live)
 
-    def visit(self, live: Summarizer, contents: Block | Timer) -> Iterator[tuple[Output, Message]]:
-        given = Events.from_bytes(contents.data) if isinstance(contents, Block) else contents
-        shadow = live.progress.shadow
-        live.progress.shadow = Shadow(shadow.seq)
+    def on_events(self, events: Events) -> Iterator[tuple[Output, Message]]:
+        """Events of any keys, in the order in which they are to be learned."""
+        for key, own in events.by_key():
+            yield from self.deliver(key, own)
+
+    def on_end(self) -> Iterator[tuple[Output, Message]]:
+        """The last message of each key in memory. It is then let go, to make room for the next."""
+        states = self.states
+        assert isinstance(states, InMemory)
+        for key in list(states):
+            yield from self.deliver(key, Timer("end"))
+            del states[key]
+
+    def deliver(self, key: str, given: Events | Timer) -> Iterator[tuple[Output, Message]]:
+        """The state is stored once all messages have been taken."""
+        live = self.summarizer(key)
+        shadow = live.state.shadow
+        live.state.shadow = Shadow(shadow.seq)
         # Before the live one learns, so that a copy of it does not get these events twice.
         candidate, warm_at = self._candidate_of(live, shadow)
         yield from ((output_of(message), message) for message in self._hand(_LIVE, live, given))
-        if candidate is None:
-            return
-        for message in self._hand(_CANDIDATE, candidate, given):
-            if isinstance(message, Summary):
-                message.warming_up = message.events < warm_at
-            if isinstance(message, Summary | Tombstone):
-                yield "shadow", message
-        state = candidate.to_bytes()
-        live.progress.shadow = Shadow(candidate.progress.seq, self._digest, warm_at, state)
+        if candidate is not None:
+            for message in self._hand(_CANDIDATE, candidate, given):
+                if isinstance(message, Summary):
+                    message.warming_up = message.events < warm_at
+                if isinstance(message, Summary | Tombstone):
+                    yield "shadow", message
+            stored = candidate.to_bytes()
+            live.state.shadow = Shadow(candidate.state.seq, self._digest, warm_at, stored)
+        self.states.store(live)
 
-    def _hand(self, side: int, summarizer: Summarizer, given: Events | Timer) -> Iterator[Message]:
+    def _hand(self, variant: int, own: Summarizer, given: Events | Timer) -> Iterator[Message]:
         if isinstance(given, Timer):
-            return summarizer.on_timer(given)
-        events = self.variants.events_of(side, given)
-        return summarizer.on_events(events) if len(events) else iter(())
+            return own.on_timer(given)
+        events = self.variants.events_of(variant, given)
+        return own.on_events(events) if len(events) else iter(())
 
     def _candidate_of(self, live: Summarizer, shadow: Shadow) -> tuple[Summarizer | None, int]:
-        if self.candidate is None:
+        if (settings := self.candidate) is None:
             return None, 0
-        if shadow.digest == self._digest:
-            return Summarizer.from_bytes(live.key, shadow.state, self.candidate), shadow.warm_at
-        candidate = Summarizer(live.key, self.candidate)
-        enough = _WARM_EVENTS_PER_CLUSTER * self.candidate.model.max_clusters
-        warm_at = min(live.model.events, enough)
-        if self.candidate.input.features == self.live.input.features:
-            with contextlib.suppress(StateError):  # the live model means nothing to the candidate
-                candidate = Summarizer.from_bytes(live.key, live.to_bytes(), self.candidate)
-                warm_at = 0
-        candidate.progress.seq = shadow.seq
+        if shadow.digest in (self._digest, None):
+            with contextlib.suppress(StateError):  # it was a shadow of other features
+                return Summarizer.from_bytes(live.key, shadow.state, settings), shadow.warm_at
+        try:
+            candidate, warm_at = Summarizer.from_bytes(live.key, live.to_bytes(), settings), 0
+        except StateError:  # the live model means nothing to the candidate
+            enough = _WARM_EVENTS_PER_CLUSTER * settings.model.max_clusters
+            candidate, warm_at = Summarizer(live.key, settings), min(live.model.events, enough)
+        candidate.state.seq = shadow.seq
         return candidate, warm_at
 
 
 def _beside(live: Settings, candidate: Settings) -> Settings:
+    replace = msgspec.structs.replace
     for name in _SHARED:
         if getattr(candidate.input, name) != getattr(live.input, name):
             raise SettingsError(f"A shadow shares the job's events, so it cannot set input.{name}.")
-    features = candidate.input.features or live.input.features
-    return Settings(
-        input=msgspec.structs.replace(candidate.input, features=features),
-        rules=candidate.rules,
-        model=candidate.model,
-        insight=candidate.insight,
-        order=live.order,
-        trigger=candidate.trigger,
-    )
+    own = {section: getattr(candidate, section) for section in _CANDIDATES_OWN}
+    own["input"] = replace(candidate.input, features=own["input"].features or live.input.features)
+    return replace(live, **own, output=replace(live.output, assignments=False))
+
+
+def _changes(live: Any, candidate: Any) -> Any:
+    """The settings in which a candidate differs. A release that adds a setting adds none here."""
+    if not isinstance(live, dict) or not isinstance(candidate, dict):
+        return candidate
+    return {
+        name: _changes(live.get(name), value)
+        for name, value in candidate.items()
+        if name != "output" and value != live.get(name)
+    }

@@ -6,13 +6,14 @@ from typing import Literal, Self, get_args
 import msgspec
 import numpy as np
 
+from flink_isca.alerts import AlertRecord
 from flink_isca.decode.rejected import KEPT_BYTES, Rejected
 from flink_isca.decode.settings import MAX_KEY_BYTES
 from flink_isca.model import summary
-from flink_isca.model.summary import Summary
+from flink_isca.model.summary import Part, Summary, read_summary
 from flink_isca.settings import Settings
 
-Output = Literal["summaries", "rejected", "assignments", "shadow"]
+Output = Literal["summaries", "rejected", "assignments", "shadow", "alerts"]
 OUTPUTS: tuple[Output, ...] = get_args(Output)
 
 _FRAME = 8 * MAX_KEY_BYTES + 4096  # the key, escaped and again as Kafka's, and Kafka's headers
@@ -37,39 +38,53 @@ class Tombstone:
 
 @dataclass(frozen=True)
 class Assignments:
-    """The cluster that each event joined as it was learned. Below zero is none."""
+    """The cluster and segment that each event joined as it was learned. Below zero is none."""
 
     key: str
     ids: np.ndarray
     clusters: np.ndarray
     distances: np.ndarray
+    segments: np.ndarray
+    times: np.ndarray | None  # epoch seconds
 
     def to_json(self) -> str:
         """One line for each event."""
         import polars as pl  # a consumer has no need of it
 
-        joined = pl.col("cluster") >= 0
+        joined, microseconds = pl.col("cluster") >= 0, (pl.col("time") * 1e6).round()
         columns = {"id": self.ids, "cluster": self.clusters, "distance": self.distances}
-        rows = pl.DataFrame(columns).select(
+        times = pl.Series(values=self.times) if self.times is not None else pl.lit(None, pl.Float64)
+        rows = pl.DataFrame(columns | {"segment": self.segments}).with_columns(time=times)
+        rows = rows.select(
             key=pl.lit(self.key),
             id=pl.col("id").cast(pl.String),
             cluster=pl.when(joined).then("cluster"),
             distance=pl.when(joined).then(pl.col("distance").cast(pl.Float32)),
+            segment=pl.when(pl.col("segment") >= 0).then("segment"),
+            time=microseconds.cast(pl.Int64).cast(pl.Datetime("us")).dt.to_string("%FT%T%.fZ"),
         )
         return rows.write_ndjson().rstrip()
 
 
-Message = Summary | Tombstone | Rejected | Assignments
+Message = Summary | Tombstone | Rejected | Assignments | AlertRecord
+_OUTPUTS: dict[type, Output] = {
+    Rejected: "rejected",
+    Assignments: "assignments",
+    AlertRecord: "alerts",
+}
+
+
+def read_update(line: bytes, part: type[Part]) -> Part | Tombstone:
+    """The one reader of a line of the summaries output. `part` says how much of it to decode."""
+    return Tombstone.from_json(line) or read_summary(line, part)
 
 
 def output_of(message: Message) -> Output:
-    if isinstance(message, Rejected):
-        return "rejected"
-    return "assignments" if isinstance(message, Assignments) else "summaries"
+    return _OUTPUTS.get(type(message), "summaries")
 
 
 def outputs_of(settings: Settings) -> list[Output]:
-    always: list[Output] = ["summaries", "rejected"]
+    always: list[Output] = ["summaries", "rejected", "alerts"]
     return [*always, "assignments"] if settings.output.assignments else always
 
 

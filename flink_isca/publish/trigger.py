@@ -13,12 +13,12 @@ Reason = Literal[
     "first", "newcomer", "drift", "shift", "refresh", "idle", "end", "expired", "resumed"
 ]
 
-_CLOSEST_LOOKS, _FURTHEST_UNPAID, _FURTHEST_LOOKS = 16, 512, 2048  # events
+_CLOSEST_CHECKS, _FURTHEST_UNPAID, _FURTHEST_CHECKS = 16, 512, 2048  # events
 _CREDIT = 3  # messages
 
 
-class Trigger(msgspec.Struct, array_like=True):
-    """Remembers what the last message showed, and when to look at the model next."""
+class Trigger(msgspec.Struct, omit_defaults=True):
+    """Remembers what the last message showed, and when to check the model next."""
 
     events: int = 0
     time: float = -math.inf
@@ -27,32 +27,37 @@ class Trigger(msgspec.Struct, array_like=True):
     clusters: int = 0  # when last counted
     shares: bytes = b""  # float32
     centers: bytes = b""  # float64
-    look_at_events: int = _CLOSEST_LOOKS
-    look_at_time: float = -math.inf
+    check_at_events: int = _CLOSEST_CHECKS
+    check_at_time: float = -math.inf
 
-    def next_look(self, model: Model, times: np.ndarray | None, count: int) -> int | None:
-        """How many of the `count` coming events to learn before a look, if one falls among them.
+    def events_to_check(self, model: Model) -> int:
+        """How many events to learn before asking `is_due`."""
+        return max(1, self.check_at_events - model.events)
 
-        `times` is the newest event time after each of them.
-        """
-        ahead = max(1, self.look_at_events - model.events)
-        if times is not None:
-            ahead = max(ahead, int(times.searchsorted(self.look_at_time)) + 1)
-        return ahead if ahead <= count else None
+    def is_due(self, model: Model, settings: TriggerSettings) -> bool:
+        if model.events < self.check_at_events:
+            return False
+        # A clock that was wrong may come back, and then there is nothing to wait for.
+        if 0 < self.check_at_time - model.clock <= 2 * settings.min_interval:
+            self._wait(model, 0)
+            return False
+        return True
 
-    def look(self, model: Model, now: float | None, settings: TriggerSettings) -> Reason | None:
-        """Decide at a point that `next_look` chose."""
-        self.look_at_time = -math.inf if now is None else now + settings.min_interval
-        reason = self._reason(model, now, settings)
+    def check(self, model: Model, settings: TriggerSettings) -> Reason | None:
+        """Decide at a point that `is_due`."""
+        self.check_at_time = model.clock + settings.min_interval
+        reason = self._reason(model, settings)
         if reason:
             self.debt = max(0, self._debt_after(model, settings))
-        # While the next message is not paid for, only a newcomer could come of a look.
-        unpaid = 0 if reason else int(min(self._debt_after(model, settings), _FURTHEST_UNPAID))
-        gap = min(max(model.events // 16, _CLOSEST_LOOKS, unpaid), _FURTHEST_LOOKS)
-        self.look_at_events = model.events + gap
+        # While the next message is not paid for, only a newcomer could come of a check.
+        self._wait(model, 0 if reason else min(self._debt_after(model, settings), _FURTHEST_UNPAID))
         return reason
 
-    def _reason(self, model: Model, now: float | None, settings: TriggerSettings) -> Reason | None:
+    def _wait(self, model: Model, unpaid: float) -> None:
+        gap = min(max(model.events // 16, _CLOSEST_CHECKS, int(unpaid)), _FURTHEST_CHECKS)
+        self.check_at_events = model.events + gap
+
+    def _reason(self, model: Model, settings: TriggerSettings) -> Reason | None:
         news = model.newcomers > self.newcomers
         # Counting the clusters takes a reading, so the old count is tried first.
         if not self._can_afford(model, news, settings):
@@ -60,7 +65,7 @@ class Trigger(msgspec.Struct, array_like=True):
         self.clusters = len(model.published.ids)
         if not self._can_afford(model, news, settings):
             return None
-        waited = now is None or now - self.time >= settings.refresh_interval
+        waited = not 0 <= model.clock - self.time < settings.refresh_interval
         stale = waited and model.events - self.events >= settings.refresh_events
         return self.change(model, settings) or ("refresh" if stale else None)
 
@@ -72,10 +77,11 @@ class Trigger(msgspec.Struct, array_like=True):
             return "newcomer"
         return "drift" if self._moved_share(model) >= settings.moved_share else None
 
-    def remember(self, model: Model, now: float | None) -> None:
-        _, centers, weights, _ = model.published
+    def remember(self, model: Model) -> None:
+        published = model.published
+        centers, weights = published.centers, published.weights
         self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(centers)
-        self.time = -math.inf if now is None else now
+        self.time = model.clock
         self.centers, self.shares = centers.tobytes(), _shares(weights).tobytes()
 
     def _can_afford(self, model: Model, news: bool, settings: TriggerSettings) -> bool:

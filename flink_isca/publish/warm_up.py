@@ -11,7 +11,7 @@ from flink_isca.decode.origin import Origin
 from flink_isca.decode.settings import InputSettings
 from flink_isca.insight.traffic import surprise
 from flink_isca.model.settings import ModelSettings
-from flink_isca.publish.local import LocalStream
+from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.settings import TriggerSettings
 from flink_isca.settings import Settings
 
@@ -30,6 +30,6 @@ def warm_up() -> None:
         msgspec.json.encode({"key": "key", "at": at, "a": a + 9 * (at % 3), "b": b})
         for at, (a, b) in enumerate(values)
     ]
-    decoder, stream = Decoder(settings.input), LocalStream(settings)
+    decoder, stream = Decoder(settings.input), KeyOperator(settings)
     decoded = decoder.decode(JsonColumns.of(records, decoder.fields), Origin(lambda _: {}, now=0))
     list(stream.on_events(Events.from_bytes(decoded.events.to_bytes())))

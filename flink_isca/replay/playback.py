@@ -10,13 +10,12 @@ from msgspec.structs import replace
 
 from flink_isca import inputs
 from flink_isca.consumer import Consumer
-from flink_isca.decode.events import Events
+from flink_isca.decode.events import Events, gathered
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.kafka.topic import Topic
 from flink_isca.offline import report_fading
-from flink_isca.publish.local import gathered
 from flink_isca.replay.assess import assess
 from flink_isca.replay.candidates import Candidate
 from flink_isca.replay.feed import Feed

@@ -54,7 +54,7 @@ def test_segments_and_alerts_are_there_when_empty(model):
 def test_a_key_of_five_events_keeps_little():
     summarizer = Summarizer("shop", settings_of())
     assert [*summarizer.on_events(events_of(visits(5))), *summarizer.on_timer(Timer("idle"))]
-    assert len(msgspec.msgpack.encode(summarizer.progress.observer)) < 512
+    assert len(msgspec.msgpack.encode(summarizer.state.observer)) < 512
 
 
 @settings(max_examples=120, deadline=None, derandomize=True)

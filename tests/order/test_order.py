@@ -10,6 +10,7 @@ from flink_isca.errors import StateError
 from flink_isca.order.clock import Clock, Listener
 from flink_isca.order.frontier import Frontier, PartitionProgress, progress_in
 from flink_isca.publish.messages import Tombstone
+from flink_isca.publish.summarizer import Summarizer
 
 DAY = 86_400_000
 
@@ -204,9 +205,9 @@ def test_damaged_or_newer_state_is_refused_and_never_read_as_empty():
     for at in range(2, len(state), 37):
         for damaged in (state[:at], state[:at] + bytes([state[at] ^ 1]) + state[at + 1 :]):
             with pytest.raises(StateError, match="damaged"):
-                rig.operator.load("eu", damaged)
+                Summarizer.from_bytes("eu", damaged, rig.settings)
     with pytest.raises(StateError, match="Upgrade"):
-        rig.operator.load("eu", b"\x02" + state[1:])
+        Summarizer.from_bytes("eu", b"\x03" + state[1:], rig.settings)
 
 
 def test_a_partition_with_unread_records_is_never_taken_for_idle():

@@ -6,9 +6,8 @@ from datetime import datetime
 
 import msgspec
 
-from flink_isca.consumer import decoded
-from flink_isca.model.summary import Alert, Summary
-from flink_isca.publish.messages import Tombstone
+from flink_isca.model.summary import Alert, Head, Summary
+from flink_isca.publish.messages import Tombstone, read_update
 
 MOST_KEYS = 100
 MOST_POINTS = 400  # in a line over time
@@ -26,11 +25,9 @@ class _Skipped(msgspec.Struct, gc=False):
     pass
 
 
-class Sketch(msgspec.Struct, gc=False):
+class Sketch(Head, kw_only=True):
     """A message without the contents of its clusters, which are nearly all of it."""
 
-    key: str
-    seq: int
     time: datetime | None
     events: int
     features: list[str]
@@ -72,13 +69,12 @@ def read(lines: Iterable[bytes], keys: Collection[str] = ()) -> dict[str, Histor
     """Each key's history, the busiest first. Of the busiest, or of `keys`, it has the `line`."""
     histories: dict[str, History] = {}
     whole: dict[str, History] = {}
-    decode = msgspec.json.Decoder(Sketch).decode
     for line in lines:
-        if tombstone := Tombstone.from_json(line):
-            histories.pop(tombstone.key, None)
-            whole.pop(tombstone.key, None)
+        sketch = read_update(line, Sketch)
+        if isinstance(sketch, Tombstone):
+            histories.pop(sketch.key, None)
+            whole.pop(sketch.key, None)
             continue
-        sketch = decoded(line, decode)
         history = histories.get(sketch.key)
         if not history or not _continues(history.newest, sketch):
             history = histories[sketch.key] = History(sketch)

@@ -1,3 +1,0 @@
-from flink_isca.cli.export import assign
-
-__all__ = ["assign"]

@@ -1,3 +1,0 @@
-from flink_isca.cli.replay import compare
-
-__all__ = ["compare"]

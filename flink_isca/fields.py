@@ -1,0 +1,40 @@
+"""The kinds of field that an event has, and the columns in which a summary shows each."""
+
+from typing import Literal
+
+import msgspec
+
+# A flag is a Boolean, which counts as the number 0 or 1. Text is free text, for describing only.
+Kind = Literal["number", "flag", "category", "array", "text"]
+
+
+class Field(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    kind: Kind
+    length: int = 1  # the items of an array
+
+    @property
+    def holds_words(self) -> bool:
+        return self.kind in ("category", "text")
+
+    @property
+    def names(self) -> list[str]:
+        """Those of its columns among a batch of events."""
+        if self.kind == "array":
+            return [f"{self.name}.{item}" for item in range(self.length)]
+        return [self.name]
+
+
+class ClusteredField(Field, frozen=True, kw_only=True):
+    """A field that shapes the clusters, and its places in a summary's `features` and centres.
+
+    An array's items begin at `column`. A category has a column for each of its `values`, in which a
+    centre holds that value's share of the events. Its `column` takes all other values.
+    """
+
+    column: int
+    values: dict[str, int] = {}
+
+    @property
+    def columns(self) -> list[int]:
+        return [*range(self.column, self.column + self.length), *self.values.values()]

@@ -1,0 +1,78 @@
+"""All that a key keeps, and its stored format."""
+
+from typing import Any
+
+import lz4.block
+import msgspec
+
+from flink_isca.insight import migrations
+from flink_isca.insight.observer import Observer
+from flink_isca.order.silence import KeyClock
+from flink_isca.publish.trigger import Trigger
+from flink_isca.stored import Format, named
+
+
+class Shadow(msgspec.Struct, omit_defaults=True):
+    """A candidate's own key state. Its `seq` outlasts it, so that the next one's goes on rising."""
+
+    seq: int = 0
+    digest: bytes | None = b""  # of the settings that it changes; None if they are not known
+    warm_at: int = 0  # the events from which it is no longer warming up
+    state: bytes = b""
+
+
+class KeyState(msgspec.Struct, omit_defaults=True):
+    """What there is beside the model."""
+
+    seq: int = 0
+    clock: KeyClock = msgspec.field(default_factory=KeyClock)
+    trigger: Trigger = msgspec.field(default_factory=Trigger)
+    observer: Observer = msgspec.field(default_factory=Observer)
+    shadow: Shadow = msgspec.field(default_factory=Shadow)
+
+
+class _StoredKey(msgspec.Struct):
+    model: memoryview
+    # A `KeyState`, compressed: it holds many small numbers, and the last message's centres twice.
+    # A tiny model holds those centres too, so the start of its bytes is the dictionary.
+    rest: memoryview
+
+
+def _compress(rest: Any, model: bytes | memoryview) -> bytes:
+    return lz4.block.compress(msgspec.msgpack.encode(rest), dict=model[:2048])
+
+
+def _decompress(rest: bytes | memoryview, model: bytes | memoryview) -> bytes:
+    return lz4.block.decompress(rest, dict=model[:2048])
+
+
+def _from_version_1(stored: list[bytes]) -> dict[str, bytes]:
+    rest, model = stored
+    old = named(
+        msgspec.msgpack.decode(_decompress(rest, model)),
+        "seq late position heard clock trigger observer shadow",
+    )
+    trigger = "events time newcomers debt clusters shares centers check_at_events check_at_time"
+    state = {
+        "seq": old["seq"],
+        "clock": {name: old[name] for name in ("late", "position", "heard")},
+        "trigger": named(old["trigger"], trigger),
+        "observer": migrations.from_version_1(old["observer"]),
+        # Its digest was of all settings, which no later release can work out again.
+        "shadow": old["shadow"] | {"digest": None} if "state" in old["shadow"] else old["shadow"],
+    }
+    return {"model": model, "rest": _compress(state, model)}
+
+
+_FORMAT = Format("key state", _StoredKey, _from_version_1)
+_decode_rest = msgspec.msgpack.Decoder(KeyState).decode
+
+
+def encode(state: KeyState, model: bytes) -> bytes:
+    return _FORMAT.encode(_StoredKey(memoryview(model), memoryview(_compress(state, model))))
+
+
+def decode(data: bytes) -> tuple[KeyState, Any]:
+    """The state, and the bytes of the model."""
+    stored = _FORMAT.decode(data)
+    return _decode_rest(_decompress(stored.rest, stored.model)), stored.model
