@@ -8,8 +8,19 @@ from flink_isca.java.process import free_port
 from flink_isca.kafka.broker import local_broker
 from flink_isca.kafka.topic import Topic
 
-# A test's JVMs do little but start, and the optimising compiler would take a core from that.
-os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
+collect_ignore = ["soak"]  # the second tier, which scripts/soak names
+
+# A test's JVMs do little but start, so they neither optimise nor verify the classes that they load.
+os.environ.setdefault(
+    "JAVA_TOOL_OPTIONS",
+    "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Files that start Flink go first, so that the quick ones fill the gaps at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("flink")}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +41,7 @@ def broker(tmp_path_factory):
             running.process.kill()  # an orderly end takes seconds, for data that nobody will read
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def topic(broker):
     """Makes a new topic. With `partitions=0` it only makes up an address."""
 
@@ -43,6 +54,9 @@ def topic(broker):
     return make
 
 
-@pytest.fixture(autouse=True)
-def _own_state_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
+@pytest.fixture(scope="module", autouse=True)
+def state_home(tmp_path_factory):
+    """Where jobs keep their state by default. The tests of a file may share one job."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(folder := tmp_path_factory.mktemp("state")))
+        yield folder / "flink-isca"

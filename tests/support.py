@@ -19,6 +19,7 @@ from flink_isca.kafka.settings import KafkaSettings
 
 COMMAND = [sys.executable, "-m", "flink_isca"]
 PLAIN = KafkaSettings()
+COMPRESSIONS = None, "gzip", "snappy", "lz4", "zstd"
 FEATURES = ["a", "b", "c"]
 EVENT_OPTIONS = ["--key", "key", "--time", "at", "--features", ",".join(FEATURES)]
 
@@ -37,8 +38,9 @@ def create_topic(topic, partitions, configs=None, kafka=PLAIN):
         admin.create_topics({topic.name: shape}, wait_for_metadata=True)
 
 
-def send(topic, records, kafka=PLAIN):
-    producer = KafkaProducer(**client.client_options(topic, kafka), batch_size=1 << 19)
+def send(topic, records, kafka=PLAIN, compression=None):
+    options = {"batch_size": 1 << 19, "compression_type": compression}
+    producer = KafkaProducer(**client.client_options(topic, kafka), **options)
     with contextlib.closing(producer):
         sent = [
             producer.send(
@@ -52,6 +54,12 @@ def send(topic, records, kafka=PLAIN):
         ]
         producer.flush()
     assert all(future.succeeded() for future in sent)
+
+
+def send_in_every_compression(topic, records):
+    size = -(-len(records) // len(COMPRESSIONS))
+    for number, compression in enumerate(COMPRESSIONS):
+        send(topic, records[number * size : (number + 1) * size], compression=compression)
 
 
 def blob_events(count, keys=("eu", "us", "jp"), seed=0, first_time=1.6e9, step=1.0):

@@ -37,7 +37,7 @@ def test_a_worker_that_cannot_start_ends_the_job_with_the_cause(tmp_path):
         "--set",
         f"flink.python.executable={python}",
     ]
-    done = flink_isca(*run, check=False, timeout=120)
+    done = flink_isca(*run, check=False, timeout=120, cwd=tmp_path)
     assert done.returncode == 1
     assert (
         "could not start: ModuleNotFoundError: No module named 'a_missing_library'" in done.stderr

@@ -1,21 +1,17 @@
 """Send events to a job while breaking things under it, then check that nothing shows.
 
-    python tests/faults.py [--seed N] [--faults N] [--only STORY]
-
-runs that as a soak: two thirds of the faults on a standalone cluster, the rest on an embedded job.
-Then come the stories that take too long for the test suite. `--only` runs one of those alone.
+Two thirds of `--faults` strike a standalone cluster, and the rest an embedded job.
 """
 
-import argparse
 import collections
 import random
-import tempfile
 import time
-from pathlib import Path
 
+import pytest
 from cluster import Cluster
-from stories import STORIES
 from trial import Embedded, OnCluster, Trial
+
+pytestmark = pytest.mark.flink
 
 
 def soak(trial, job, faults, count, chance):
@@ -37,32 +33,17 @@ def soak(trial, job, faults, count, chance):
     print(f"Passed: {len(trial.sent):,} events, {messages:,} summaries, {tally}", flush=True)
 
 
-def random_faults(scratch, count, chance):
-    folder = scratch / "cluster"
-    with Trial(folder) as trial, Cluster(folder) as cluster:
+def test_random_faults_on_a_cluster_do_not_show(tmp_path, pytestconfig):
+    count, chance = pytestconfig.option.faults, random.Random(pytestconfig.option.seed)
+    with Trial(tmp_path) as trial, Cluster(tmp_path) as cluster:
         job = OnCluster(trial.start(), cluster.start(), chance)
         faults = job.kill_worker, job.kill_task_manager, job.rescale
         soak(trial, job, faults, count - count // 3, chance)
-    with Trial(scratch / "embedded") as trial:
+
+
+def test_random_faults_in_an_embedded_job_do_not_show(tmp_path, pytestconfig):
+    count, chance = pytestconfig.option.faults, random.Random(pytestconfig.option.seed)
+    with Trial(tmp_path) as trial:
         job = Embedded(trial.start(), chance)
         faults = job.kill_worker, job.kill_job, job.terminate_job
         soak(trial, job, faults, count // 3, chance)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--faults", type=int, default=30)
-    parser.add_argument("--only", choices=STORIES)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        if not options.only:
-            random_faults(Path(scratch), options.faults, random.Random(options.seed))
-        for name in [options.only] if options.only else STORIES:
-            began = time.monotonic()
-            STORIES[name](Path(scratch, name))
-            print(f"{name}: passed in {time.monotonic() - began:.0f} s", flush=True)
-
-
-if __name__ == "__main__":
-    main()

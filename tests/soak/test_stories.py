@@ -1,4 +1,4 @@
-"""Runs of an embedded job that take too long for the test suite. faults.py runs them."""
+"""Outages, rivals and upgrades, each on an embedded job with a broker of its own."""
 
 import contextlib
 import itertools
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import pytest
 from support import (
     PLAIN,
     assert_each_seq_once,
@@ -16,6 +17,8 @@ from support import (
 from trial import Embedded, Trial
 
 from flink_isca.kafka.topic import Topic
+
+pytestmark = pytest.mark.flink
 
 TIMEOUT = 20  # of a transaction, in the stories of outages
 CHANGED = """
@@ -69,34 +72,34 @@ def lost_commit(folder, broker_properties=None):
         print(job.job.output, end="")
 
 
-def job_outage(folder):
-    with lost_commit(folder) as (trial, job):
+def test_a_commit_lost_in_a_job_outage_is_mended(tmp_path):
+    with lost_commit(tmp_path) as (trial, job):
         job.job.stop(signal.SIGKILL)
         wait_for(lambda: not trial.transactions("Ongoing"))
         job.start()
 
 
-def broker_outage(folder):
-    with lost_commit(folder) as (trial, _):
+def test_a_commit_lost_in_a_broker_outage_is_mended(tmp_path):
+    with lost_commit(tmp_path) as (trial, _):
         trial.restart_broker(down=TIMEOUT)
         wait_for(lambda: not trial.transactions("Ongoing"))
 
 
-def week_long_outage(folder):
+def test_a_job_resumes_after_a_week_long_outage(tmp_path):
     """By default a broker forgets a transactional id after a week."""
     forgetful = {
         "transactional.id.expiration.ms": "8000",
         "transaction.remove.expired.transaction.cleanup.interval.ms": "500",
     }
-    with lost_commit(folder, forgetful) as (trial, job):
+    with lost_commit(tmp_path, forgetful) as (trial, job):
         job.job.stop(signal.SIGKILL)
         wait_for(lambda: not trial.transactions())
         job.start()
 
 
-def lost_task_manager(folder):
+def test_a_lost_task_manager_is_replaced(tmp_path):
     """PyFlink brings this about only by chance, so the job is made to end its own."""
-    with Trial(folder) as trial:
+    with Trial(tmp_path) as trial:
         trial.start().burst()
         run = [*trial.arguments, "--bounded"]
         program = [sys.executable, "-c", LOSING_ITS_TASK_MANAGER, *map(str, run)]
@@ -106,14 +109,14 @@ def lost_task_manager(folder):
         trial.verify()
 
 
-def neighbours(folder):
+def test_neighbours_leave_each_other_alone(tmp_path):
     """Jobs on one input and one checkpoint folder, where one output's name begins the other's."""
-    with Trial(folder) as trial:
+    with Trial(tmp_path) as trial:
         trial.start().burst()
         longer = Topic(trial.output.servers, f"{trial.output.name}-0")
         # Started together, so that neither twin can find anything of the other's in the output.
         twins = [
-            Embedded(trial, None, "--checkpoints", folder / name) for name in ("state", "twin")
+            Embedded(trial, None, "--checkpoints", tmp_path / name) for name in ("state", "twin")
         ]
         wait_for(lambda: any(twin.job.process.poll() for twin in twins))
         refused, job = sorted(twins, key=lambda twin: twin.job.process.poll() is None)
@@ -130,9 +133,9 @@ def neighbours(folder):
         assert "Restarting" not in job.job.output + neighbour.job.output
 
 
-def upgrades(folder):
+def test_upgrades_apply_each_changed_setting(tmp_path):
     """Each run ends with a savepoint, from which the next goes on under other settings."""
-    with Trial(folder) as trial:
+    with Trial(tmp_path) as trial:
         trial.start().burst()
         run = [*trial.arguments, "--bounded"]
         flink_isca(*run)
@@ -141,9 +144,9 @@ def upgrades(folder):
         flink_isca(*run)
         assert list(trial.consumer.summaries()) == first
 
-        (folder / "changed.toml").write_text(CHANGED)
+        (tmp_path / "changed.toml").write_text(CHANGED)
         trial.burst()
-        flink_isca(*run, "--config", folder / "changed.toml", "--set", "model.max_clusters=9")
+        flink_isca(*run, "--config", tmp_path / "changed.toml", "--set", "model.max_clusters=9")
         latest, excluded = trial.consumer.latest().values(), list(trial.consumer.rejected())
         assert len(excluded) == sum(event["a"] > 5 for event in trial.sent[2000:])
         assert sum(summary.events for summary in latest) == len(trial.sent) - len(excluded)
@@ -153,20 +156,7 @@ def upgrades(folder):
         refused = flink_isca(*run, "--key", "a", check=False)
         assert "built with input.key = 'key'" in refused.stderr
 
-        afresh = [*run, "--checkpoints", folder / "afresh"]
+        afresh = [*run, "--checkpoints", tmp_path / "afresh"]
         assert "--force" in flink_isca(*afresh, check=False).stderr
         flink_isca(*afresh, "--force")
         trial.verify(check_seq=list)
-
-
-STORIES = {
-    story.__name__: story
-    for story in (
-        job_outage,
-        broker_outage,
-        week_long_outage,
-        lost_task_manager,
-        neighbours,
-        upgrades,
-    )
-}

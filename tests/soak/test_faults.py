@@ -1,4 +1,4 @@
-"""A few of the faults that the soak in faults.py throws by the dozen."""
+"""Faults at chosen moments: before the checkpoint of some events, and after it."""
 
 import random
 import re
