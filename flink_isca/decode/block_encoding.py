@@ -31,8 +31,8 @@ def encode_block(table: np.ndarray) -> np.ndarray:
 
 
 @jit(nogil=True)
-def expand(data: np.ndarray, table: np.ndarray) -> None:
-    """Fill `table`, which has the shape of the one that was squeezed."""
+def decode_block(data: np.ndarray, table: np.ndarray) -> None:
+    """Fill `table`, which has the shape of the one that was encoded."""
     rows, columns = table.shape
     numbers, at = np.empty(rows, np.int64), 0
     as_floats = numbers.view(np.float64)

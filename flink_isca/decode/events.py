@@ -1,13 +1,16 @@
 """A batch of decoded events, as it travels between the stages and waits in state."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
+import msgspec
 import numpy as np
 
-from flink_isca.decode.block_encoding import encode_block, expand
-from flink_isca.stored import Format
+from flink_isca.decode.block_encoding import decode_block, encode_block
+from flink_isca.decode.words import Words, code_of
+from flink_isca.stored import Format, named
 
 _PARTITION_BITS = 20
 _LATEST_RECORD_TIME = (1 << 63 - _PARTITION_BITS) - 2
@@ -34,19 +37,37 @@ def record_time_at(position: Positions) -> Positions:
     return position >> _PARTITION_BITS
 
 
-class Outline(NamedTuple):
-    """What can be told from the bytes of `Events` without expanding them."""
+# The width of each span of a table's columns, by name and in order. Events may wait over an upgrade
+# that adds or removes some, such as a shadow's. With no layout, they are as their reader expects.
+Layout = dict[str, int]
+
+
+class StoredBlock(msgspec.Struct, omit_defaults=True, gc=False):
+    """The bytes of `Events`. Its `keys` and `first` can be had without expanding the table."""
 
     keys: list[str]  # those that have events
-    shape: tuple[int, int]  # of the table
     first: int  # the least position
+    rows: int
+    columns: int
+    table: memoryview  # in the block encoding
+    codes: bytes = b""  # each row's key, unless there is only one
+    ids: bytes | None = None
+    layout: Layout = {}
+    word_columns: tuple[int, ...] = ()
+    texts: list[str] = []
 
-    @classmethod
-    def of(cls, data: bytes) -> "Outline":
-        return _FORMAT.decode(data)[0]
+    @staticmethod
+    def of(data: bytes | memoryview) -> "StoredBlock":
+        return _FORMAT.decode(data)
 
 
-_FORMAT = Format("block of events", tuple[Outline, memoryview, memoryview, bytes | None])
+def _from_version_1(block: list[Any]) -> dict[str, Any]:
+    (keys, (rows, columns), first), *rest = block
+    head = {"keys": keys, "first": first, "rows": rows, "columns": columns}
+    return head | named(rest, "codes table ids")
+
+
+_FORMAT = Format("block of events", StoredBlock, _from_version_1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +76,8 @@ class Events:
     codes: np.ndarray  # int32 for each event: an index into `keys`
     table: np.ndarray  # float64, a row for each event, so that moving one is a single copy
     ids: np.ndarray | None  # fixed-width UTF-8
+    layout: Layout = field(default_factory=dict)
+    words: Words = Words()  # noqa: RUF009 - it is immutable
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -79,20 +102,31 @@ class Events:
         """(events, features), with NaN for what is missing."""
         return self.table[:, VALUES]
 
-    def padded(self, width: int) -> np.ndarray:
-        """The table, with NaN in any columns that it lacks."""
-        lacking = width - self.table.shape[1]
-        if lacking <= 0:
-            return self.table
-        return np.pad(self.table, ((0, 0), (0, lacking)), constant_values=np.nan)
+    def arranged(self, layout: Layout, width: int) -> Self:
+        """With the first `width` columns of this layout, and NaN in those that it lacks."""
+        if list(self.layout.items()) in ([], list(layout.items())) or not layout:
+            if (lacking := width - self.table.shape[1]) <= 0:
+                return self
+            table = np.pad(self.table, ((0, 0), (0, lacking)), constant_values=np.nan)
+            return replace(self, table=table)
+        spans = spans_of(self.layout)
+        sources = np.full(max(width, sum(layout.values())), -1)
+        for name, span in spans_of(layout).items():
+            if self.layout.get(name) == layout[name]:
+                sources[span] = range(spans[name].start, spans[name].stop)
+        table = np.where(sources >= 0, self.table[:, sources], np.nan)
+        columns = tuple(np.flatnonzero(np.isin(sources, self.words.columns)).tolist())
+        return replace(self, table=table, layout=layout, words=Words(columns, self.words.texts))
 
     def take(self, rows: np.ndarray) -> Self:
-        ids = None if self.ids is None else self.ids[rows]
-        return type(self)(self.keys, self.codes[rows], self.table.take(rows, axis=0), ids)
+        return self._of_rows(rows, self.table.take(rows, axis=0))
 
     def cut(self, rows: slice) -> Self:
+        return self._of_rows(rows, self.table[rows])
+
+    def _of_rows(self, rows: np.ndarray | slice, table: np.ndarray) -> Self:
         ids = None if self.ids is None else self.ids[rows]
-        return type(self)(self.keys, self.codes[rows], self.table[rows], ids)
+        return type(self)(self.keys, self.codes[rows], table, ids, self.layout, self.words)
 
     def by_key(self, rows: np.ndarray | None = None) -> Iterator[tuple[str, Self]]:
         """Each key's events, in the order in which they stand here or in `rows`."""
@@ -101,7 +135,8 @@ class Events:
             return
         for code, events in self._split(self.codes, len(self.keys), rows):
             key = self.keys[code]
-            yield key, type(self)([key], events.codes - code, events.table, events.ids)
+            rest = events.table, events.ids, self.layout, self.words
+            yield key, type(self)([key], events.codes - code, *rest)
 
     def by_group(self, group_of_key: np.ndarray, groups: int) -> Iterator[tuple[int, Self]]:
         """The events of each group of keys."""
@@ -136,9 +171,12 @@ class Events:
                     for batch in batches
                 ]
             )
-        width = max(batch.table.shape[1] for batch in batches)
-        table = np.concatenate([batch.padded(width) for batch in batches])
-        return cls(list(known), np.concatenate(codes), table, ids)
+        layout = {name: width for batch in batches for name, width in batch.layout.items()}
+        width = max(sum(layout.values()), *(batch.table.shape[1] for batch in batches))
+        batches = [batch.arranged(layout, width) for batch in batches]
+        table = np.concatenate([batch.table for batch in batches])
+        words = Words.join(batch.words for batch in batches)
+        return cls(list(known), np.concatenate(codes), table, ids, layout, words)
 
     def to_bytes(self) -> bytes:
         """Bytes cost more to move and store than to encode. There must be at least one event."""
@@ -148,19 +186,35 @@ class Events:
             keys = [self.keys[code] for code in np.flatnonzero(present).tolist()]
             renumbered = (np.cumsum(present) - 1).astype(np.min_scalar_type(len(keys)))
             codes = renumbered[self.codes].tobytes() if len(keys) > 1 else b""
-        outline = Outline(keys, self.table.shape, int(self.positions.min()))
-        ids = None if self.ids is None else self.ids.tobytes()
-        return _FORMAT.encode((outline, memoryview(codes), encode_block(self.table).data, ids))
+        block = StoredBlock(
+            keys=keys,
+            first=int(self.positions.min()),
+            rows=len(self),
+            columns=self.table.shape[1],
+            table=encode_block(self.table).data,
+            codes=codes,
+            ids=None if self.ids is None else self.ids.tobytes(),
+            layout=self.layout,
+            word_columns=self.words.columns,
+            texts=self.words.used_in(self.table),
+        )
+        return _FORMAT.encode(block)
 
     @classmethod
     def from_bytes(cls, data: bytes | memoryview) -> Self:
-        (keys, shape, _), written_codes, squeezed, ids = _FORMAT.decode(data)
-        codes, table = np.zeros(shape[0], np.int32), np.empty(shape)
-        if written_codes:
-            codes[:] = np.frombuffer(written_codes, np.min_scalar_type(len(keys)))
-        expand(np.frombuffer(squeezed, np.uint8), table)
-        named = None if ids is None else np.frombuffer(ids, f"S{len(ids) // len(codes)}")
-        return cls(keys, codes, table, named)
+        block = StoredBlock.of(data)
+        codes, table = np.zeros(block.rows, np.int32), np.empty((block.rows, block.columns))
+        if block.codes:
+            codes[:] = np.frombuffer(block.codes, np.min_scalar_type(len(block.keys)))
+        decode_block(np.frombuffer(block.table, np.uint8), table)
+        ids = np.frombuffer(block.ids, f"S{len(block.ids) // block.rows}") if block.ids else None
+        words = Words(block.word_columns, {code_of(text): text for text in block.texts})
+        return cls(block.keys, codes, table, ids, block.layout, words)
+
+
+def spans_of(layout: Layout) -> dict[str, slice]:
+    ends = itertools.accumulate(layout.values())
+    return {name: slice(end - layout[name], end) for name, end in zip(layout, ends, strict=True)}
 
 
 def gathered(batches: Iterable[Events]) -> Iterator[Events]:

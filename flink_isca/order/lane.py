@@ -10,7 +10,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from flink_isca.decode.events import Events, Outline, last_position_at, record_time_at
+from flink_isca.decode.events import Events, StoredBlock, last_position_at, record_time_at
 from flink_isca.order.clock import END_OF_TIME, Clock
 from flink_isca.order.delivery import Delivery, Timer, blocks_of
 from flink_isca.order.key_timers import KeyTimers
@@ -93,7 +93,7 @@ class Lane:
         yield from self.key_timers.timers(clock.now, record_time, self._keys, idle)
 
     def _hold(self, number: int, data: bytes) -> None:
-        outline = Outline.of(data)
+        outline = StoredBlock.of(data)
         self._held[number] = _Held(data, outline.first)
         self._changes[number] = data
         self._keys.update(outline.keys)
@@ -122,7 +122,9 @@ class Lane:
             else:
                 self._hold(number, events.take(np.flatnonzero(~due)).to_bytes())
                 batches.append(events.take(np.flatnonzero(due)))
-        self._keys = set().union(*(Outline.of(block.data).keys for block in self._held.values()))
+        self._keys = set().union(
+            *(StoredBlock.of(block.data).keys for block in self._held.values())
+        )
         self._last_release, self._share = now, 1.0
         events = Events.join(batches)
         heard = {}

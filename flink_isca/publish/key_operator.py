@@ -6,6 +6,7 @@ and can be added or removed across a savepoint.
 
 import contextlib
 import hashlib
+import logging
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -21,6 +22,8 @@ from flink_isca.publish.key_state import Shadow
 from flink_isca.publish.messages import Message, Output, Tombstone, output_of, outputs_of
 from flink_isca.publish.summarizer import Summarizer
 from flink_isca.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _LIVE, _CANDIDATE = 0, 1
 _SHARED = ("key", "time", "id", "time_unit", "max_future")
@@ -66,6 +69,8 @@ class KeyOperator:
         self.live = live
         self.candidate = candidate and _beside(live, candidate)
         self.variants = Variants([live, self.candidate] if self.candidate else [live])
+        if self.candidate:  # Settings that make no model are refused now, and not at each key.
+            Summarizer("", self.candidate)
         self.states: KeyStates = InMemory()
         changes = _changes(plain(live), plain(self.candidate or live))
         self._digest = hashlib.sha256(msgspec.json.encode(changes, order="sorted")).digest()[:8]
@@ -97,19 +102,29 @@ class KeyOperator:
         """The state is stored once all messages have been taken."""
         live = self.summarizer(key)
         shadow = live.state.shadow
-        live.state.shadow = Shadow(shadow.seq)
-        # Before the live one learns, so that a copy of it does not get these events twice.
-        candidate, warm_at = self._candidate_of(live, shadow)
+        live.state.shadow = kept = Shadow(shadow.seq)
+        shadowed: list[Message] = []
+        if self.candidate:  # first, so that a copy of the live one does not get these events twice
+            try:
+                shadowed, kept = self._run_shadow(live, shadow, self.candidate, given)
+            except Exception:  # An experiment must not stop the live job.
+                log.exception("The shadow of the key %r failed, and starts again.", key)
         yield from ((output_of(message), message) for message in self._hand(_LIVE, live, given))
-        if candidate is not None:
-            for message in self._hand(_CANDIDATE, candidate, given):
-                if isinstance(message, Summary):
-                    message.warming_up = message.events < warm_at
-                if isinstance(message, Summary | Tombstone):
-                    yield "shadow", message
-            stored = candidate.to_bytes()
-            live.state.shadow = Shadow(candidate.state.seq, self._digest, warm_at, stored)
+        live.state.shadow = kept
+        yield from (("shadow", message) for message in shadowed)
         self.states.store(live)
+
+    def _run_shadow(
+        self, live: Summarizer, shadow: Shadow, settings: Settings, given: Events | Timer
+    ) -> tuple[list[Message], Shadow]:
+        candidate, warm_at = self._candidate_of(live, shadow, settings)
+        messages: list[Message] = []
+        for message in self._hand(_CANDIDATE, candidate, given):
+            if isinstance(message, Summary):
+                message.warming_up = message.events < warm_at
+            if isinstance(message, Summary | Tombstone):
+                messages.append(message)
+        return messages, Shadow(candidate.state.seq, self._digest, warm_at, candidate.to_bytes())
 
     def _hand(self, variant: int, own: Summarizer, given: Events | Timer) -> Iterator[Message]:
         if isinstance(given, Timer):
@@ -117,9 +132,9 @@ class KeyOperator:
         events = self.variants.events_of(variant, given)
         return own.on_events(events) if len(events) else iter(())
 
-    def _candidate_of(self, live: Summarizer, shadow: Shadow) -> tuple[Summarizer | None, int]:
-        if (settings := self.candidate) is None:
-            return None, 0
+    def _candidate_of(
+        self, live: Summarizer, shadow: Shadow, settings: Settings
+    ) -> tuple[Summarizer, int]:
         if shadow.digest in (self._digest, None):
             with contextlib.suppress(StateError):  # it was a shadow of other features
                 return Summarizer.from_bytes(live.key, shadow.state, settings), shadow.warm_at

@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from flink_isca.decode.events import Events, Outline, position_of
+from flink_isca.decode.events import Events, StoredBlock, position_of
+from flink_isca.decode.words import Words, encode_words
 from flink_isca.errors import StateError
 
 AWKWARD = [
@@ -53,10 +57,22 @@ def test_only_the_keys_that_have_events_are_written(used):
     data = events_of(np.zeros(len(codes)), keys, codes).to_bytes()
     back = Events.from_bytes(data)
     assert [back.keys[code] for code in back.codes] == [keys[code] for code in codes]
-    assert len(Outline.of(data).keys) == used
+    assert len(StoredBlock.of(data).keys) == used
 
 
 def test_a_damaged_block_is_refused():
     data = events_of(np.arange(100.0)).to_bytes()
     with pytest.raises(StateError, match="damaged"):
         Events.from_bytes(data[:-9] + bytes(9))
+
+
+def test_words_travel_with_their_rows_and_spans_are_joined_by_name():
+    codes, texts = encode_words(pa.array(["free", None, "team", "unused"]))
+    older = replace(events_of(codes), layout={"": 3, "plan": 1}, words=Words((3,), texts))
+    newer = replace(events_of(np.array([7.0])), layout={"": 3, "bought": 1})
+    joined = Events.join([newer, Events.from_bytes(older.cut(slice(3)).to_bytes())])
+    back = Events.from_bytes(joined.to_bytes())
+    assert back.layout == {"": 3, "bought": 1, "plan": 1}
+    assert list(map(back.words.texts.get, back.values[:, 1])) == [None, "free", None, "team"]
+    np.testing.assert_array_equal(back.values[:, 0], [7, np.nan, np.nan, np.nan])
+    assert sorted(back.words.texts.values()) == ["free", "team"]

@@ -1,9 +1,12 @@
+import logging
+
 import numpy as np
 import pytest
 from rig import Rig
 from support import assert_each_seq_once, blob_events, clusters_of
 
 from flink_isca.errors import SettingsError
+from flink_isca.publish.summarizer import Summarizer
 
 EVENTS = [event | {"d": number % 7} for number, event in enumerate(blob_events(3000, ["eu"]))]
 LIVE = {"model.max_clusters": 10, "rules": [{"field": "d", "one_of": [0], "exclude": True}]}
@@ -62,3 +65,32 @@ def test_a_removed_shadow_leaves_no_state():
 def test_a_shadow_cannot_have_another_key():
     with pytest.raises(SettingsError, match=r"input\.key"):
         Rig(shadow={"input.key": "d"})
+
+
+def test_events_that_waited_over_a_change_of_shadow_do_not_give_it_the_old_ones_features():
+    rig = run({"input.features": "d"}, {"input.features": "b"})
+    centers = np.array([cluster.center[0] for cluster in rig.latest("shadow")["eu"].clusters])
+    assert np.minimum(abs(centers), abs(centers - 10)).max() < 1.5
+
+
+def test_a_shadow_that_fails_does_not_stop_the_live_job(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("flink_isca"), "propagate", True)
+    learn = Summarizer.on_events
+
+    def faulty(summarizer, events):
+        assert summarizer.settings.model.max_clusters != 3
+        return learn(summarizer, events)
+
+    monkeypatch.setattr(Summarizer, "on_events", faulty)
+    assert run({"model.max_clusters": 3}).summaries == run(None).summaries
+    assert "The shadow of the key 'eu' failed" in caplog.text
+
+
+def test_a_shadow_goes_on_when_a_setting_that_it_shares_changes():
+    rig = run({"model.max_clusters": 3})
+    before = rig.latest("shadow")["eu"]
+    rig.restart(LIVE | {"trigger.refresh_events": 999}, {"model.max_clusters": 3})
+    rig.give([EVENTS[1]], 4000)
+    rig.end()
+    after = rig.latest("shadow")["eu"]
+    assert [c.id for c in after.clusters] == [c.id for c in before.clusters]

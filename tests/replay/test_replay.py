@@ -103,7 +103,7 @@ def test_candidates_share_one_decode_and_batches_change_nothing(live, monkeypatc
     command = [*live, "--sweep", "model.max_clusters=3,5", "--outcome", "bought"]
     whole, decoded, decode = replay(*command), [], Decoder.decode
     monkeypatch.setattr("flink_isca.files.json_lines._BLOCK_BYTES", 30_000)
-    monkeypatch.setattr("flink_isca.publish.local._EVENTS_PER_VISIT", 1)
+    monkeypatch.setattr("flink_isca.decode.events._EVENTS_PER_VISIT", 1)
     monkeypatch.setattr(Decoder, "decode", lambda *a: decoded.append(len(a[1])) or decode(*a))
     assert replay(*command) == whole
     assert len(decoded) > 10
