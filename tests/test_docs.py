@@ -25,14 +25,16 @@ from flink_isca.model.summary import Summary
 from flink_isca.settings import Settings, load
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SETTINGS_PAGE = ROOT / "docs" / "settings.md"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDE, REFERENCE = ROOT / "docs" / "guide", ROOT / "docs" / "reference"
+SETTINGS_PAGE = REFERENCE / "settings.md"
 NEEDS_JAVA = re.compile(r"flink-isca (run|broker|demo|prepare)\b|kafka://")
 INTRODUCTION = """# Settings
 
-Give them in a TOML file with `--config`, or one by one with `--set section.name=value`. A duration
-is seconds, text such as `"90s"`, `"7h"` or `"30d"`, or `"off"`. `ISCA` takes the `[model]` ones as
-keywords.
+Give settings in a TOML file with `--config`, or one by one with `--set section.name=value`. In
+Python, `ISCA` takes the `[model]` settings as keywords.
+
+A duration is a number of seconds, text such as `"90s"`, `"7h"` or `"30d"`, or `"off"`.
 """
 
 
@@ -40,9 +42,26 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def links(page):
+    """The file and the heading that each link within the project leads to."""
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def for_each(pages):
+    names = [str(page.relative_to(ROOT)) for page in pages]
+    return pytest.mark.parametrize("page", pages, ids=names)
+
+
 def pages_with(*languages):
-    found = [page for page in PAGES if any(blocks(page, language) for language in languages)]
-    return pytest.mark.parametrize("page", found, ids=[page.name for page in found])
+    return for_each([page for page in PAGES if any(blocks(page, each) for each in languages)])
+
+
+def write_settings_files(page, folder):
+    """A TOML block whose first line is a file's name stands for that file."""
+    for block in blocks(page, "toml"):
+        if named := re.match(r"# (\w+\.toml)\n", block):
+            (folder / named[1]).write_text(block)
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +91,7 @@ def samples(tmp_path_factory):
         table.write_csv(folder / f"{name}.csv")
     (folder / "visits.jsonl.gz").write_bytes(gzip.compress(shop.write_ndjson().encode()))
     invoke("summarize", folder / "visits.csv", "--key", "region", "--output", folder / "summary")
+    write_settings_files(GUIDE / "shadow.md", folder)
     return folder
 
 
@@ -121,9 +141,7 @@ def test_the_settings_page_is_the_declarations_and_explains_each():
 @pages_with("python", "sh")
 def test_the_examples_run(page, samples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(samples, tmp_path / "work"))
-    for block in blocks(page, "toml"):
-        if named := re.match(r"# (\w+\.toml)\n", block):
-            Path(named[1]).write_text(block)
+    write_settings_files(page, Path())
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("flink-isca "):
             run_line(line)
@@ -137,18 +155,22 @@ def test_the_toml_examples_are_valid_settings(page):
 
 
 def test_the_example_messages_are_real_ones():
-    assert Summary.from_json(blocks(ROOT / "docs" / "messages.md", "json")[0]).seq == 42
-    assert Rejected.from_json(blocks(ROOT / "docs" / "events.md", "json")[1]).cause == "feature"
+    assert Summary.from_json(blocks(REFERENCE / "messages.md", "json")[0]).seq == 42
+    assert Rejected.from_json(blocks(REFERENCE / "events.md", "json")[1]).cause == "feature"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
+@for_each(PAGES)
 def test_each_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
+    for target, anchor in links(page):
+        assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings}
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *others = PAGES
+    assert {page.resolve() for page in others} <= {target for target, _ in links(readme)}
 
 
 if __name__ == "__main__":
