@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from flink_isca.decode.columns import ABSENT, Columns
+from flink_isca.decode.columns import Columns
 from flink_isca.decode.decoder import Decoder
 from flink_isca.decode.json_scan import MAX_DEPTH
+from flink_isca.decode.numbers import looks_like_value
 from flink_isca.decode.settings import MAX_FEATURES, InputSettings
 
 _STRAY_SHARE, _STRAY_RECORDS = 0.1, 2  # so few bad records do not disqualify a field
@@ -24,7 +25,6 @@ _ID_NAME = re.compile(
 _TIME_WORDS = {"ts", "timestamp", "epoch", "date", "datetime", "at"}
 _EPOCH_SECONDS = 9.4e8, 4.1e9  # about the years 2000 and 2100
 _COMPACT_DATES = 19900101, 20991231
-_NEARLY_A_NUMBER = r"^\W{0,2}\d+([.,]\d{3})*([.,]\d+)?[^\d]{0,8}$"
 _ENOUGH = 10  # records to call a pattern no accident
 
 
@@ -58,7 +58,7 @@ def infer_features(
     for field, name in enumerate(sample.fields):
         if name in roles:
             continue
-        present = sample.kinds[:, field] != ABSENT
+        present = sample.has_value(field)
         numbers = sample.numbers(field)
         stray, numbers = present & np.isnan(numbers), numbers[np.isfinite(numbers)]
         if not present.any():
@@ -66,7 +66,7 @@ def infer_features(
                 passed_over[name] = f"has no value in the first {len(sample):,} records"
         elif stray.sum() > min(max(_STRAY_SHARE * present.sum(), _STRAY_RECORDS), len(numbers)):
             text = sample.text(field).filter(stray)
-            if len(numbers) or text.str.contains(_NEARLY_A_NUMBER).any():
+            if len(numbers) or any(map(looks_like_value, text.drop_nulls().head(100))):
                 passed_over[name] = f"has text such as {reprlib.repr(text[0])}"
         elif len(numbers) < _PRESENT_SHARE * len(sample):
             passed_over[name] = "is nearly always missing"

@@ -15,7 +15,7 @@ class Origin:
     """What the transport knows about a batch of records."""
 
     locate: Callable[[int], Position]
-    now: float  # when the batch was read, in epoch seconds
+    now: float  # when the batch was read, or its file last written, in epoch seconds
     record_times: np.ndarray | None = None  # int64 ms; a file has none
     partitions: np.ndarray | None = None
     offsets: np.ndarray | None = None

@@ -7,7 +7,7 @@ import msgspec
 
 KEPT_BYTES = 64 << 10  # escaped sixfold and in base64 too, this still fits a Kafka message
 
-Cause = Literal["format", "key", "time", "feature", "weight", "id", "excluded", "outlier"]
+Cause = Literal["format", "key", "time", "feature", "weight", "id", "entity", "excluded", "outlier"]
 Position = dict[str, str | int]
 
 

@@ -1,15 +1,28 @@
 """The `[input]` and `[[rules]]` settings."""
 
+from collections import Counter
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
 
 from flink_isca.declare import Duration, Section
+from flink_isca.fields import Field, Kind
 
 KAFKA_KEY = "@key"
-MAX_FEATURES = 4096
+MAX_FEATURES = 4096  # where each item of an array counts
 MAX_KEY_BYTES = 1024
+MAX_CATEGORY_BYTES = 256
+MAX_TEXT = 500  # the characters of a described text that are read
+
+# The settings that list the fields of a kind. `arrays` gives lengths too.
+KIND_SETTINGS: dict[Kind, str] = {
+    "number": "numbers",
+    "flag": "flags",
+    "category": "categories",
+    "text": "texts",
+}
+FIELD_LISTS = ("features", "describe", "absent_as_zero", "arrays", *KIND_SETTINGS.values())
 
 
 class InputSettings(Section, frozen=True):
@@ -19,8 +32,15 @@ class InputSettings(Section, frozen=True):
         tuple[str, ...],
         Meta(
             max_length=MAX_FEATURES,
-            description="The numeric fields to cluster on. For a file the default is the numeric "
-            "fields that have no other role.",
+            description="The fields to cluster on: numbers, categories and arrays. For a file the "
+            "default is those that look like features and have no other role.",
+        ),
+    ] = ()
+    describe: Annotated[
+        tuple[str, ...],
+        Meta(
+            max_length=64,
+            description="Fields that shape no cluster, and are reported for each segment.",
         ),
     ] = ()
     key: Annotated[
@@ -45,13 +65,45 @@ class InputSettings(Section, frozen=True):
         str | None,
         Meta(description="The field with the event's weight. An event without it weighs 1."),
     ] = None
+    categories: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="Fields to take as categories, such as numeric codes. The kind of a field "
+            "that is not declared is settled from the first records."
+        ),
+    ] = ()
+    numbers: Annotated[tuple[str, ...], Meta(description="Fields to take as numbers.")] = ()
+    flags: Annotated[
+        tuple[str, ...], Meta(description="Fields to take as Booleans, which count as 0 or 1.")
+    ] = ()
+    arrays: Annotated[
+        tuple[Annotated[str, Meta(pattern=r"^.+:[1-9][0-9]{0,8}$")], ...],
+        Meta(description="Features that are arrays, each with its length, as in `embedding:384`."),
+    ] = ()
+    texts: Annotated[
+        tuple[str, ...], Meta(description="Described fields to take as free text, such as titles.")
+    ] = ()
+    absent_as_zero: Annotated[
+        tuple[str, ...],
+        Meta(description="Numeric fields that are 0 where a producer leaves them out."),
+    ] = ()
     time_unit: Annotated[
-        Literal["auto", "s", "ms", "us", "ns"],
+        Literal["auto", "d", "s", "ms", "us", "ns"],
         Meta(
             description="The unit of a numeric time. `auto` goes by its size, which is right for "
-            "every time after March 1973."
+            "every time after March 1973, and reads 20260528 as a date. `d` is days since 1970."
         ),
     ] = "auto"
+    time_format: Annotated[
+        str | None,
+        Meta(
+            description='A `strftime` pattern for the time, or "serial" for a spreadsheet\'s count '
+            "of days."
+        ),
+    ] = None
+    day_first: Annotated[
+        bool | None, Meta(description="Whether 01/02/2024 is the first of February.")
+    ] = None
     max_future: Annotated[
         Duration,
         Meta(
@@ -68,7 +120,10 @@ class InputSettings(Section, frozen=True):
     ] = None
     schema: Annotated[
         str | None,
-        Meta(description="An `.avsc` or `.proto` file, for records that name no schema."),
+        Meta(
+            description="An `.avsc`, `.proto` or descriptor file, for records that name no schema. "
+            "Add `#Message` to choose a Protobuf message."
+        ),
     ] = None
     username: Annotated[str | None, Meta(description="The registry's user.")] = None
     password_env: Annotated[
@@ -95,8 +150,59 @@ class InputSettings(Section, frozen=True):
 
     def __post_init__(self) -> None:
         self._check_registry()
-        if repeated := {name for name in self.features if self.features.count(name) > 1}:
-            raise ValueError(f"features names {min(repeated)!r} twice")
+        self._check_kinds()
+
+    @property
+    def clustered(self) -> tuple[Field, ...]:
+        return self._fields(self.features)
+
+    @property
+    def described(self) -> tuple[Field, ...]:
+        return self._fields(self.describe)
+
+    @property
+    def declared(self) -> list[Field]:
+        """The fields whose kind these settings give. Any other counts as a number."""
+        arrays = (array.rpartition(":") for array in self.arrays)
+        return [
+            *(
+                Field(name, kind)
+                for kind, of in KIND_SETTINGS.items()
+                for name in getattr(self, of)
+            ),
+            *(Field(name, "array", int(length)) for name, _, length in arrays),
+        ]
+
+    def _fields(self, names: tuple[str, ...]) -> tuple[Field, ...]:
+        declared = {field.name: field for field in self.declared}
+        return tuple(declared.get(name) or Field(name, "number") for name in names)
+
+    def _check_kinds(self) -> None:
+        declared = [field.name for field in self.declared]
+        for problem, names in (
+            ("features names {!r} twice", self.features),
+            ("describe names {!r} twice", self.describe),
+            ("the kind of {!r} is declared twice", declared),
+        ):
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                raise ValueError(problem.format(min(repeated)))
+        if (width := sum(field.length for field in self.clustered)) > MAX_FEATURES:
+            raise ValueError(
+                f"the features have {width:,} numbers with their arrays' items, and the limit is "
+                f"{MAX_FEATURES:,}. Send shorter vectors"
+            )
+        for field in self.declared:
+            if field.kind == "text" and field.name in self.features:
+                raise ValueError(
+                    f"{field.name!r} is free text, so move it from features to describe"
+                )
+            if field.kind == "array" and field.name in self.describe:
+                raise ValueError(f"{field.name!r} is an array, which cannot be described")
+            if field.kind not in ("number", "flag") and field.name in self.absent_as_zero:
+                raise ValueError(f"absent_as_zero is for numbers, and {field.name!r} is not one")
+        unused = set(self.absent_as_zero) - {*self.features, *self.describe}
+        if unused and self.features:
+            raise ValueError(f"absent_as_zero names {min(unused)!r}, which is not a feature")
 
     def _check_registry(self) -> None:
         passwords = sum(given is not None for given in (self.password_env, self.password_file))
@@ -106,6 +212,8 @@ class InputSettings(Section, frozen=True):
             if self.username or self.ca_file or self.identity_file:
                 raise ValueError("username, ca_file and identity_file are for registry, so set it")
             return
+        if self.schema:
+            raise ValueError("set registry or schema, since a record's bytes do not tell which")
         url = urlsplit(self.registry)
         if "@" in self.registry:
             raise ValueError(

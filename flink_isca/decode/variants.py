@@ -13,7 +13,7 @@ import numpy as np
 
 from flink_isca.decode.columns import Columns
 from flink_isca.decode.decoder import Decoder
-from flink_isca.decode.events import VALUES, WEIGHT, Events, Layout, spans_of
+from flink_isca.decode.events import WEIGHT, Events, spans_of
 from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.decode.words import Words
 from flink_isca.settings import Settings
@@ -27,11 +27,11 @@ class Variants:
             reading: Decoder(variant.input, variant.rules)
             for reading, variant in zip(readings, variants, strict=True)
         }
-        widths = {name: sum(_layout(own).values()) for name, own in self._decoders.items()}
+        widths = {name: sum(own.layout.values()) for name, own in self._decoders.items()}
         self._spans = spans_of(widths)
         self.spans = [self._spans[reading] for reading in readings]
         del widths[readings[0]]
-        self._layout = _layout(self._decoders[readings[0]]) | widths
+        self._layout = self._decoders[readings[0]].layout | widths
         names = [name for decoder in self._decoders.values() for name in decoder.fields]
         self.fields = tuple(dict.fromkeys([*names, *also]))
 
@@ -66,10 +66,6 @@ class Variants:
         )
         rejected = np.isnan(own.weights)
         return own.take(np.flatnonzero(~rejected)) if rejected.any() else own
-
-
-def _layout(decoder: Decoder) -> Layout:
-    return {"": VALUES.start + len(decoder.settings.features)}
 
 
 def _name_of(variant: Settings) -> str:

@@ -22,7 +22,7 @@ from flink_isca.errors import InputError
 from flink_isca.files.header import HEAD_ROWS, find_header
 from flink_isca.files.settings import FileSettings
 from flink_isca.files.source import Text, wrong_encoding
-from flink_isca.files.table import Fault, Rows, Table
+from flink_isca.files.table import Fault, Rows, TextTable
 
 _BLOCK_BYTES = 2 << 20  # and so the longest row
 _HEAD_BYTES = 1 << 20
@@ -30,7 +30,7 @@ _SNIFFED_LINES, _SNIFFED_CHARACTERS = 60, 16 << 10
 _SEPARATORS = [",", ";", "\t", "|"]
 
 
-class Delimited(Table):
+class Delimited(TextTable):
     def __init__(self, path: Path, settings: FileSettings) -> None:
         super().__init__(path, settings)
         start = Text(path, settings).stream.read(_HEAD_BYTES)

@@ -7,12 +7,10 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from flink_isca.decode.numbers import is_missing, looks_like_value
 from flink_isca.errors import InputError
-from flink_isca.files.numbers import is_missing
 
 HEAD_ROWS = 200  # those that are looked at
-
-_VALUE = re.compile(r"(?i)[-+\u2212(.$€£¥ ]*\d[-+\d.,:/' \xa0\u202fetz)%$€£¥]*( \D{1,6})?")
 
 
 class Header(NamedTuple):
@@ -49,7 +47,7 @@ def find_header(head: Sequence[Sequence[str]], given: int | None) -> Header:
 
 def has_values(head: Sequence[Sequence[str]]) -> bool:
     """Whether these rows hold a table of numbers, and not only notes."""
-    return sum(any(_VALUE.fullmatch(cell.strip()) for cell in row) for row in head) > 2
+    return sum(any(looks_like_value(cell.strip()) for cell in row) for row in head) > 2
 
 
 def _row_of_names(rows: list[list[str]]) -> int:
@@ -87,12 +85,12 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
     return [
         place
         for place, cells in enumerate(lower_half)
-        if sum(bool(_VALUE.fullmatch(cell)) for cell in cells) > sum(map(_is_word, cells))
+        if sum(looks_like_value(cell) for cell in cells) > sum(map(_is_word, cells))
     ]
 
 
 def _is_data(row: list[str], numeric: list[int]) -> bool:
-    values = sum(bool(_VALUE.fullmatch(cell)) for cell in _cells_in(row, numeric))
+    values = sum(looks_like_value(cell) for cell in _cells_in(row, numeric))
     return 2 * values > len(numeric)
 
 
@@ -101,4 +99,4 @@ def _cells_in(row: list[str], columns: list[int]) -> list[str]:
 
 
 def _is_word(cell: str) -> bool:
-    return not is_missing(cell) and not _VALUE.fullmatch(cell)
+    return not is_missing(cell) and not looks_like_value(cell)

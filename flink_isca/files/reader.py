@@ -1,25 +1,26 @@
 """A file, a folder or standard input as one stream of columns, in the order (name, line)."""
 
-import codecs
 import contextlib
 import logging
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import xxhash
+from msgspec.structs import replace
 
 from flink_isca.decode.columns import ABSENT, NUMBER, TEXT, Columns, FrameColumns
+from flink_isca.decode.date_parser import DateParser
 from flink_isca.decode.origin import Origin
 from flink_isca.decode.settings import InputSettings
 from flink_isca.errors import InputError, SettingsError
-from flink_isca.files.dates import Calendar
 from flink_isca.files.delimited import Delimited
 from flink_isca.files.folder import STANDARD_INPUT, is_part
 from flink_isca.files.json_lines import JsonArray, JsonLines
@@ -39,7 +40,9 @@ class FileInput:
     def __init__(self, path: Path, settings: FileSettings, roles: InputSettings) -> None:
         if settings.time_of_day and not roles.time:
             raise SettingsError("file.time_of_day goes with a date. Name its column with --time.")
-        self.path, self._settings, self._roles = path, settings, roles
+        own: dict[str, Any] = {"day_first": settings.day_first, "time_format": settings.time_format}
+        self._roles = replace(roles, **{name: on for name, on in own.items() if on is not None})
+        self.path, self._settings = path, settings
         self.done = 0.0  # the share that `batches` has read
         self._opened: Source | None = None
         if path == STANDARD_INPUT:
@@ -73,7 +76,7 @@ class FileInput:
         """Whether no record has this field. JSON may have to be read to the end to tell."""
         for file in self.files:
             with self._open(file) as source:
-                if source.spelling_of(name) in source.names:
+                if source.has(source.spelling_of(name)):
                     return False
                 batches = () if source.names_are_all else source.batches([name])
                 if any(batch.columns.kinds.any() for batch in batches):
@@ -83,7 +86,7 @@ class FileInput:
     def batches(self, fields: Sequence[str]) -> Iterator[tuple[Columns, Origin]]:
         date, clock = self._roles.time, self._settings.time_of_day
         fields = list(dict.fromkeys([*fields, clock] if clock else fields))
-        calendar = Calendar(self._settings, self._roles.time_unit, self._every_date)
+        dates = DateParser(self._roles, "file", self._every_date)
         sizes = np.array([file.stat().st_size + 1 for file in self.files])
         shares = sizes / sizes.sum()
         for file, before, share in zip(self.files, shares.cumsum() - shares, shares, strict=True):
@@ -92,7 +95,7 @@ class FileInput:
                     columns = _FileColumns(batch.columns, fields, self._settings)
                     if date in fields:
                         at = fields.index(date), fields.index(clock) if clock else None
-                        columns.set_times(calendar.read(columns, *at), *at)
+                        columns.set_times(dates.read(columns, *at), *at)
                     self.done = before + share * min(batch.done, 1)
                     yield columns, _origin(self._name(file), source.place, batch.places)
 
@@ -101,7 +104,7 @@ class FileInput:
         if len(set(names)) < len(names):
             twice = [f for f, name in zip(fields, names, strict=True) if names.count(name) > 1]
             raise InputError(f"{twice} are the same field. Spell it one way.")
-        lacking = [name for name in names if name not in source.names]
+        lacking = [name for name in names if not source.has(name)]
         if lacking and source.names and source.names_are_all:
             log.warning("%s lacks %s.", self._name(source.path), ", ".join(map(repr, lacking)))
         return names
@@ -147,10 +150,11 @@ class _FileColumns(Columns):
     """A source's columns under the user's names, with what the `[file]` settings say of them."""
 
     def __init__(self, columns: Columns, fields: Sequence[str], settings: FileSettings) -> None:
-        self._cells, self.fields, self.unreadable = columns, fields, columns.unreadable
+        self._columns, self.fields, self.unreadable = columns, fields, columns.unreadable
         self.kinds, self.plain_numbers = columns.kinds, columns.plain_numbers
         self._time: int | None = None
         self._clock: int | None = None
+        self._coded: list[np.ndarray] = []  # for each field, where it has a code for missing
         if codes := settings.missing_codes:
             words = pl.Series([str(code) for code in codes])
             for field in range(len(fields)):
@@ -160,6 +164,7 @@ class _FileColumns(Columns):
                         columns.text(field).is_in(words.to_list()).fill_null(False).to_numpy()
                     )
                 self.kinds[missing, field], self.plain_numbers[missing, field] = ABSENT, np.nan
+                self._coded.append(missing)
 
     def set_times(self, seconds: np.ndarray, field: int, clock: int | None) -> None:
         self._time, self._clock = field, clock
@@ -167,16 +172,27 @@ class _FileColumns(Columns):
         self.kinds[~np.isnan(seconds), field] = NUMBER
 
     def text(self, field: int) -> pl.Series:
-        text = self._cells.text(field)
+        text = self._columns.text(field)
         if field == self._time and self._clock is not None:
-            return text + " " + self._cells.text(self._clock).fill_null("(no time of day)")
+            return text + " " + self._columns.text(self._clock).fill_null("(no time of day)")
         return text
 
+    def lists(self, field: int) -> pl.Series:
+        return self._columns.lists(field)
+
+    def categories(self, field: int) -> pl.Series:
+        values = self._columns.categories(field)
+        return values.set(pl.Series(self._coded[field]), None) if self._coded else values
+
+    @cached_property
+    def _has_text(self) -> np.ndarray:
+        return self._columns._has_text
+
     def record(self, row: int) -> bytes:
-        return self._cells.record(row)
+        return self._columns.record(row)
 
     def is_date(self, field: int) -> bool:
-        return field == self._time or self._cells.is_date(field)
+        return field == self._time or self._columns.is_date(field)
 
 
 def _source(file: Path, settings: FileSettings) -> Source:
@@ -187,7 +203,7 @@ def _source(file: Path, settings: FileSettings) -> Source:
         return Parquet(file, settings)
     if magic in _WORKBOOK_MAGIC:
         return Workbook(file, settings)
-    start = b"".join(Text(file, settings).stream.read(4096).removeprefix(codecs.BOM_UTF8).split())
+    start = b"".join(Text(file, settings).stream.read(4096).split())
     if start.startswith(b"[{"):
         return JsonArray(file, settings)
     if start.startswith(b'{"') or _suffix(file) in _JSON_SUFFIXES:

@@ -20,14 +20,10 @@ class FileSettings(Section, frozen=True):
         Meta(description="The column with the time of day, where `input.time` has only the date."),
     ] = None
     day_first: Annotated[
-        bool | None, Meta(description="Whether 01/02/2024 is the first of February.")
+        bool | None, Meta(description="As `input.day_first`, for files alone.")
     ] = None
     time_format: Annotated[
-        str | None,
-        Meta(
-            description='A `strftime` pattern for the time, or "serial" for a spreadsheet\'s count '
-            "of days."
-        ),
+        str | None, Meta(description="As `input.time_format`, for files alone.")
     ] = None
     decimal: Annotated[
         Literal[".", ","] | None, Meta(description="The decimal mark in a table's numbers.")

@@ -1,5 +1,7 @@
 """What every format's reader offers, and the bytes that the text formats are read from."""
 
+import codecs
+import io
 import os
 import re
 import unicodedata
@@ -44,6 +46,10 @@ class Source(ABC):
             (batch.columns for batch in self.batches(self.names) if len(batch.columns)), None
         )
 
+    def has(self, name: str) -> bool:
+        """Whether this is one of `names`, or an item of one, as `vector.0` is."""
+        return name in self.names or re.sub(r"\.\d+(\..*)?$", "", name) in self.names
+
     def spelling_of(self, name: str) -> str:
         """The file's own name for a field: letter case, spaces and punctuation may differ."""
         matches = [own for own in self.names if own == name]
@@ -61,16 +67,18 @@ def folded(name: str) -> str:
 
 
 class Text:
-    """A text file as UTF-8, whatever its compression."""
+    """A text file as UTF-8, whatever its compression, and without its byte order mark."""
 
     def __init__(self, path: Path, settings: FileSettings) -> None:
-        # Arrow's threads may read ahead after a reader is dropped, so the last of them closes it.
         raw, encoding = pa.OSFile(os.fsencode(path)), settings.encoding
         self._raw, self._size = raw, raw.size()
         magic = raw.read_at(4, 0)
         raw.seek(0)
         codec = next((name for mark, name in _COMPRESSIONS.items() if magic.startswith(mark)), None)
-        self.stream = pa.transcoding_input_stream(pa.input_stream(raw, codec), encoding, "utf-8")
+        stream = pa.transcoding_input_stream(pa.input_stream(raw, codec), encoding, "utf-8")
+        self.stream = io.BufferedReader(stream)
+        if self.stream.peek().startswith(codecs.BOM_UTF8):
+            self.stream.read(len(codecs.BOM_UTF8))
 
     @property
     def done(self) -> float:

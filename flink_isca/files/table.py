@@ -11,7 +11,7 @@ import polars as pl
 
 from flink_isca.decode.columns import ABSENT, NUMBER, TEXT, Columns
 from flink_isca.files.header import Header
-from flink_isca.files.numbers import Notation
+from flink_isca.files.number_format import NumberFormat
 from flink_isca.files.source import Batch, Source
 
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt|totale?|合计|итого)\s*:?\s*$"
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
         return self._replace(frame=self.frame[kept], places=self.places[kept])
 
 
-class Table(Source):
+class TextTable(Source):
     header: Header
     separator = ","
 
@@ -54,11 +54,13 @@ class Table(Source):
     def sample(self) -> Columns | None:
         if self._first is None:
             return None
-        return TableColumns(self._first, self.labels, self._notation, self.separator, guess=True)
+        return TableColumns(
+            self._first, self.labels, self._number_format, self.separator, guess=True
+        )
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         for rows in self._data():
-            columns = TableColumns(rows, names, self._notation, self.separator, guess=False)
+            columns = TableColumns(rows, names, self._number_format, self.separator, guess=False)
             yield Batch(columns, rows.places, rows.done)
 
     @cached_property
@@ -66,9 +68,9 @@ class Table(Source):
         return next(self._data(), None)
 
     @cached_property
-    def _notation(self) -> Notation:
+    def _number_format(self) -> NumberFormat:
         assert self._first is not None
-        return Notation(
+        return NumberFormat(
             self._first.frame,
             lambda: (rows.frame for rows in self._data()),
             self.settings.decimal,
@@ -113,14 +115,19 @@ def _ends_in_totals(frame: pl.DataFrame) -> bool:
 
 class TableColumns(Columns):
     def __init__(
-        self, rows: Rows, fields: Sequence[str], notation: Notation, separator: str, guess: bool
+        self,
+        rows: Rows,
+        fields: Sequence[str],
+        number_format: NumberFormat,
+        separator: str,
+        guess: bool,
     ) -> None:
         self._rows, self.fields, self._separator = rows, fields, separator
         self.kinds = np.full((len(rows.frame), len(fields)), ABSENT, np.uint8, order="F")
         self.plain_numbers = np.full(self.kinds.shape, np.nan, order="F")
         for field, name in enumerate(fields):
             if (column := rows.frame.get_column(name, default=None)) is not None:
-                numbers = notation.read(column, guess)
+                numbers = number_format.read(column, guess)
                 self.plain_numbers[:, field] = numbers.to_numpy()
                 self.kinds[:, field] = ~np.isnan(self.plain_numbers[:, field]) * np.uint8(NUMBER)
                 if numbers.has_nulls():
@@ -130,6 +137,11 @@ class TableColumns(Columns):
             row: fault.reason for row, fault in zip(faulty, rows.faults.values(), strict=True)
         }
         self.kinds[faulty], self.plain_numbers[faulty] = ABSENT, np.nan
+
+    @cached_property
+    def _has_text(self) -> np.ndarray:
+        """What the table's own number format could not read is no number."""
+        return np.zeros(len(self.fields), bool)
 
     def text(self, field: int) -> pl.Series:
         column = self._rows.frame.get_column(self.fields[field], default=None)

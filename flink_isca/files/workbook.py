@@ -11,12 +11,12 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from flink_isca.errors import InputError
 from flink_isca.files.header import HEAD_ROWS, find_header, has_values
 from flink_isca.files.settings import FileSettings
-from flink_isca.files.table import Rows, Table
+from flink_isca.files.table import Rows, TextTable
 
 _BATCH_CELLS = 1 << 18
 
 
-class Workbook(Table):
+class Workbook(TextTable):
     place = "row"
 
     def __init__(self, path: Path, settings: FileSettings) -> None:

@@ -12,7 +12,7 @@ import polars as pl
 from flink_isca.compiled.layout import Array
 from flink_isca.declare import Duration
 from flink_isca.decode.decoder import WHOLE_STREAM
-from flink_isca.decode.times import read_iso
+from flink_isca.decode.times import parse_times
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.model.inputs import as_numbers, as_times
 from flink_isca.motifs.arguments import check_range, column, column_list
@@ -91,9 +91,9 @@ def _without_text(times: Any) -> Any:
     if not isinstance(next(iter(times), None), str):
         return times
     text = pl.Series(list(times), dtype=pl.String, strict=False)
-    if np.isnan(seconds := read_iso(text)).any():
+    if np.isnan(seconds := parse_times(text)).any():
         wrong = text.filter(np.isnan(seconds))[0]
-        raise InputError(f"Expected times as datetimes, numbers or ISO 8601 text, got {wrong!r}")
+        raise InputError(f"Expected times as datetimes, numbers or dates in text, got {wrong!r}")
     return seconds
 
 

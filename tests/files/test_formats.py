@@ -62,7 +62,7 @@ def test_every_format_gives_the_same_messages_from_a_file_or_a_pipe(
 
 def test_a_folder_is_one_stream_in_order_of_name(visits, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(json_lines, "_BLOCK_BYTES", 1000)
-    monkeypatch.setattr(parquet, "_BATCH_CELLS", 1)
+    monkeypatch.setattr(parquet, "_BATCH_BYTES", 1)
     (tmp_path / "day=2").mkdir()
     visits[200:500].write_parquet(tmp_path / "day=2" / "a.parquet")
     visits[500:].select(reversed(visits.columns)).write_csv(tmp_path / "day=2" / "b.CSV")
@@ -76,8 +76,8 @@ def test_a_folder_is_one_stream_in_order_of_name(visits, expected, tmp_path, mon
 def test_nested_parquet_has_the_names_that_json_has(read, tmp_path):
     events = [{"visit": {"dwell": 1.5, "page": "a"}, "vector": [n, 2.5]} for n in (0.5, 7.0)]
     pl.DataFrame(events).write_parquet(path := tmp_path / "nested.parquet")
-    reading = read(path)
-    assert reading.features == ["visit.dwell", "vector.0", "vector.1"]
+    reading = read(path, features=["visit.dwell", "vector.0", "vector.1"])
+    assert reading.values == [[1.5, 0.5, 2.5], [1.5, 7, 2.5]]
     assert (
         reading.values == read("\n".join(map(json.dumps, events)), features=reading.features).values
     )

@@ -89,7 +89,7 @@ def test_readings_at_the_same_time_suggest_naming_the_entity(caplog):
         (counting(48), "daily", None, "window as a time such as"),
         (counting(48), 24, "1h", "needs a window of time"),
         (counting(1), "1d", None, "two times or more"),
-        ({"time": ["soon"], "value": [1]}, 2, None, "ISO 8601 text, got 'soon'"),
+        ({"time": ["soon"], "value": [1]}, 2, None, "dates in text, got 'soon'"),
         (counting(0), "1d", None, "two times or more"),
         (counting(48).add_prefix("x"), "1d", None, r"column 'value', got the columns \['xtime"),
     ],

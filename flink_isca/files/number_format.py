@@ -1,4 +1,4 @@
-"""Numbers as people and spreadsheets write them in a table."""
+"""What a table settles for all its numbers: the decimal mark, and each column's unit."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -6,25 +6,14 @@ from functools import cached_property
 
 import polars as pl
 
+from flink_isca.decode.numbers import EITHER_WAY, OTHER_MARK, read_with_mark, tidy
 from flink_isca.errors import InputError
 
-_MISSING = (
-    *("", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "<na>", "\\n"),
-    *("-", "--", "\u2013", "\u2014", "?", "."),
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
-)
-_WORDS = dict.fromkeys(_MISSING, "nan") | {"true": "1", "yes": "1", "false": "0", "no": "0"}
-_OTHER_MARK = {".": ",", ",": "."}
-_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _UNIT = r"^[+-]?(\p{Sc}) ?[+-]?[\d.]|^[+-]?[\d.,' ]*\d( ?[%\p{Sc}]| [^\d\s]{1,6})$"
 _FIRST_ROWS = 1000
 
 
-def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
-
-
-class Notation:
+class NumberFormat:
     """How one table writes its numbers. A column's habits are settled when they first matter."""
 
     def __init__(
@@ -60,7 +49,7 @@ class Notation:
         if not len(rest):
             return numbers
         spellings = text.gather(rest).unique()
-        values = _values(self._bare(spellings), mark)
+        values = read_with_mark(self._bare(spellings), mark)
         return numbers.scatter(rest, text.gather(rest).replace_strict(spellings, values))
 
     def _is_text(self, name: str) -> bool:
@@ -68,7 +57,7 @@ class Notation:
         if name not in self._texts:
             first = self._bare(self._first[name].drop_nulls())
             self._texts[name] = len(first) > 0 and all(
-                _values(first, mark).is_null().all() for mark in _OTHER_MARK
+                read_with_mark(first, mark).is_null().all() for mark in OTHER_MARK
             )
         return self._texts[name]
 
@@ -83,7 +72,7 @@ class Notation:
         if not text.str.contains("[.,]" if self._may_group_by_points else ",").any():
             return "."
         marked = self._bare(text.filter(text.str.contains("[.,]")).unique(maintain_order=True))
-        doubtful = marked.filter(marked.str.contains(_EITHER_WAY))
+        doubtful = marked.filter(marked.str.contains(EITHER_WAY))
         mark = _vote(marked)
         if mark is None and (guess or doubtful.is_empty()):
             return "."
@@ -100,43 +89,28 @@ class Notation:
     def _bare(self, text: pl.Series) -> pl.Series:
         """Without the unit or currency that most of the column has. Any other stays, and fails."""
         if text.name not in self._units:
-            first = _tidy(self._first[text.name])
+            first = tidy(self._first[text.name])
             first = first.filter(first.str.contains(r"\d"))
             found = first.str.extract_groups(_UNIT).struct.unnest()
             units = found.select(pl.coalesce(pl.all())).to_series().str.strip_chars()
             commonest = units.drop_nulls().mode().sort().first()
             is_usual = commonest is not None and 2 * (units == commonest).sum() > len(first)
             self._units[text.name] = str(commonest) if is_usual else ""
-        text, unit = _tidy(text), self._units[text.name]
+        text, unit = tidy(text), self._units[text.name]
         if unit == "%":
             return text.str.replace(r" ?%$", "e-2")
         return text.str.replace(rf" ?{pl.escape_regex(unit)} ?", "") if unit else text
 
 
-def _tidy(text: pl.Series) -> pl.Series:
-    """Plain digits and spaces, and the sign in front."""
-    plain = text.str.normalize("NFKC").str.strip_chars(" \t\r\n\0")
-    plain = plain.str.replace_many(["\u2212", "\u2019"], ["-", "'"])
-    return plain.str.replace(r"^\((.*\d.*)\)$|^(.*\d)-$", "-$1$2")
-
-
-def _values(text: pl.Series, mark: str) -> pl.Series:
-    grouping = f"[{_OTHER_MARK[mark]} ']"
-    grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([{mark}]\d*)?(e-2)?$")
-    text = text.str.replace_all(grouping, "").zip_with(grouped, text)
-    text = text.str.replace(mark, ".", literal=True).str.to_lowercase()
-    return text.replace(_WORDS).cast(pl.Float64, strict=False)
-
-
 def _vote(text: pl.Series) -> str | None:
     """The decimal mark of most of the numbers that can be read only one way."""
-    text = text.filter(~text.str.contains(_EITHER_WAY))
+    text = text.filter(~text.str.contains(EITHER_WAY))
     points, commas = (
         text.str.contains(
             rf"^[+-]?((\d+|\d{{1,3}}([{other} ']\d{{3}})+)[{mark}]\d+([eE][+-]?\d+)?"
             rf"|\d{{1,3}}([{other}]\d{{3}}){{2,}})$"
         ).sum()
-        for mark, other in _OTHER_MARK.items()
+        for mark, other in OTHER_MARK.items()
     )
     return None if not (points or commas) else "," if commas > points else "."
 
