@@ -3,3 +3,4 @@
 LARGEST_VALUE = 1e100  # Squares of greater ones could not be summed.
 LONGEST_ID = 128  # bytes
 EARLIEST_TIME, LATEST_TIME = -62135596800.0, 253402300799.0  # the years 1 to 9999, in seconds
+MOST_VALUES = 24  # of a category that have a column each; the others share one
