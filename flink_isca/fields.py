@@ -38,3 +38,18 @@ class ClusteredField(Field, frozen=True, kw_only=True):
     @property
     def columns(self) -> list[int]:
         return [*range(self.column, self.column + self.length), *self.values.values()]
+
+
+class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What a segment's events had in a field that shapes no cluster. `text` says it in words."""
+
+    text: str
+    # A number, beside its mean over all events:
+    mean: float | None = None
+    average: float | None = None
+    # A category's commonest and most striking values with their shares, beside those of all events:
+    values: dict[str, float] = {}
+    averages: dict[str, float] = {}
+    # Free text:
+    words: list[str] = []
+    examples: list[str] = []

@@ -43,7 +43,7 @@ class Vocabulary(msgspec.Struct, omit_defaults=True):
         holders[:, :held] = list(map(code_of, self.values)), self.counts
         challengers = np.zeros((2, _CHALLENGERS))
         if self.challengers:
-            challengers.flat = np.frombuffer(self.challengers)
+            challengers.flat[:] = np.frombuffer(self.challengers)
         codes, places, arrivals = frozen(codes), np.empty(len(codes), np.int64), []
         row = 0
         while (row := _count(codes, row, self.events, holders, held, challengers, places)) >= 0:

@@ -1,0 +1,67 @@
+"""Say what a segment had in a described field, beside what all events had."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from flink_isca.fields import Description
+
+COMMONEST, STRIKING, WORDS, EXAMPLES = 3, 2, 8, 3
+_STRIKING_RATIO, _STRIKING_SHARE = 1.25, 0.01
+_LEAST_TEXTS = 1.5  # A word of a single text tells nothing.
+
+
+def of_number(name: str, mean: float, average: float, is_flag: bool) -> Description:
+    own, usual = (f"{value:.0%}" if is_flag else _figure(value) for value in (mean, average))
+    return Description(
+        text=f"{name} {own} (average {usual})",
+        mean=float(f"{mean:.6g}"),
+        average=float(f"{average:.6g}"),
+    )
+
+
+def of_category(name: str, shares: Mapping[str, float], usual: Mapping[str, float]) -> Description:
+    """The commonest values, and then any that are much commoner here than among all events."""
+    ranked = sorted(filter(shares.get, shares), key=lambda value: (-shares[value], value))
+    striking = [
+        value
+        for value in ranked[COMMONEST:]
+        if shares[value] >= max(_STRIKING_RATIO * usual[value], _STRIKING_SHARE)
+    ]
+    striking.sort(key=lambda value: -information(shares[value], usual[value]))
+    shown = ranked[:COMMONEST] + striking[:STRIKING]
+    listed = (f"{value} {shares[value]:.0%} (average {usual[value]:.0%})" for value in shown)
+    return Description(
+        text=f"{name}: {', '.join(listed) or 'no common value'}",
+        values={value: round(shares[value], 4) for value in shown},
+        averages={value: round(usual[value], 4) for value in shown},
+    )
+
+
+def of_text(name: str, words: Sequence[str], examples: Sequence[str]) -> Description:
+    """`words` are the telling ones. Of the examples, those that have most of them are shown."""
+    chosen = sorted(examples, key=lambda text: -sum(word in text.lower() for word in words))
+    return Description(
+        text=f"{name}: {', '.join(words) or 'no telling words'}",
+        words=list(words),
+        examples=list(dict.fromkeys(chosen))[:EXAMPLES],
+    )
+
+
+def telling(
+    counts: Mapping[str, float], texts: float, usual: Mapping[str, float], all_texts: float
+) -> list[str]:
+    """Words by how far they set some texts apart from all. Both tables count texts with a word."""
+    scores = {
+        word: information(count / texts, max(usual.get(word, 0), count) / all_texts)
+        for word, count in counts.items()
+    }
+    return sorted(scores, key=lambda word: (counts[word] < _LEAST_TEXTS, -scores[word], word))
+
+
+def information(share: float, usual: float) -> float:
+    """How much a share that is above the usual one tells: the Poisson log-likelihood ratio."""
+    return share * math.log(share / usual) - share + usual if share > usual > 0 else 0.0
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
