@@ -41,7 +41,7 @@ def latencies(learn, rows, times):
 
 def unread(model):
     """A model keeps its last reading until it changes, and that would be timed instead."""
-    model._snapshot = None
+    model._reading = None
     return model
 
 

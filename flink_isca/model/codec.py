@@ -1,95 +1,114 @@
-"""A model as bytes. Numbers are little-endian.
+"""A model as bytes: the one declaration of what is stored.
 
-| Bytes | Content |
-|---|---|
-| 4 | `ISCA` |
-| 8 | XXH3 checksum of all that follows |
-| 2 | format version |
-| 2 | if the payload is compressed with LZ4, its full length; else 0 |
-| 4 | length of the description |
-| | payload: the description (settings and feature names, as JSON), the numbers of `Progress`, and |
-| | the arrays in the order of `packing.transfer` |
+To store a new number, declare it in `Running`. To store a new array, list it in `_ARRAYS`. Either
+is zero in a model that was stored without it. Renaming one, or changing `packing`, takes a
+migration.
 """
 
 import math
+import operator
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import lz4.block
 import msgspec
-import xxhash
+import numpy as np
 
+from flink_isca.compiled.layout import Array
 from flink_isca.errors import SettingsError, StateError
 from flink_isca.limits import LONGEST_ID
-from flink_isca.model.kernels.state import Progress, State
-from flink_isca.model.packing import PROGRESS_BYTES, body_of, progress_of, restore
-from flink_isca.model.spec import Spec, described
+from flink_isca.model import migration
+from flink_isca.model.kernels.state import Running, State
+from flink_isca.model.packing import packed, unpack
+from flink_isca.model.spec import FIRST_NUMBERS, Spec, described
 from flink_isca.model.summary import most_changes
+from flink_isca.stored import Format
 
-MAGIC, VERSION = b"ISCA", 1
-# Small states are mostly text, zeros and repeats. Large ones are mostly means, which never shrink.
+# Small states are mostly zeros and repeats. Large ones are mostly means, which never shrink.
 COMPRESS_BELOW = 8192
 
-_SEAL = struct.Struct("<4sQ")
-_FRAME = struct.Struct("<HHI")
-_START = _SEAL.size + _FRAME.size
-_PROGRESS = struct.Struct(
-    "<" + "".join("q" if kind is int else "d" for kind in Progress.__annotations__.values())
+
+class StoredModel(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    description: bytes  # the settings and features: see `spec.Description`
+    numbers: dict[str, int | float]  # those of `Running` that differ from a new model's
+    packed: memoryview  # the spheres, their parts, the moments and the log: see `packing`
+    full_length: int = 0  # of `packed`, if it is compressed with LZ4
+    arrays: dict[str, bytes] = {}  # those of `_ARRAYS` that are not all zero
+    vocabulary: bytes = b""
+
+
+FORMAT = Format("model", StoredModel, migration.to_version_2)
+
+# The part of each array that is in use. It is stored as it is, little-endian.
+_ARRAYS: dict[str, Callable[[State], Array]] = {}
+
+_NEW: dict[str, Any] = dict.fromkeys(Running.__annotations__, 0) | FIRST_NUMBERS
+_NAMES = sorted(_NEW)
+_BY_NAME = operator.itemgetter(*map(list(_NEW).index, _NAMES))
+_HEAD = struct.Struct(
+    "<" + "".join("q" if kind is int else "d" for kind in Running.__annotations__.values())
 )
 
 
-def encode(spec: Spec, state: State) -> bytes:
-    payload: list[Any] = [spec.description, progress_of(state), body_of(state)]
-    if (length := sum(map(len, payload))) < COMPRESS_BELOW:
-        payload = [lz4.block.compress(b"".join(payload), store_size=False)]
-    else:
-        length = 0
-    return seal(_FRAME.pack(VERSION, length, len(spec.description)), *payload)
+def encode(spec: Spec, state: State, vocabulary: bytes) -> bytes:
+    stored = _stored(spec, state)
+    stored.vocabulary = vocabulary
+    if len(stored.packed) < COMPRESS_BELOW:
+        stored.full_length = len(stored.packed)
+        stored.packed = memoryview(lz4.block.compress(stored.packed, store_size=False))
+    return FORMAT.encode(stored)
 
 
-def seal(*pieces: Any) -> bytes:
-    """Join the pieces behind the magic and their checksum."""
-    checksum = xxhash.xxh3_64()
-    for piece in pieces:
-        checksum.update(piece)
-    return b"".join([_SEAL.pack(MAGIC, checksum.intdigest()), *pieces])
-
-
-def decode(data: bytes) -> tuple[Spec, State]:
-    description, progress, body = _unwrap(memoryview(data))
+def decode(data: bytes) -> tuple[Spec, State, bytes]:
+    stored = FORMAT.decode(migration.enveloped(data))
     try:
-        spec = described(description)
+        spec = described(stored.description)
     except (msgspec.DecodeError, SettingsError, UnicodeError, RecursionError) as error:
         raise StateError(f"The stored model's settings cannot be used: {error}") from None
-    numbers = dict(zip(Progress.__annotations__, _PROGRESS.unpack(progress), strict=True))
-    _check(numbers, spec, len(body))
-    needed = max(numbers["slots"] + 4, numbers["logged"], numbers["archived"])
-    state = spec.blank(spec.capacity_for(needed), numbers["has_gaps"], numbers["longest_id"])
-    if not restore(state, progress, body):
-        raise _damaged("its spheres do not match its counts")
-    return spec, state
+    try:
+        if length := min(stored.full_length, COMPRESS_BELOW):
+            stored.packed = memoryview(lz4.block.decompress(stored.packed, length))
+        numbers: dict[str, Any] = _NEW | stored.numbers
+        head = _HEAD.pack(*numbers.values())
+        _check(numbers, spec, len(stored.packed))
+        needed = max(numbers["slots"] + 4, numbers["logged"], numbers["archived"])
+        state = spec.blank(spec.capacity_for(needed), numbers["has_gaps"], numbers["longest_id"])
+        _restore(state, head, stored)
+    except (lz4.block.LZ4BlockError, struct.error, KeyError, ValueError) as error:
+        raise FORMAT.damaged(str(error)) from None
+    return spec, state, stored.vocabulary
 
 
-def _unwrap(data: memoryview) -> tuple[bytes, memoryview, memoryview]:
-    if len(data) < _START or data[: len(MAGIC)] != MAGIC:
-        raise StateError(f"Expected the bytes of an ISCA model, got {bytes(data[:16])!r}")
-    version, full_length, described_length = _FRAME.unpack_from(data, _SEAL.size)
-    if _SEAL.unpack_from(data)[1] != xxhash.xxh3_64_intdigest(data[_SEAL.size :]):
-        raise _damaged("its checksum does not match")
-    if version != VERSION:
-        raise StateError(
-            f"Expected a model of format {VERSION}, got format {version}. Upgrade flink-isca."
-        )
-    payload = data[_START:]
-    if full_length:
-        try:
-            payload = memoryview(lz4.block.decompress(payload, uncompressed_size=full_length))
-        except lz4.block.LZ4BlockError:
-            raise _damaged("it cannot be decompressed") from None
-    end = described_length + PROGRESS_BYTES
-    if len(payload) < end:
-        raise _damaged("it ends early")
-    return bytes(payload[:described_length]), payload[described_length:end], payload[end:]
+def resized(
+    spec: Spec, old: State, capacity: int, has_gaps: bool = False, id_width: int = 0
+) -> State:
+    """A copy with other room."""
+    has_gaps = has_gaps or bool(old.has_gaps)
+    state = spec.blank(capacity, has_gaps, max(id_width, old.id_width))
+    _restore(state, old.memory[: _HEAD.size].tobytes(), _stored(spec, old))
+    state.has_gaps = has_gaps
+    return state
+
+
+def _stored(spec: Spec, state: State) -> StoredModel:
+    numbers = zip(_NAMES, _BY_NAME(_HEAD.unpack_from(state.memory.data)), strict=True)
+    arrays = {name: used(state).tobytes() for name, used in _ARRAYS.items()}
+    return StoredModel(
+        description=spec.description,
+        numbers={name: value for name, value in numbers if value != _NEW[name]},
+        packed=packed(state),
+        arrays={name: data for name, data in arrays.items() if data.count(0) < len(data)},
+    )
+
+
+def _restore(blank: State, head: bytes, stored: StoredModel) -> None:
+    blank.memory.data[: len(head)] = head
+    for name, data in stored.arrays.items():
+        used = _ARRAYS[name](blank)
+        used[...] = np.frombuffer(data, used.dtype).reshape(used.shape)
+    if not unpack(blank, stored.packed):
+        raise ValueError("its clusters do not match its counts")
 
 
 def _check(numbers: dict[str, int], spec: Spec, length: int) -> None:
@@ -104,10 +123,6 @@ def _check(numbers: dict[str, int], spec: Spec, length: int) -> None:
     }
     for name, value in numbers.items():
         if not (0 <= value <= limits.get(name, 2**62) if type(value) is int else value == value):
-            raise _damaged(f"its {name} is {value}")
-    if not 0 < numbers["event_boost"] < math.inf or not math.isfinite(numbers["clock"]):
-        raise _damaged("its clock is out of range")
-
-
-def _damaged(reason: str) -> StateError:
-    return StateError(f"The stored model is damaged: {reason}. Restore it from an older copy.")
+            raise ValueError(f"its {name} is {value}")
+    if not 0 < numbers["event_factor"] < math.inf or not math.isfinite(numbers["clock"]):
+        raise ValueError("its clock is out of range")

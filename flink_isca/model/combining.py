@@ -4,7 +4,8 @@ import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import StateError
-from flink_isca.model.kernels.merging import pour
+from flink_isca.model import codec
+from flink_isca.model.kernels.merging import merge_states
 from flink_isca.model.kernels.state import NONE, State
 from flink_isca.model.snapshot import folded
 from flink_isca.model.spec import Spec, place_anchor
@@ -28,12 +29,12 @@ def merged(spec: Spec, state: State, theirs: Spec, source: State) -> State:
     _require_same_space(spec, theirs)
     source = folded(source)
     room = spec.full_capacity + source.slots
-    state = spec.resized(state, room, bool(source.has_gaps), source.longest_id)
+    state = codec.resized(spec, state, room, bool(source.has_gaps), source.longest_id)
     state.longest_id = max(state.longest_id, source.longest_id)
     for name in TOTALS:
         setattr(state, name, getattr(state, name) + getattr(source, name))
-    pour(state.memory, source.memory, _matching_anchors(spec, theirs), False)
-    return spec.resized(state, spec.full_capacity)
+    merge_states(state.memory, source.memory, _matching_anchors(spec, theirs), False)
+    return codec.resized(spec, state, spec.full_capacity)
 
 
 def carried_over(spec: Spec, old: Spec, source: State) -> State:
@@ -47,8 +48,8 @@ def carried_over(spec: Spec, old: Spec, source: State) -> State:
     known = dict(zip(anchors, source.spheres["id"][source.anchor_spheres].tolist(), strict=True))
     for anchor in range(len(spec.anchors)):
         place_anchor(state, anchor, known.get(anchor))
-    pour(state.memory, source.memory, anchors, True)
-    return spec.resized(state, spec.full_capacity)
+    merge_states(state.memory, source.memory, anchors, True)
+    return codec.resized(spec, state, spec.full_capacity)
 
 
 def emptied(spec: Spec, source: State) -> State:

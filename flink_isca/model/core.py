@@ -1,43 +1,38 @@
 """The model without input checks, for callers that have made them already."""
 
+import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from flink_isca.compiled.layout import Array
-from flink_isca.compiled.vectors import VECTOR
+from flink_isca.compiled.layout import Array, frozen
 from flink_isca.limits import LONGEST_ID
 from flink_isca.model import codec, combining
-from flink_isca.model.kernels import ageing, learning, reading
+from flink_isca.model.kernels import ageing, learning
 from flink_isca.model.kernels.state import PENDING
 from flink_isca.model.settings import ModelSettings
-from flink_isca.model.snapshot import Published, Snapshot, summarise
+from flink_isca.model.snapshot import Reading, summarise
 from flink_isca.model.spec import spec_for
 from flink_isca.model.summary import Summary
+from flink_isca.model.view import Clusters
 
-
-def _frozen(array: Array) -> Array:
-    """numba compiles apart for read-only arrays, so every input is made to look like one."""
-    array = np.ascontiguousarray(array).view()
-    array.setflags(write=False)
-    return array
-
-
-_NO_NUMBERS = _frozen(np.empty(0))
-_NO_IDS = _frozen(np.empty((0, 0), np.uint8))
+_NO_NUMBERS = frozen(np.empty(0))
+_NO_IDS = frozen(np.empty((0, 0), np.uint8))
 _NO_CLUSTERS, _NO_DISTANCES = np.empty(0, np.int64), np.empty(0)
 
 
 class Model:
     """One key's clusters. The same events in the same order give the same bytes."""
 
-    __slots__ = ("_snapshot", "_spec", "_state")
+    __slots__ = ("_reading", "_spec", "_state", "vocabulary")
 
     def __init__(self, settings: ModelSettings, features: Sequence[str]) -> None:
         self._spec = spec_for(settings, features)
         self._state = self._spec.new()
-        self._snapshot: Snapshot | None = None  # the last reading, until the state changes
+        self._reading: Reading | None = None  # the last reading, until the state changes
+        self.vocabulary = b""  # how fields become columns: stored here, and never read
 
     def learn(
         self,
@@ -55,19 +50,21 @@ class Model:
         """
         clusters, distances = assigned or (None, None)
         self._check_shapes(values, times, weights, ids, clusters, distances)
-        self._snapshot = None
+        self._reading = None
         spec, state, count = self._spec, self._state, len(values)
         texts = _NO_IDS
         if ids is not None:
-            texts = _frozen(ids).view(np.uint8).reshape(count, ids.itemsize)
+            texts = frozen(ids).view(np.uint8).reshape(count, ids.itemsize)
             if ids.itemsize > LONGEST_ID:
-                texts = _frozen(texts[:, :LONGEST_ID])
+                texts = frozen(texts[:, :LONGEST_ID])
             if texts.shape[1] > state.id_width:
-                state = self._state = spec.resized(state, state.capacity, id_width=texts.shape[1])
+                state = self._state = codec.resized(
+                    spec, state, state.capacity, id_width=texts.shape[1]
+                )
         arrays: Any = (
-            _frozen(values),
-            _NO_NUMBERS if times is None else _frozen(times),
-            _NO_NUMBERS if weights is None else _frozen(weights),
+            frozen(values),
+            _NO_NUMBERS if times is None else frozen(times),
+            _NO_NUMBERS if weights is None else frozen(weights),
             texts,
             _NO_CLUSTERS if clusters is None else clusters,
             _NO_DISTANCES if distances is None else distances,
@@ -75,12 +72,12 @@ class Model:
         done = 0
         while (done := learning.learn(state.memory, done, *arrays)) < count:
             if done < 0:
-                done, state = ~done, spec.resized(state, state.capacity, has_gaps=True)
+                done, state = ~done, codec.resized(spec, state, state.capacity, has_gaps=True)
             else:
                 # A long batch gets room for more than it needs yet, which saves growing again.
                 ahead = 0 if state.radius else min(count - done, 32 * state.capacity)
                 capacity = spec.capacity_for(max(2 * state.capacity, ahead))
-                state = spec.resized(state, capacity)
+                state = codec.resized(spec, state, capacity)
             self._state = state
 
     def _check_shapes(self, values: Array, *columns: Array | None) -> None:
@@ -110,6 +107,18 @@ class Model:
         return self._state.clock if self._state.timed else -np.inf
 
     @property
+    def halvings(self) -> float:
+        """How often weights have halved so far. Between two readings they shrink by 2 ** -rise."""
+        state = self._state
+        by_time = (state.clock - state.landmark) * state.decay_rate
+        return state.halvings + by_time + math.log2(state.event_factor)
+
+    @property
+    def freshness(self) -> Array:
+        """For each published cluster, from 1 just after an event down to 0 when it expires."""
+        return self._read().freshness
+
+    @property
     def newcomers(self) -> int:
         """How many distant new groups have taken hold."""
         return self._state.newcomers
@@ -128,13 +137,17 @@ class Model:
         return self._state.scale[: len(self.features)].copy()
 
     @property
-    def published(self) -> Published:
-        return Published(*(array.copy() for array in self._read().published))
+    def published(self) -> Clusters:
+        """The clusters that a summary would show. The ids, centres and weights are copies."""
+        shown = self._read().published
+        return dataclasses.replace(
+            shown, ids=shown.ids.copy(), centers=shown.centers.copy(), weights=shown.weights.copy()
+        )
 
-    def _read(self) -> Snapshot:
-        if self._snapshot is None:
-            self._snapshot = Snapshot(self._state.copy())
-        return self._snapshot
+    def _read(self) -> Reading:
+        if self._reading is None:
+            self._reading = Reading(self._state.copy())
+        return self._reading
 
     @property
     def known_ids(self) -> Array:
@@ -146,12 +159,9 @@ class Model:
     def nearest(self, values: Array) -> tuple[Array, Array]:
         """Each row's nearest published cluster and its distance, or -1 and NaN if there is none."""
         self._check_shapes(values)
-        ids, centers, _, _ = self._read().published
-        columns = np.full((len(self.features), len(ids) + -len(ids) % VECTOR), np.nan)
-        columns[:, : len(ids)] = centers.T
-        places, distances = np.empty(len(values), np.int64), np.empty(len(values))
-        reading.find_nearest(self._state.memory, _frozen(values), columns, places, distances)
-        return np.append(ids, -1)[places], distances
+        shown = self._read().published
+        places, distances = shown.nearest(values)
+        return np.append(shown.ids, -1)[places], distances
 
     def summary(self) -> Summary:
         return summarise(self._spec, self._state, self._read())
@@ -165,27 +175,27 @@ class Model:
     def expire_all(self) -> None:
         """Let every sphere but the anchors expire. Without anchors the scale is forgotten too."""
         spec, state = self._spec, self._state
-        self._snapshot = None
+        self._reading = None
         if state.archived + state.slots > state.archive_rows < state.budget:
-            state = self._state = spec.resized(state, spec.full_capacity)
+            state = self._state = codec.resized(spec, state, spec.full_capacity)
         ageing.expire_all(state.memory)
         if not state.slots:
             self._state = combining.emptied(spec, state)
 
     def merge(self, other: "Model") -> None:
         """Add what another model of the same features has learned. Its spheres get new ids."""
-        self._snapshot = None
+        self._reading = None
         self._state = combining.merged(self._spec, self._state, other._spec, other._state)
 
     def to_bytes(self) -> bytes:
-        return codec.encode(self._spec, self._state)
+        return codec.encode(self._spec, self._state, self.vocabulary)
 
     @classmethod
     def from_bytes(cls, data: bytes, settings: ModelSettings | None = None) -> Self:
         """Restore a model, and if `settings` differ from its own, go on under those."""
         model = cls.__new__(cls)
-        stored, model._state = codec.decode(data)
-        model._spec, model._snapshot = stored, None
+        stored, model._state, model.vocabulary = codec.decode(data)
+        model._spec, model._reading = stored, None
         if settings is not None and settings != stored.settings:
             model._spec = spec_for(settings, stored.features)
             model._state = combining.carried_over(model._spec, stored, model._state)

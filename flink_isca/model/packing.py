@@ -1,6 +1,6 @@
 """Copy what a state cannot work out again to or from a run of bytes, and check what was read.
 
-The job moves a key's bytes in and out of Flink's state at every visit, and there a byte costs
+The job moves a key's bytes in and out of Flink's state at every access, and there a byte costs
 more than it does to pack it.
 """
 
@@ -28,20 +28,13 @@ from flink_isca.model.kernels.state import (
     PARTS,
     PENDING,
     SETTLED,
-    Progress,
     State,
     open_state,
 )
 
-PROGRESS_BYTES = 8 * len(Progress.__annotations__)
 
-
-def progress_of(state: State) -> memoryview:
-    return state.memory.data[:PROGRESS_BYTES]
-
-
-def body_of(state: State) -> memoryview:
-    """The stored arrays, end to end."""
+def packed(state: State) -> memoryview:
+    """The arrays, end to end."""
     room = np.empty(2 * len(state.memory), np.uint8)  # Packing doubles nothing.
     # `transfer` writes despite the flag. With one type of array both ways it is compiled once.
     body = np.frombuffer(room.data.toreadonly(), np.uint8)
@@ -50,9 +43,8 @@ def body_of(state: State) -> memoryview:
     return body.data[:length]
 
 
-def restore(blank: State, progress: memoryview, body: memoryview) -> bool:
-    """Fill a state that has room for what `progress` counts, and say whether all was sound."""
-    blank.memory.data[:PROGRESS_BYTES] = progress
+def unpack(blank: State, body: memoryview) -> bool:
+    """Fill a state that has its `Running` numbers already, and say whether all was sound."""
     return transfer(blank.memory, np.frombuffer(body.toreadonly(), np.uint8), False) == len(body)
 
 

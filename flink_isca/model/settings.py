@@ -8,9 +8,10 @@ from msgspec import Meta
 from msgspec.structs import force_setattr
 
 from flink_isca.declare import Duration, Section
+from flink_isca.limits import LARGEST_VALUE
 
-Finite = Annotated[float, Meta(ge=-1e100, le=1e100)]
-Positive = Annotated[float, Meta(ge=1e-100, le=1e100)]
+Finite = Annotated[float, Meta(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
+Positive = Annotated[float, Meta(ge=1e-100, le=LARGEST_VALUE)]
 
 PRESETS: dict[str, dict[str, Any]] = {
     "ecommerce": {"max_radius": 0.6, "min_cluster_size": 1000},
@@ -43,7 +44,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
     max_clusters: Annotated[
         int,
         Meta(
-            description="The most spheres published for a key. It bounds memory and message size.",
+            description="The most clusters published for a key. It bounds memory and message size.",
             ge=1,
             le=1_000_000,
         ),
@@ -51,18 +52,18 @@ class ModelSettings(Section, frozen=True, kw_only=True):
     max_radius: Annotated[
         Positive | Literal["adaptive"] | None,
         Meta(
-            description="No event joins a sphere further away than this, and the model uses no "
-            "more spheres than that needs. Adaptive: it spends `max_clusters` on the least error."
+            description="No event joins a cluster further away than this, and the model uses no "
+            "more clusters than that needs. Adaptive: it spends `max_clusters` on the least error."
         ),
     ] = "adaptive"
     merge_threshold: Annotated[
-        Annotated[float, Meta(ge=0, le=1e100)] | None,
+        Annotated[float, Meta(ge=0, le=LARGEST_VALUE)] | None,
         Meta(description="Centres closer than this always merge. Unset: 0.4 x `max_radius`."),
     ] = None
     min_cluster_size: Annotated[
         int,
         Meta(
-            description="Spheres with fewer events are kept but not published. The message gives "
+            description="Clusters with fewer events are kept but not published. The message gives "
             "their total as `hidden_size`.",
             ge=1,
             le=sys.maxsize,
@@ -81,7 +82,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
         ),
     ] = 1.0
     max_cluster_age: Annotated[
-        Duration, Meta(description="A sphere with no event for this long expires.")
+        Duration, Meta(description="A cluster with no event for this long expires.")
     ] = Duration.parse("24h")
     scale: Annotated[
         Literal["std", "none", "cosine"] | tuple[Positive, ...],
@@ -110,7 +111,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
         int,
         Meta(
             description="A distant new group is published once it has this many events, however "
-            "heavy the other spheres are.",
+            "heavy the other clusters are.",
             ge=2,
             le=10**9,
         ),
@@ -118,7 +119,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
     newcomer_distance: Annotated[
         float,
         Meta(
-            description="A group is distant when it lies this many times `rmse` from every sphere.",
+            description="A group is distant at this many times `rmse` from every cluster.",
             ge=1,
             le=1000,
         ),
@@ -138,7 +139,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
         float,
         Meta(
             description="An anchor also takes events within this many times its radius, unless "
-            "another sphere is nearer.",
+            "another cluster is nearer.",
             ge=1,
             le=100,
         ),
@@ -178,6 +179,11 @@ class ModelSettings(Section, frozen=True, kw_only=True):
         for name in ("half_life", "max_cluster_age"):
             if getattr(self, name) < 1e-9:
                 raise ValueError(f'Expected `{name}` above 0, or "off", got {getattr(self, name)}')
+
+    @property
+    def expiring_silence(self) -> float:
+        """The seconds without any event after which all of a key's clusters expire."""
+        return self.max_cluster_age
 
     @property
     def radius_limit(self) -> float | None:

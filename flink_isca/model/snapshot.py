@@ -1,30 +1,22 @@
 """What a state shows to a reader: its published spheres as arrays, and as a summary."""
 
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 import numpy as np
 
 from flink_isca.compiled.layout import Array
-from flink_isca.model.kernels import reading
+from flink_isca.limits import EARLIEST_TIME, LATEST_TIME
+from flink_isca.model.kernels.reading import describe
 from flink_isca.model.kernels.state import BORN, MERGED, State
+from flink_isca.model.space import Space
 from flink_isca.model.spec import Spec
 from flink_isca.model.summary import EXEMPLARS, Change, Cluster, Summary
+from flink_isca.model.view import Clusters
 
-# The first and last second that a datetime can hold.
-_EARLIEST, _LATEST = -62135596800.0, 253402300799.0
-
-
-class Published(NamedTuple):
-    """The spheres that a summary would show, in order of id."""
-
-    ids: Array
-    centers: Array
-    weights: Array
-    radii: Array
+Published = Clusters
 
 
-class Snapshot:
+class Reading:
     """A reading of a state. It folds the pending spheres away in place, so give it a copy."""
 
     def __init__(self, state: State) -> None:
@@ -34,45 +26,49 @@ class Snapshot:
         rows = slots if state.longest_id else 0
         exemplars = np.zeros((rows, EXEMPLARS, width), np.uint8)
         order = state.spheres["id"][:slots].argsort()
-        shown, self.hidden_size, self.weight, self.rmse, self.max_radius = reading.describe(
+        shown, self.hidden_size, self.weight, self.rmse, self.max_radius = describe(
             state.memory, order, counts, measures, centers, exemplars
         )
         self.forced_merges = state.forced_merges
-        ids, self.sizes, self.anchors = counts[:, :shown]
+        ids, sizes, self.anchors = counts[:, :shown]
         weights, radii, self.lasts = measures[:, :shown]
-        self.published = Published(ids, centers[:shown], weights, radii)
+        space = Space(state.scale[: state.features].copy(), bool(state.cosine))
+        self.published = Clusters(ids, centers[:shown], weights, radii, sizes, space)
+        ages = state.clock - np.where(sizes, self.lasts, state.clock)
+        self.freshness = np.where(sizes, np.fmax(1 - ages / state.max_age, 0), 1 - state.timed)
         self.exemplars = exemplars[:shown].view(f"S{width}")[..., 0]
 
 
 def folded(state: State) -> State:
     """A copy with no pending spheres."""
-    Snapshot(copy := state.copy())
+    Reading(copy := state.copy())
     return copy
 
 
-def summarise(spec: Spec, state: State, snapshot: Snapshot) -> Summary:
+def summarise(spec: Spec, state: State, reading: Reading) -> Summary:
     return Summary(
         time=_moments(np.array([state.clock]))[0] if state.timed else None,
         events=state.events,
         features=list(spec.features),
         scale=state.scale[: state.features].tolist(),
         metric="cosine" if spec.cosine else "rms",
-        rmse=float(f"{snapshot.rmse:.6g}"),
-        max_radius=float(f"{snapshot.max_radius:.6g}") or None,
-        forced_merges=snapshot.forced_merges,
-        hidden_size=snapshot.hidden_size,
+        rmse=float(f"{reading.rmse:.6g}"),
+        max_radius=float(f"{reading.max_radius:.6g}") or None,
+        forced_merges=reading.forced_merges,
+        hidden_size=reading.hidden_size,
         expired_size=state.expired_size,
         outliers=state.outliers,
         skipped=state.skipped,
         degraded=bool(state.degraded),
-        clusters=_clusters(spec, snapshot, bool(state.timed)),
+        clusters=_clusters(spec, reading, bool(state.timed)),
         changes=_changes(state),
         changes_dropped=state.changes_dropped,
     )
 
 
-def _clusters(spec: Spec, snapshot: Snapshot, timed: bool) -> list[Cluster]:
-    ids, centers, weights, radii = snapshot.published
+def _clusters(spec: Spec, reading: Reading, timed: bool) -> list[Cluster]:
+    shown = reading.published
+    ids, centers, weights, radii = shown.ids, shown.centers, shown.weights, shown.radii
     if not len(ids):
         return []
     clusters = [
@@ -90,18 +86,18 @@ def _clusters(spec: Spec, snapshot: Snapshot, timed: bool) -> list[Cluster]:
             ids.tolist(),
             centers.tolist(),
             _rounded(radii, 6),
-            snapshot.sizes.tolist(),
+            shown.sizes.tolist(),
             _rounded(weights, 10),
-            _rounded(weights / (snapshot.weight or 1.0), 7),
+            _rounded(weights / (reading.weight or 1.0), 7),
             _rounded(density_ratios(weights, radii), 3),
-            _moments(snapshot.lasts) if timed else [None] * len(ids),
+            _moments(reading.lasts) if timed else [None] * len(ids),
             strict=True,
         )
     ]
-    for cluster, texts in zip(clusters, snapshot.exemplars.tolist(), strict=False):
+    for cluster, texts in zip(clusters, reading.exemplars.tolist(), strict=False):
         cluster.exemplars = tuple({text.decode(errors="ignore"): 0 for text in texts if text})
-    for row in np.flatnonzero(snapshot.anchors >= 0):
-        clusters[row].anchor = spec.settings.anchors[snapshot.anchors[row]].name
+    for row in np.flatnonzero(reading.anchors >= 0):
+        clusters[row].anchor = spec.settings.anchors[reading.anchors[row]].name
     return clusters
 
 
@@ -146,4 +142,7 @@ def _rounded(values: Array, digits: int) -> list[float]:
 
 
 def _moments(seconds: Array) -> list[datetime]:
-    return [datetime.fromtimestamp(time, UTC) for time in seconds.clip(_EARLIEST, _LATEST).tolist()]
+    return [
+        datetime.fromtimestamp(time, UTC)
+        for time in seconds.clip(EARLIEST_TIME, LATEST_TIME).tolist()
+    ]

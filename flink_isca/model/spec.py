@@ -13,14 +13,39 @@ from flink_isca.compiled.vectors import VECTOR
 from flink_isca.declare import plain, validate
 from flink_isca.errors import SettingsError
 from flink_isca.model.kernels.state import ANCHOR, BORN, LONG_RUN, NONE, PARTS, SHORT_RUN, State
-from flink_isca.model.packing import body_of, progress_of, restore
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import most_changes
 
 ANCHOR_RADIUS = 0.5
 MERGE_SHARE = 0.4
 
-_FIRST_PROGRESS = {"event_boost": 1.0, "faded_boost": 1.0, "price": math.inf}
+FIRST_NUMBERS = {"event_factor": 1.0, "faded_factor": 1.0, "least_merge_cost": math.inf}
+
+
+# Stored settings leave out these values. The table stays as it is when a default changes.
+_UNSTATED = {
+    "max_clusters": 200,
+    "max_radius": "adaptive",
+    "min_cluster_size": 1,
+    "half_life": "auto",
+    "decay_factor": 1.0,
+    "max_cluster_age": "auto",
+    "scale": "auto",
+    "radius_widening": 1.0,
+    "newcomer_size": 8,
+    "newcomer_distance": 2.5,
+    "anchors": (),
+    "anchor_reach": 1.5,
+    "max_missing_rate": 1.0,
+    "degraded_sample": 0.25,
+}
+
+
+class Description(msgspec.Struct, omit_defaults=True):
+    """What a spec is made from. It is stored as JSON."""
+
+    settings: dict[str, Any]
+    features: tuple[str, ...]
 
 
 class Spec:
@@ -30,7 +55,7 @@ class Spec:
         if not features:
             raise SettingsError("Expected at least one feature, got none")
         self.settings, self.features = settings, features
-        self.description = msgspec.json.encode([plain(settings), features])
+        self.description = _description(settings, features)
         self.cosine = settings.scale == "cosine"
         self._scale = self._per_feature(
             "scale", 1.0 if isinstance(settings.scale, str) else settings.scale, 1.0
@@ -59,17 +84,6 @@ class Spec:
             place_anchor(state, anchor)
         return state
 
-    def resized(
-        self, old: State, capacity: int, has_gaps: bool = False, id_width: int = 0
-    ) -> State:
-        """A copy with other room."""
-        has_gaps = has_gaps or bool(old.has_gaps)
-        state = self.blank(capacity, has_gaps, max(id_width, old.id_width))
-        is_sound = restore(state, progress_of(old), body_of(old))
-        assert is_sound
-        state.has_gaps = has_gaps
-        return state
-
     def _template(self, capacity: int, has_gaps: bool, id_width: int) -> tuple[Array, int]:
         """The bytes with which a blank state begins, and its size. The rest is zero."""
         features = len(self.features)
@@ -90,7 +104,7 @@ class Spec:
             "log_rows": min(4 * capacity, most_changes(self.settings.max_clusters)),
             "archive_rows": min(2 * capacity, self.settings.max_clusters),
         }
-        head, size = State.plan(shape | self._rules | _FIRST_PROGRESS)
+        head, size = State.plan(shape | self._rules | FIRST_NUMBERS)
         state = State.allocate(head, size)
         state.fade_rates[:features] = self._fade_rates
         state.anchors[:, :features] = self.anchors
@@ -182,13 +196,19 @@ def place_anchor(state: State, anchor: int, known_id: int | None = None) -> None
     state.published += 1
 
 
+def _description(settings: ModelSettings, features: Sequence[str]) -> bytes:
+    given = plain(settings)
+    stated = {name: given[name] for name in sorted(given) if given[name] != _UNSTATED.get(name)}
+    return msgspec.json.encode(Description(stated, tuple(features)))
+
+
 def spec_for(settings: ModelSettings, features: Sequence[str]) -> Spec:
     # Settings may hold tables, which cannot be hashed, so their text is the key.
-    return described(msgspec.json.encode([settings, list(features)], enc_hook=str))
+    return described(_description(settings, features))
 
 
-@functools.lru_cache(maxsize=64)
-def described(description: bytes) -> Spec:
+@functools.lru_cache(maxsize=256)
+def described(text: bytes) -> Spec:
     """The spec with this `description`."""
-    given, features = msgspec.json.decode(description, type=tuple[dict[str, Any], tuple[str, ...]])
-    return Spec(validate(ModelSettings, given), features)
+    description = msgspec.json.decode(text, type=Description)
+    return Spec(validate(ModelSettings, _UNSTATED | description.settings), description.features)

@@ -67,7 +67,8 @@ def test_mass_mean_and_variance_are_conserved(budget):
     model.learn(rows, times, weights)
     weights = weights * 0.5 ** ((times[-1] - times) / 700)
     mean = np.average(rows, axis=0, weights=weights)
-    _, centers, masses, radii = model.published
+    shown = model.published
+    centers, masses, radii = shown.centers, shown.weights, shown.radii
     assert masses.sum() == pytest.approx(weights.sum(), rel=1e-9)
     assert np.average(centers, axis=0, weights=masses) == pytest.approx(mean, rel=1e-9)
     scatter = masses @ (radii**2 + ((centers - mean) ** 2).mean(axis=1))
@@ -88,7 +89,7 @@ def test_nearest_is_the_least_scaled_distance_over_the_features_present(features
     model = model_of(features, max_clusters=70)
     model.learn(rows)
     rows[::3, 1:3] = np.nan
-    ids, centers, _, _ = model.published
+    ids, centers = model.published.ids, model.published.centers
     expected = np.nanmean(((rows[:, None] - centers) / model.scale) ** 2, axis=2)
     found, found_distances = model.nearest(rows)
     np.testing.assert_array_equal(found, ids[expected.argmin(axis=1)])
@@ -100,7 +101,7 @@ def test_with_a_set_radius_each_event_joins_the_nearest_sphere_within_it_or_star
     rows, assigned = normal(600, 9), (np.empty(1, np.int64), np.empty(1))
     model.learn(rows[:1])
     for row in rows[1:, None]:
-        ids, centers, _, _ = model.published
+        ids, centers = model.published.ids, model.published.centers
         gaps = np.sqrt(distances(row, centers)[0])
         model.learn(row, assigned=assigned)
         if gaps.min() <= 0.8:

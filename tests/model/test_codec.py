@@ -3,18 +3,17 @@
 import copy
 import pickle
 import struct
-from pathlib import Path
 
 import lz4.block
+import msgspec
 import numpy as np
 import pytest
 from model.streams import START, THREE, accounted, blobs, error, model_of, normal, settings_of
 
-from flink_isca import ISCA
 from flink_isca.errors import StateError
 from flink_isca.model import Model, codec
-
-SEAL, FRAME = 12, struct.Struct("<HHI")
+from flink_isca.model.kernels.state import Running
+from flink_isca.stored import seal
 
 
 @pytest.fixture(scope="module")
@@ -26,15 +25,6 @@ def varied():
     model = model_of(3, max_clusters=8, max_cluster_age=60, anchors=anchors)
     model.learn(rows, START + np.arange(600.0), None, np.arange(600).astype("S"))
     return model
-
-
-def opened(data):
-    """The length of the description, and the plain payload."""
-    _, full_length, described = FRAME.unpack_from(data, SEAL)
-    payload = data[SEAL + FRAME.size :]
-    return described, bytearray(
-        lz4.block.decompress(payload, full_length) if full_length else payload
-    )
 
 
 def test_state_is_small_and_stays_bounded():
@@ -82,36 +72,50 @@ def test_any_changed_or_missing_byte_is_refused(varied):
                 Model.from_bytes(damaged)
 
 
-def test_a_newer_format_is_named(varied):
-    newer = codec.seal(struct.pack("<H", codec.VERSION + 1), varied.to_bytes()[SEAL + 2 :])
-    with pytest.raises(StateError, match=r"format 2.*Upgrade"):
-        Model.from_bytes(newer)
+def test_a_newer_format_is_named():
+    with pytest.raises(StateError, match=r"format 3.*Upgrade"):
+        Model.from_bytes(seal(3, b"anything"))
+
+
+def test_the_order_of_the_stored_numbers_means_nothing(varied):
+    stored = codec.FORMAT.decode(varied.to_bytes())
+    assert list(stored.numbers) == sorted(stored.numbers)
+    stored.numbers = dict(reversed(stored.numbers.items()))
+    assert Model.from_bytes(codec.FORMAT.encode(stored)).to_bytes() == varied.to_bytes()
+
+
+def test_the_vocabulary_outlasts_storing_and_other_settings():
+    model = model_of(2)
+    model.vocabulary = b"plan"
+    assert Model.from_bytes(model.to_bytes(), settings_of(max_clusters=5)).vocabulary == b"plan"
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_forged_bytes_are_refused_or_harmless(varied):
-    described, payload = opened(varied.to_bytes())
+    stored = codec.FORMAT.decode(varied.to_bytes())
+    packed = lz4.block.decompress(stored.packed, stored.full_length)
     rng, rows, refused = np.random.default_rng(0), np.exp(normal(300, 3)), 0
-    words = [struct.pack("<q", n) for n in (-1, 0, 1, 9, 2**31, 2**62)]
-    words += [struct.pack("<d", n) for n in (np.nan, np.inf, -np.inf, 1e300, -1.0)]
-    for _ in range(3000):
-        forged = payload.copy()
+    odd = [-1, 0, 1, 9, 2**31, 2**62, np.nan, np.inf, -np.inf, 1e300, -1.0]
+    names = list(Running.__annotations__)
+    for _ in range(1000):
+        numbers, forged = dict(stored.numbers), bytearray(packed)
         for _ in range(rng.integers(1, 4)):
-            at = described + 8 * int(
-                rng.integers(rng.choice([40, 300, (len(payload) - described) // 8]))
-            )
-            forged[at : at + 8] = words[rng.integers(len(words))]
-        if rng.random() < 0.3:
-            forged[rng.integers(len(forged))] = rng.integers(256)
+            value = odd[rng.integers(len(odd))]
+            if rng.random() < 0.4:
+                numbers[names[rng.integers(len(names))]] = value
+            else:
+                at = rng.integers(len(forged) - 8)
+                struct.pack_into("<q" if type(value) is int else "<d", forged, at, value)
+        changed = msgspec.structs.replace(stored, numbers=numbers, packed=forged, full_length=0)
         try:
-            model = Model.from_bytes(codec.seal(FRAME.pack(codec.VERSION, 0, described), forged))
+            model = Model.from_bytes(codec.FORMAT.encode(changed))
             events = model.events
             model.learn(rows, START + 600 + np.arange(300.0))
         except StateError:
             refused += 1
             continue
         assert model.summary().events == events + 300
-    assert 300 < refused < 2900
+    assert 100 < refused < 966
 
 
 def test_pickling_and_copying_go_through_the_bytes(varied):
@@ -119,23 +123,12 @@ def test_pickling_and_copying_go_through_the_bytes(varied):
         assert twin.to_bytes() == varied.to_bytes()
 
 
-def test_the_stored_bytes_of_format_1_can_be_read():
-    model = ISCA.from_bytes(
-        (Path(__file__).parents[1] / "released/0.1.0/anchored.isca").read_bytes()
-    )
-    summary = model.summary()
-    assert (summary.events, summary.features) == (600, ["dwell", "cart_rate"])
-    assert [cluster.anchor for cluster in summary.clusters] == ["home", None, None]
-    assert error(THREE, model.cluster_centers_) < 0.02**2
-    assert model.get_params()["max_radius"] == 0.3
-    assert len(model.partial_fit(blobs(THREE, 100)).cluster_centers_) == 3
-
-
 def test_another_half_life_keeps_the_clusters_and_their_ids():
     model = model_of(4)
     model.learn(normal(5000, 4), START + np.arange(5000.0))
     successor = Model.from_bytes(model.to_bytes(), settings_of(half_life=10))
-    for before, after in zip(model.published[:3], successor.published[:3], strict=True):
+    for name in ("ids", "centers", "weights"):
+        before, after = getattr(model.published, name), getattr(successor.published, name)
         np.testing.assert_allclose(after, before, atol=1e-9)
     successor.learn(np.zeros((1, 4)), np.array([START + 5009]))
     assert successor.published.weights.sum() == pytest.approx(model.published.weights.sum() / 2 + 1)

@@ -74,7 +74,9 @@ def test_changes_lead_from_one_summary_to_the_next_and_no_id_returns(seed):
         assert ids == alive
         assert not ids & gone
         gone, shown = gone | (shown - ids), ids
-    np.testing.assert_array_equal(model.published.centers, learned(settings, columns).published[1])
+    np.testing.assert_array_equal(
+        model.published.centers, learned(settings, columns).published.centers
+    )
 
 
 def test_merging_and_changing_settings_lose_no_event(seed):

@@ -17,11 +17,11 @@ FADE_STEP = 1 / 32
 
 
 @inlined
-def boost(state: State, time: float) -> float:
+def forward_weight(state: State, time: float) -> float:
     """The stored weight of an event of weight 1 at this time."""
     if state.decay_rate == 0.0 or time == state.landmark:
-        return state.event_boost
-    return state.event_boost * np.exp2((time - state.landmark) * state.decay_rate)
+        return state.event_factor
+    return state.event_factor * np.exp2((time - state.landmark) * state.decay_rate)
 
 
 @inlined
@@ -41,10 +41,10 @@ def advance(state: State, time: float) -> None:
 @inlined
 def decay_by_event(state: State) -> None:
     if state.event_growth > 1.0:
-        state.event_boost *= state.event_growth
-        if state.event_boost > state.faded_boost * 2.0**FADE_STEP:
+        state.event_factor *= state.event_growth
+        if state.event_factor > state.faded_factor * 2.0**FADE_STEP:
             fade_moments(state)
-        if state.event_boost > 2.0**MOST_DOUBLINGS:
+        if state.event_factor > 2.0**MOST_DOUBLINGS:
             rebase(state)
 
 
@@ -62,11 +62,14 @@ def _start_clock(state: State, time: float) -> None:
 
 @step
 def rebase(state: State) -> None:
-    """Apply the decay so far to every weight, so that `boost` is 1 again."""
-    factor = max(1.0 / boost(state, state.clock), LIGHTEST)
+    """Apply the decay so far to every weight, so that `forward_weight` is 1 again."""
+    factor = max(1.0 / forward_weight(state, state.clock), LIGHTEST)
     fade_moments(state)
-    state.landmark, state.event_boost, state.faded_boost = state.clock, 1.0, 1.0
-    state.price *= factor
+    state.halvings += (state.clock - state.landmark) * state.decay_rate + np.log2(
+        state.event_factor
+    )
+    state.landmark, state.event_factor, state.faded_factor = state.clock, 1.0, 1.0
+    state.least_merge_cost *= factor
     for sphere in range(state.slots):
         record, weight = state.spheres[sphere], 0.0
         for part in parts_of(state, sphere):

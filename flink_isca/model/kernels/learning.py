@@ -5,7 +5,7 @@ import numpy as np
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
-from flink_isca.model.kernels.ageing import advance, boost, decay_by_event, expire_if_due
+from flink_isca.model.kernels.ageing import advance, decay_by_event, expire_if_due, forward_weight
 from flink_isca.model.kernels.intake import divert_outlier, read_id, read_row, sampling_weight
 from flink_isca.model.kernels.maintenance import maintain, sweep
 from flink_isca.model.kernels.moments import track
@@ -120,7 +120,7 @@ def _take_in_hand(state: State, present: int, weight: float, time: float) -> Non
     state.faded_events += 1.0
     part = state.parts[state.hand]
     part.size, part.scatter, part.last = 1, 0.0, time
-    state.weights[state.hand] = max(weight * boost(state, time), LIGHTEST)
+    state.weights[state.hand] = max(weight * forward_weight(state, time), LIGHTEST)
     aim(state, values)
     if state.has_gaps:
         for feature in range(state.features):

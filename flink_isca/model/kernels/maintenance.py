@@ -8,19 +8,19 @@ from flink_isca.model.kernels.reassigning import reassign_parts
 from flink_isca.model.kernels.search import cheapest_host, least_of, nearest_anchor, winner
 from flink_isca.model.kernels.spheres import (
     aim_at_sphere,
-    appraise,
     merge,
     radius_limit,
     refresh,
     set_role,
     size_of,
     split,
+    update_merge_cost,
 )
 from flink_isca.model.kernels.state import FREE, NONE, PARTS, SETTLED, SHIELDED, State
 
-# A sphere is tidied when its weight has grown by this factor, or after this many events.
+# A sphere is maintained when its weight has grown by this factor, or after this many events.
 MAINTAIN_GROWTH, MAINTAIN_EVENTS = 1.5, 32
-# Parts that a tidy sphere keeps. The other slots are for what comes next.
+# Parts that a maintained sphere keeps. The other slots are for what comes next.
 KEPT_PARTS = 6
 # A new sphere must save this many times the error that the merge which pays for it adds.
 MARGIN = 1.02
@@ -36,11 +36,11 @@ def cheapest_merge(state: State, limit: float) -> tuple[int, int]:
     """
     for _ in range(state.slots + 1):
         best, places = least_of(state.merge_costs, state.slots)
-        sphere, state.price = winner(best, places)
-        recorded = state.price
+        sphere, state.least_merge_cost = winner(best, places)
+        recorded = state.least_merge_cost
         if not recorded < limit:
             break
-        partner, cost = appraise(state, sphere)
+        partner, cost = update_merge_cost(state, sphere)
         if cost <= recorded:
             return sphere, partner
     return NONE, NONE
@@ -49,7 +49,9 @@ def cheapest_merge(state: State, limit: float) -> tuple[int, int]:
 @inlined
 def can_afford(state: State, gain: float) -> bool:
     """Whether one more sphere that saves this much error is worth the merge that it would take."""
-    return gain > MARGIN * state.price and cheapest_merge(state, gain / MARGIN)[0] != NONE
+    return (
+        gain > MARGIN * state.least_merge_cost and cheapest_merge(state, gain / MARGIN)[0] != NONE
+    )
 
 
 @step
@@ -125,7 +127,7 @@ def _split_if_worthwhile(state: State, sphere: int) -> None:
         between = state.spheres[sphere].error
         for part in parts_of(state, sphere):
             between -= state.parts[part].scatter
-        if between * BISECTION_SHARE <= state.price:
+        if between * BISECTION_SHARE <= state.least_merge_cost:
             return
     side, gain, distance = best_bisection(state, sphere)
     is_apart = distance > _least_separation(state, state.min_size > 1)
@@ -141,7 +143,10 @@ def _needs_shield(state: State, sphere: int) -> bool:
     """Whether a sphere is still far from the rest, and too light to hold its place by itself."""
     aim_at_sphere(state, sphere)
     _, distance = cheapest_host(state, 0.0, sphere)
-    return distance > state.distant and distance * state.spheres[sphere].weight < 2.0 * state.price
+    return (
+        distance > state.distant
+        and distance * state.spheres[sphere].weight < 2.0 * state.least_merge_cost
+    )
 
 
 @step
@@ -151,7 +156,7 @@ def maintain(state: State, sphere: int) -> None:
     if record.role == SHIELDED and not _needs_shield(state, sphere):
         set_role(state, sphere, SETTLED)
     if record.role == SETTLED:
-        appraise(state, sphere)
+        update_merge_cost(state, sphere)
         reassign_parts(state, sphere)
     compact(state, sphere, KEPT_PARTS)
     record.maintain_weight, record.countdown = MAINTAIN_GROWTH * record.weight, MAINTAIN_EVENTS
@@ -161,7 +166,7 @@ def maintain(state: State, sphere: int) -> None:
 
 @step
 def sweep(state: State) -> None:
-    """Tidy every sphere, since those that get no events still see their neighbours move."""
+    """Maintain every sphere, since those that get no events still see their neighbours move."""
     for sphere in range(state.slots):
         if state.spheres[sphere].role != FREE:
             maintain(state, sphere)

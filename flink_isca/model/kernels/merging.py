@@ -1,9 +1,9 @@
-"""Pour one state into another: to merge two models, or to carry one over to new settings."""
+"""Merge one state into another: to merge two models, or to carry one over to new settings."""
 
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import step
-from flink_isca.model.kernels.ageing import advance, boost, expire_if_due, rebase
+from flink_isca.model.kernels.ageing import advance, expire_if_due, forward_weight, rebase
 from flink_isca.model.kernels.history import record_expiry
 from flink_isca.model.kernels.maintenance import enforce_budget, sweep
 from flink_isca.model.kernels.moments import winsorise
@@ -42,7 +42,7 @@ POLISHING_SWEEPS = 6
 
 
 @kernel
-def pour(memory: Array, source_memory: Array, anchors: Array, is_successor: bool) -> None:
+def merge_states(memory: Array, source_memory: Array, anchors: Array, is_successor: bool) -> None:
     """Add the source's spheres, of which none may be pending, to a state with room for them.
 
     `anchors` gives the state's anchor for each of the source's, or `NONE`. A successor is new but
@@ -52,9 +52,9 @@ def pour(memory: Array, source_memory: Array, anchors: Array, is_successor: bool
     if source.timed:
         advance(state, source.clock)
     rebase(state)
-    factor = 1.0 / boost(source, source.clock)
+    factor = 1.0 / forward_weight(source, source.clock)
     if source.timed:
-        factor *= boost(state, source.clock)
+        factor *= forward_weight(state, source.clock)
     _pool_moments(state, source)
     rescale(state)
     for sphere in range(source.slots):

@@ -105,13 +105,13 @@ def track(state: State, values: Array, weight: float) -> bool:
     moments, is_urgent = state.moments, False
     state.has_moments, state.saw_unusual = 1, 0
     for at in range(0, state.width, VECTOR):
-        lanes = load(values, at)
-        weights = where(lanes == lanes, spread(weight), 0.0)
-        lanes = where(lanes == lanes, lanes, load(moments, (MEAN, at)))
-        offsets = lanes - load(moments, (MEAN, at))
+        vector = load(values, at)
+        weights = where(vector == vector, spread(weight), 0.0)
+        vector = where(vector == vector, vector, load(moments, (MEAN, at)))
+        offsets = vector - load(moments, (MEAN, at))
         is_usual = every(
-            (load(moments, (LOW, at)) <= lanes)
-            & (lanes <= load(moments, (HIGH, at)))
+            (load(moments, (LOW, at)) <= vector)
+            & (vector <= load(moments, (HIGH, at)))
             & (offsets * offsets * (weight / WILD_SHARE) <= load(moments, (SQUARES, at)))
         )
         if not is_usual:
@@ -137,8 +137,8 @@ def track(state: State, values: Array, weight: float) -> bool:
 
 @step
 def fade_moments(state: State) -> None:
-    elapsed, by_events = state.clock - state.faded_at, state.faded_boost / state.event_boost
-    state.faded_at, state.faded_boost = state.clock, state.event_boost
+    elapsed, by_events = state.clock - state.faded_at, state.faded_factor / state.event_factor
+    state.faded_at, state.faded_factor = state.clock, state.event_factor
     state.faded_events *= np.exp2(-elapsed * (state.decay_rate + 1.0 / state.max_age)) * by_events
     for feature in range(state.features):
         # Something always remains, so that the scale outlasts a silence.

@@ -6,7 +6,6 @@ from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.maintenance import can_afford, enforce_budget
 from flink_isca.model.kernels.parts import append_part, sphere_of
 from flink_isca.model.kernels.spheres import (
-    appraise,
     dissolve,
     move_part,
     open_sphere,
@@ -15,6 +14,7 @@ from flink_isca.model.kernels.spheres import (
     set_role,
     settle,
     size_of,
+    update_merge_cost,
 )
 from flink_isca.model.kernels.state import NONE, PARTS, PENDING, SETTLED, SHIELDED, State
 
@@ -102,9 +102,9 @@ def _make_room(state: State) -> None:
 def _earns_place(state: State, sphere: int) -> bool:
     """Whether a pending sphere saves more error than the cheapest merge would add."""
     record = state.spheres[sphere]
-    if 2.0 * record.weight * record.gap <= state.price:
+    if 2.0 * record.weight * record.gap <= state.least_merge_cost:
         return False
-    return can_afford(state, appraise(state, sphere)[1])
+    return can_afford(state, update_merge_cost(state, sphere)[1])
 
 
 @inlined

@@ -131,7 +131,7 @@ def _count_in(state: State, sphere: int, distance: float) -> None:
     record.hits += _is_close(state, sphere, distance)
     record.countdown -= 1
     set_weight(state, sphere, record.weight + weight)
-    # Searches do as well with the centre from the last tidying, but a set distance is a promise.
+    # Searches do as well with the centre as last maintained, but a set distance is a promise.
     if state.radius or state.merge_distance:
         for feature in range(state.features):
             offset = state.point[feature] - state.centers[feature, sphere]

@@ -1,14 +1,12 @@
-"""Read the spheres out of a state, and find the nearest of them."""
+"""Read the spheres out of a state."""
 
 import numpy as np
 
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import step
-from flink_isca.compiled.vectors import VECTOR, add_square, load, ramp, spread, where
-from flink_isca.model.kernels.ageing import boost
-from flink_isca.model.kernels.intake import normalise, read_row
-from flink_isca.model.kernels.search import keep_least, winner
+from flink_isca.model.kernels.ageing import forward_weight
+from flink_isca.model.kernels.intake import normalise
 from flink_isca.model.kernels.spheres import dissolve, radius_limit, refresh, size_of
 from flink_isca.model.kernels.state import ANCHOR, FREE, NONE, PARTS, PENDING, State, open_state
 
@@ -32,7 +30,7 @@ def describe(
     for sphere in range(state.slots):
         if state.spheres[sphere].role == PENDING:
             dissolve(state, sphere)
-    now = boost(state, state.clock)
+    now = forward_weight(state, state.clock)
     shown, hidden, weight, error = 0, state.unplaced, 0.0, 0.0
     for sphere in order:
         record = state.spheres[sphere]
@@ -85,26 +83,3 @@ def _central_exemplars(state: State, sphere: int, exemplars: Array) -> None:
             for at in range(state.longest_id):
                 exemplars[taken, at] = state.exemplars[sphere * PARTS + slot, at]
             taken += 1
-
-
-@kernel
-def find_nearest(
-    memory: Array, rows: Array, centers: Array, places: Array, distances: Array
-) -> None:
-    """Search in float64. `centers` has a row per feature, padded with NaN to whole lanes."""
-    state = open_state(memory)
-    values = state.center[: state.features]
-    for row in range(len(rows)):
-        present = read_row(rows[row], values, state.cosine)
-        best, found = spread(np.inf), spread(np.float32(NONE))
-        for first in range(0, centers.shape[1] if present else 0, VECTOR):
-            sums = spread(0.0)
-            for feature in range(state.features):
-                if not np.isnan(values[feature]):
-                    gaps = load(centers, (feature, first)) - values[feature]
-                    sums = add_square(sums, gaps * state.inverse_scale[feature])
-            sums = where(sums == np.inf, 1e308, sums)
-            best, found = keep_least(best, found, sums, ramp() + first)
-        places[row], distance = winner(best, found)
-        distance = distance * state.features / present if places[row] != NONE else np.nan
-        distances[row] = distance if state.cosine else np.sqrt(distance)

@@ -13,7 +13,7 @@ HEAVIEST_GUEST = 0.25
 
 @step
 def reassign_parts(state: State, sphere: int) -> None:
-    """It relies on the `reaches` from a `refresh` and the `neighbours` from an `appraise`."""
+    """It relies on `reaches` from `refresh`, and on `neighbours` from `update_merge_cost`."""
     record = state.spheres[sphere]
     costs, hosts = _cheapest_neighbours(state, sphere)
     # Backwards, because the last part takes the slot of one that leaves.

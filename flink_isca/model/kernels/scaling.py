@@ -6,7 +6,7 @@ from flink_isca.compiled.steps import step
 from flink_isca.model.kernels.maintenance import merge_redundant
 from flink_isca.model.kernels.moments import SMALLEST_SCALE, estimate, misfit
 from flink_isca.model.kernels.parts import parts_of, plot
-from flink_isca.model.kernels.spheres import appraise, refresh, settle_pending
+from flink_isca.model.kernels.spheres import refresh, settle_pending, update_merge_cost
 from flink_isca.model.kernels.state import FREE, SETTLED, State
 
 # The scale follows the deviations when one in eight of them is off by this share.
@@ -73,8 +73,8 @@ def rescale(state: State) -> None:
             restate(state, sphere)
     pause = min(PAUSE_GROWTH * state.events, PAUSE_EVENTS * state.published)
     state.rescale_at = state.events + int(pause)
-    state.price = np.inf
+    state.least_merge_cost = np.inf
     for sphere in range(state.slots):
         if state.spheres[sphere].role == SETTLED and not merge_redundant(state, sphere):
-            appraise(state, sphere)
+            update_merge_cost(state, sphere)
     settle_pending(state)

@@ -36,9 +36,9 @@ ZERO, INFINITY = np.float32(0), np.float32(np.inf)
 @inlined
 def scaled(state: State, offsets: Vector, at: int) -> Vector:
     """Differences in input units, for the features from `at` on, as scaled ones."""
-    lanes = offsets * load(state.inverse_scale, at)
-    lanes = where(lanes > FURTHEST, FURTHEST, lanes)
-    return where(lanes < -FURTHEST, -FURTHEST, lanes)
+    vector = offsets * load(state.inverse_scale, at)
+    vector = where(vector > FURTHEST, FURTHEST, vector)
+    return where(vector < -FURTHEST, -FURTHEST, vector)
 
 
 @inlined
@@ -137,7 +137,7 @@ def _add_feature(state: State, sphere: int, feature: int, sums: Vector) -> Vecto
 
 @inlined
 def part_distances(state: State, sphere: int) -> Vector:
-    """The distance to each of a sphere's parts. Vector beyond its `count` mean nothing."""
+    """The distance to each of a sphere's parts. Lanes beyond its `count` mean nothing."""
     # Several sums keep the CPU busy while each waits for its last addition.
     sum0 = sum1 = sum2 = sum3 = spread(ZERO)
     in_fours = 0 if state.has_gaps else state.features & ~3

@@ -166,7 +166,7 @@ def aim_at_sphere(state: State, sphere: int) -> None:
 
 
 @step
-def appraise(state: State, sphere: int) -> tuple[int, float]:
+def update_merge_cost(state: State, sphere: int) -> tuple[int, float]:
     """The settled sphere with which this one would merge most cheaply, and the cost."""
     aim_at_sphere(state, sphere)
     weight = state.spheres[sphere].weight
@@ -174,7 +174,7 @@ def appraise(state: State, sphere: int) -> tuple[int, float]:
     cost *= weight
     if state.spheres[sphere].role == SETTLED:
         state.merge_costs[sphere] = cost
-        state.price = min(state.price, cost)
+        state.least_merge_cost = min(state.least_merge_cost, cost)
     return partner, cost
 
 
@@ -188,7 +188,7 @@ def set_role(state: State, sphere: int, role: int) -> None:
     set_weight(state, sphere, record.weight)
     state.merge_costs[sphere] = np.nan
     if role == SETTLED:
-        appraise(state, sphere)
+        update_merge_cost(state, sphere)
 
 
 @step
@@ -245,7 +245,7 @@ def merge(state: State, sphere: int, other: int) -> int:
     close_sphere(state, other)
     refresh(state, sphere)
     if kept.role == SETTLED:
-        appraise(state, sphere)
+        update_merge_cost(state, sphere)
     return sphere
 
 
@@ -259,7 +259,7 @@ def split(state: State, sphere: int, side: int) -> int:
     refresh(state, sphere)
     refresh(state, other)
     settle(state, other, SETTLED, state.spheres[sphere].id)
-    appraise(state, sphere)
+    update_merge_cost(state, sphere)
     return other
 
 

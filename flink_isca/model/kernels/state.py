@@ -5,7 +5,7 @@ parts are the truth, in float64 and in input units. Searches read float32 copies
 coordinates, where the plain squared distance is the square of the model's distance. Every
 "distance" in the kernels is such a square.
 
-Weights do not decay. Later events weigh more instead, by `boost`, and a read divides by it.
+Decay is forward: later events weigh more, by `forward_weight`, and a read divides by it.
 """
 
 from typing import Annotated
@@ -34,7 +34,7 @@ SPHERE = np.dtype(
         ("weight", "f8"),
         ("error", "f8"),  # The weighted sum of its events' distances to the centre.
         ("last", "f8"),  # The time of its newest event.
-        ("maintain_weight", "f8"),  # It is tidied at this weight, or when `countdown` runs out.
+        ("maintain_weight", "f8"),  # It is maintained at this weight, or when `countdown` runs out.
         ("since", "i8"),  # `events` when a distant event started it; 0 if it cannot be new.
         ("gap", "f4"),  # How distant that event was.
         ("hits", "i4"),  # How many events have fallen close to it since.
@@ -58,8 +58,8 @@ EXPIRY = np.dtype([("id", "i8"), ("size", "i8")], align=True)
 WEIGHT, MEAN, SQUARES, CONSTANT, LOW, LOW_WEIGHT, HIGH, HIGH_WEIGHT = range(8)
 
 
-class Progress:
-    """The numbers that change as events arrive."""
+class Running:
+    """The numbers that change as events arrive. They are stored under these names."""
 
     events: int
     unplaced: int  # Events with no weight or no values.
@@ -91,15 +91,16 @@ class Progress:
     sweep_at: int
     clock: float
     oldest: float  # No sphere's newest event is older.
-    landmark: float  # The time at which an event's boost is `event_boost`.
-    event_boost: float
-    faded_at: float  # The clock and `event_boost` when the moments last decayed.
-    faded_boost: float
+    landmark: float  # The time at which an event's `forward_weight` is `event_factor`.
+    event_factor: float
+    halvings: float  # Of all weights, up to the landmark.
+    faded_at: float  # The clock and `event_factor` when the moments last decayed.
+    faded_factor: float
     faded_events: float  # The events learned, decayed like their weights.
     missing_rate: float
     typical: float  # The mean distance of events to their centres.
     distant: float  # A new group is distant if it lies further than this from the rest.
-    price: float  # No merge is known to cost less.
+    least_merge_cost: float  # No merge is known to cost less.
     recent_distance: float
     usual_distance: float
 
@@ -135,7 +136,7 @@ class Shape:
     """The dimensions of the arrays. No result depends on the room left in them."""
 
     features: int
-    width: int  # `features`, padded to whole lanes.
+    width: int  # `features`, padded to whole vectors.
     anchor_count: int
     capacity: int
     full_capacity: int
@@ -149,8 +150,8 @@ class Shape:
     archive_rows: int
 
 
-class State(Shape, Rules, Progress, Block):
-    """`Progress` comes first in the head, which is where the codec takes it from."""
+class State(Shape, Rules, Running, Block):
+    """`Running` comes first in the head, which is where the codec takes it from."""
 
     # From the settings.
     fade_rates: Annotated[Array, Table("f8", ("width",))]
