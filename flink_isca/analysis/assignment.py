@@ -10,7 +10,6 @@ import polars as pl
 from msgspec.structs import replace
 
 from flink_isca.analysis.frames import features_of
-from flink_isca.analysis.partition import spheres_of
 from flink_isca.compiled.layout import Array
 from flink_isca.decode.decoder import Decoder
 from flink_isca.decode.events import Events
@@ -18,14 +17,13 @@ from flink_isca.errors import InputError
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.inputs import Tally, settle_file
-from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model.inputs import as_rows, column_names
 from flink_isca.model.summary import Summary
+from flink_isca.model.view import Clusters
 from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_BLOCK_CELLS = 1 << 18
 _FOUND = {"row": pl.Int64, "cluster": pl.Int64, "segment": pl.Int64, "distance": pl.Float64}
 
 
@@ -35,42 +33,21 @@ def assign(summary: Summary, events: Any) -> pl.DataFrame:
     `events` is an array, a data frame, a dict or a list of dicts. Other fields are ignored, missing
     values are left out of the distance, and an event with no values gets nulls.
     """
-    spheres, rows = spheres_of(summary), _rows(events, summary.features)
-    rows = np.where(np.abs(rows) <= LARGEST_VALUE, rows, np.nan)
-    if spheres.cosine:
-        lengths = np.sqrt(np.nansum(rows**2, axis=1, keepdims=True))
-        rows /= np.where(lengths, lengths, np.nan)
-    places, squares = nearest(spheres.locate(rows), spheres.points)
+    if not summary.clusters:
+        raise InputError(
+            f"The summary has no clusters to assign to: of its {summary.events:,} events, "
+            f"{summary.expired_size:,} have expired and {summary.hidden_size:,} are hidden."
+        )
+    clusters = Clusters.of(summary)
+    places, distances = clusters.nearest(_rows(events, summary.features))
     owners = {member: segment.id for segment in summary.segments for member in segment.members}
-    segments = pl.Series([owners.get(number) for number in spheres.ids.tolist()], dtype=pl.Int64)
+    segments = pl.Series([owners.get(number) for number in clusters.ids.tolist()], dtype=pl.Int64)
     found = {
-        "cluster": spheres.ids[places],
+        "cluster": clusters.ids[places],
         "segment": segments.gather(places),
-        "distance": squares if spheres.cosine else np.sqrt(squares),
+        "distance": distances,
     }
     return pl.DataFrame(found).select(pl.when(pl.col("distance").is_not_nan()).then(pl.all()))
-
-
-def nearest(points: Array, centers: Array) -> tuple[Array, Array]:
-    """The row of each point's nearest centre, and the squared distance, or NaN."""
-    places, squares = np.empty(len(points), np.int64), np.empty(len(points))
-    step = max(_BLOCK_CELLS // max(centers.shape), 64)
-    for block in (slice(start, start + step) for start in range(0, len(points), step)):
-        places[block], squares[block] = _nearest_in_block(points[block], centers)
-    return places, squares
-
-
-def _nearest_in_block(points: Array, centers: Array) -> tuple[Array, Array]:
-    present = ~np.isnan(points)
-    points = np.where(present, points, 0)
-    lengths = (centers**2).sum(axis=1) if present.all() else present @ centers.T**2
-    scores = points @ (-2 * centers.T)
-    scores += lengths
-    places = scores.argmin(axis=1)
-    # The scores cancel too much to give a small distance exactly.
-    squares = (((points - centers[places]) * present) ** 2).sum(axis=1)
-    shares = present.mean(axis=1)
-    return places, squares / np.where(shares, shares, np.nan)
 
 
 def _rows(events: Any, features: list[str]) -> Array:

@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import asdict
 from rich.console import Console, RenderableType
 from rich.filesize import decimal
 from rich.table import Table
@@ -18,6 +19,7 @@ from flink_isca.replay.result import (
     Comparison,
     Estimate,
     Measures,
+    Personas,
     Point,
     VariantResult,
     Verification,
@@ -36,7 +38,17 @@ def _estimate(form: str) -> Callable[[Estimate], str]:
     return show
 
 
-_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+Form = tuple[str, Callable[[Any], str]]  # a column's heading, and how to write a figure
+
+# By the names of the columns in CSV.
+_PERSONAS: dict[str, Form] = {
+    "personas": ("personas", "{:,}".format),
+    "sharpness": ("sharpness", "{:.0%}".format),
+    "moved": ("events moved", "{:.1%}".format),
+    "persona_outcome": ("explained", _estimate(".1%")),
+    "persona_outcome_change": ("change", _estimate("+.1%")),
+}
+_CLUSTERS: dict[str, Form] = {
     "clusters": ("clusters", "{:,}".format),
     "error": ("error", "{:.3g}".format),
     "error_change": ("change", _estimate("+.1%")),
@@ -44,10 +56,18 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "agreement": ("agreement", "{:.2f}".format),
     "state_bytes": ("state", decimal),
     "outcome": ("explained", _estimate(".1%")),
-    "outcome_change": ("change", _estimate("+.1%")),
 }
-_OUTCOME = ("outcome", "outcome_change")
-_FIT = tuple(name for name in _COLUMNS if name not in _OUTCOME)
+_KEYS = (
+    _PERSONAS
+    | {name: _CLUSTERS[name] for name in ("clusters", "error")}
+    | {"error_change": ("error change", _estimate("+.1%"))}
+)
+_IN_CSV = (
+    *_CLUSTERS,
+    "outcome_change",
+    *_PERSONAS,
+    *("moved_events", "lost", "found"),
+)
 
 
 def show(comparison: Comparison) -> None:
@@ -60,15 +80,11 @@ def show(comparison: Comparison) -> None:
 
 def as_csv(comparison: Comparison) -> str:
     """A row for each variant, with a column for each setting that any of them changes."""
-    variants = [comparison.live, *comparison.candidates]
     rows = [
-        {"name": _cell(variant.name)}
-        | {
-            path: _cell(value)
-            for path, value in (comparison.live.changes | variant.changes).items()
-        }
-        | {"verdict": variant.verdict, **_figures(variant.measures)}
-        for variant in variants
+        {"name": _cell(own.name)}
+        | {path: _cell(value) for path, value in (comparison.live.changes | own.changes).items()}
+        | {"verdict": own.verdict, **_numbers(_figures(own.measures, personas))}
+        for own, personas in comparison.variants()
     ]
     text = io.StringIO()
     table = csv.DictWriter(text, list(rows[-1] | rows[0]), lineterminator="\n")
@@ -77,15 +93,24 @@ def as_csv(comparison: Comparison) -> str:
     return text.getvalue()
 
 
-def _figures(measures: Measures) -> dict[str, float]:
-    figures: dict[str, float] = {}
-    for name in _COLUMNS:
-        value = getattr(measures, name)
+def _figures(measures: Measures, personas: Personas | None) -> dict[str, Any]:
+    """Those that are known, by the names of the columns in CSV."""
+    figures = asdict(measures)
+    for name, value in asdict(personas).items() if personas else ():
+        figures[
+            "personas" if name == "count" else f"persona_{name}" if name in figures else name
+        ] = value
+    return {name: figures[name] for name in _IN_CSV if figures.get(name) is not None}
+
+
+def _numbers(figures: dict[str, Any]) -> dict[str, float]:
+    numbers: dict[str, float] = {}
+    for name, value in figures.items():
         if isinstance(value, Estimate):
-            figures |= {name: value.value, f"{name}_low": value.low, f"{name}_high": value.high}
-        elif value is not None:
-            figures[name] = value
-    return {name: v if isinstance(v, int) else float(f"{v:.6g}") for name, v in figures.items()}
+            numbers |= {name: value.value, f"{name}_low": value.low, f"{name}_high": value.high}
+        else:
+            numbers[name] = value
+    return {name: v if isinstance(v, int) else float(f"{v:.6g}") for name, v in numbers.items()}
 
 
 def _cell(value: object) -> object:
@@ -99,20 +124,24 @@ def _parts(comparison: Comparison) -> Iterator[RenderableType]:
     if candidates:
         yield Text.assemble(_verdict(comparison.verdict), ". ", plain_text(comparison.reason), "\n")
         rows = [
-            (variant.name, variant.verdict, variant.measures) for variant in (live, *candidates)
+            (own.name, own.verdict, _figures(own.measures, personas))
+            for own, personas in comparison.variants()
         ]
-        yield _table("settings", rows, _FIT)
-        yield Text(f"{comparison.events:,} events. Error is in {comparison.scale}.", "dim")
+        yield _table("settings", rows, _PERSONAS)
+        note = "Sharpness is the share of the features' variance between personas."
         if comparison.outcome:
-            yield ""
-            yield _table("settings", rows, _OUTCOME)
-            yield plain_text(f"Of the variance of {comparison.outcome}, with 95% margins.", "dim")
+            note += f"\nExplained is that of {comparison.outcome}, with 95% margins."
+        yield plain_text(note, "dim")
+        yield from _persona_changes(comparison)
+        yield ""
+        yield _table("settings", [(name, None, figures) for name, _, figures in rows], _CLUSTERS)
+        yield Text(f"{comparison.events:,} events. Error is in {comparison.scale}.", "dim")
     if len(candidates) == 1:
         yield from _by_key(live, candidates[0])
     leading = [finding for variant in candidates for finding in variant.findings[:1]]
     shown = leading if len(candidates) > 1 else comparison.findings[:_SHOWN_FINDINGS]
     if shown:
-        yield Text("\nFindings", "bold")
+        yield Text("\nFindings on clusters", "bold")
     for finding in shown:
         where = [finding.candidate] * (len(candidates) > 1) + [finding.key] * (len(live.keys) > 1)
         yield plain_text(f"- {': '.join([*where, finding.text])}")
@@ -120,6 +149,24 @@ def _parts(comparison: Comparison) -> Iterator[RenderableType]:
         yield Text(f"--json has {unseen} more.", "dim")
     if comparison.verification:
         yield Text("\n" * bool(candidates)) + plain_text(_verification(comparison.verification))
+
+
+def _persona_changes(comparison: Comparison) -> Iterator[RenderableType]:
+    """Of the candidates whose verdict they may explain."""
+    changed = [
+        personas
+        for own, personas in comparison.variants()
+        if personas and personas.changes and own.verdict != "same"
+    ]
+    several = len(comparison.candidates) > 1
+    if changed:
+        yield Text("\nPersonas", "bold")
+    for personas in changed:
+        for change in (shown := personas.changes[: 2 if several else _SHOWN_FINDINGS]):
+            where = [personas.variant] * several + [change.key] * (len(comparison.live.keys) > 1)
+            yield plain_text(f"- {': '.join([*where, change.text])}")
+        if unseen := len(personas.changes) - len(shown):
+            yield Text(f"  --json has {unseen} more.", "dim")
 
 
 def _by_key(live: VariantResult, own: VariantResult) -> Iterator[RenderableType]:
@@ -130,7 +177,9 @@ def _by_key(live: VariantResult, own: VariantResult) -> Iterator[RenderableType]
     )
     if len(pairs) > 1:
         yield ""
-        yield _table("key", [(k.key, k.verdict, k.measures) for _, k in pairs[:_SHOWN_KEYS]], _FIT)
+        shown = [key for _, key in pairs[:_SHOWN_KEYS]]
+        rows = [(key.key, key.verdict, _figures(key.measures, key.personas)) for key in shown]
+        yield _table("key", rows, _KEYS)
     if len(pairs) > _SHOWN_KEYS:
         yield Text(f"--json has {len(pairs) - _SHOWN_KEYS:,} more keys.", "dim")
     before, after = pairs[0]
@@ -151,25 +200,26 @@ def _spaced(series: Sequence[Point]) -> list[float]:
 
 
 def _table(
-    title: str, rows: Sequence[tuple[str, str | None, Measures]], columns: Sequence[str]
+    title: str, rows: Sequence[tuple[str, str | None, dict[str, Any]]], forms: dict[str, Form]
 ) -> Table:
-    shown = [name for name in columns if any(getattr(m, name) is not None for _, _, m in rows)]
+    shown = {name: form for name, form in forms.items() if any(name in row[2] for row in rows)}
+    is_judged = any(verdict for _, verdict, _ in rows)
     table = table_of()
     table.add_column(title, max_width=40, overflow="fold")
-    table.add_column("verdict")
-    for name in shown:
-        table.add_column(_COLUMNS[name][0], justify="right")
-    for label, verdict, measures in rows:
-        values = {name: getattr(measures, name) for name in shown}
-        cells = (
-            "" if value is None else _COLUMNS[name][1](value) for name, value in values.items()
+    if is_judged:
+        table.add_column("verdict")
+    for heading, _ in shown.values():
+        table.add_column(heading, justify="right")
+    for label, verdict, figures in rows:
+        texts = (
+            write(figures[name]) if name in figures else "" for name, (_, write) in shown.items()
         )
-        table.add_row(plain_text(label), _verdict(verdict) if verdict else "", *cells)
+        table.add_row(plain_text(label), *[_verdict(verdict or "")] * is_judged, *texts)
     return table
 
 
 def _verdict(verdict: str) -> Text:
-    return Text(verdict, f"bold {_STYLES[verdict]}")
+    return Text(verdict, f"bold {_STYLES.get(verdict, '')}")
 
 
 def _verification(result: Verification) -> str:

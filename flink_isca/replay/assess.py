@@ -1,4 +1,4 @@
-"""Turn finished trials into each variant's figures, series and findings."""
+"""Turn finished trials into each variant's figures, series, findings and personas."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,88 +6,156 @@ import numpy as np
 
 from flink_isca.replay.candidates import changes
 from flink_isca.replay.feed import Feed
-from flink_isca.replay.findings import Clusters, findings
-from flink_isca.replay.matching import Placement, hosts, in_features
-from flink_isca.replay.result import Finding, KeyResult, Measures, Point, VariantResult
+from flink_isca.replay.findings import findings
+from flink_isca.replay.matching import Final, Overlap, Placement
+from flink_isca.replay.personas import add_changes, counted, sharpness
+from flink_isca.replay.result import Finding, KeyResult, Measures, Personas, Point, VariantResult
 from flink_isca.replay.scores import Scores, Separation, error_change, total, typical_error
 from flink_isca.replay.trial import Trial
-from flink_isca.replay.verdict import judge, judge_variant
+from flink_isca.replay.verdict import Case, judge_variant, pooled
 from flink_isca.settings import Settings
 
 _CENTER_WEIGHT = 1e-3  # of an event's
+# Under decay, the last three times as many events as a model weighs hold 95% of its weight.
+_REMEMBERED, _LEAST_REMEMBERED = 3, 200
+_OTHER_MEMORY = 1.5
 
 
-def assess(feed: Feed, names: Sequence[str], trials: Mapping[str, Trial]) -> list[VariantResult]:
+def assess(
+    feed: Feed, names: Sequence[str], trials: Mapping[str, Trial]
+) -> tuple[list[VariantResult], list[Personas]]:
     """The live variant, and then each candidate."""
-    keys = [_KeyAssessment(key, trials[key], feed) for key in sorted(trials)]
-    periods = [scores for key in keys for scores in key.periods]
-    separation = Separation.pooled([key.trial.separation for key in keys])
+    keys = [_KeyAssessment(key, trials[key], feed, names) for key in sorted(trials)]
+    periods = [period.scores for key in keys for period in key.trial.periods]
+    by_clusters = Separation.pooled([key.trial.separation for key in keys])
     variants: list[VariantResult] = []
-    for variant, name in enumerate(names):
-        results = [key.result(variant) for key in keys]
-        measures = _measures(variant, periods, separation)
+    personas = []
+    for at, name in enumerate(names):
+        results = [key.results[at] for key in keys]
+        measures = _measures(at, periods, by_clusters)
         measures.clusters = sum(result.measures.clusters for result in results)
         measures.state_bytes = sum(result.measures.state_bytes or 0 for result in results)
-        if not variant:
-            variants.append(VariantResult(name=name, measures=measures, keys=results))
-            continue
-        caveat = _incomparable(feed.variants[0], feed.variants[variant])
-        found = {key.name: key.findings(variant, name) for key in keys}
-        for live, own in zip(variants[0].keys, results, strict=True):
-            own.verdict, _ = judge(live.measures, own.measures, found[own.key], caveat)
-        variants.append(judge_variant(name, variants[0], measures, results, found, caveat))
-        variants[-1].changes = changes(feed.variants[0], feed.variants[variant])
-        variants[0].changes |= changes(feed.variants[variant], feed.variants[0])
-    return variants
+        variants.append(VariantResult(name=name, measures=measures, keys=results))
+        live, own = feed.variants[0], feed.variants[at]
+        caveat = _incomparable(live, own)
+        cases = [key.case(at, caveat) for key in keys]
+        pair = pooled(cases)
+        _add_outcome(pair, Separation.pooled([key.separations[at] for key in keys]))
+        personas.append(pair[bool(at)])
+        if at:
+            judge_variant(variants[0], variants[at], pair, cases, caveat)
+            variants[at].changes = changes(live, own)
+            variants[0].changes |= changes(own, live)
+    return variants, personas
 
 
 class _KeyAssessment:
-    def __init__(self, name: str, trial: Trial, feed: Feed) -> None:
-        self.name, self.trial, self._feed = name, trial, feed
-        units = trial.scale.units
-        self._units = dict(zip(feed.shared_features, units.tolist(), strict=True))
-        self.periods = [period.scores.scaled(units) for period in trial.periods]
-        self._state_bytes = trial.state_bytes()
+    def __init__(self, key: str, trial: Trial, feed: Feed, names: Sequence[str]) -> None:
+        self.trial, self._feed, self._names = trial, feed, names
+        self._finals = [Final(summary) for summary in trial.summaries]
+        self.results = [
+            KeyResult(
+                key=key,
+                measures=self._measures(at, size),
+                series=self._series(at),
+                summary=trial.summaries[at],
+            )
+            for at, size in enumerate(trial.state_bytes())
+        ]
+        self.separations = [Separation(2) for _ in names]  # of the live personas and each variant's
 
-    def result(self, variant: int) -> KeyResult:
-        summary = self.trial.summaries[variant]
-        measures = _measures(variant, self.periods, self.trial.separation)
-        measures.clusters = len(summary.clusters) if summary else 0
-        measures.state_bytes = self._state_bytes[variant]
-        series = [
+    def case(self, at: int, caveat: str) -> Case:
+        """A variant against the live one, which may be itself."""
+        pair = self._personas(at)
+        self.results[at].personas = pair[bool(at)]
+        found = self._findings(at, self._names[at]) if at else []
+        return Case(self.results[0], self.results[at], pair, found, caveat)
+
+    def _measures(self, at: int, state_bytes: int) -> Measures:
+        scores = [period.scores for period in self.trial.periods]
+        measures = _measures(at, scores, self.trial.separation)
+        measures.clusters, measures.state_bytes = len(self._finals[at].clusters), state_bytes
+        return measures
+
+    def _series(self, at: int) -> list[Point]:
+        return [
             Point(
                 events=period.events,
                 time=period.time,
-                clusters=period.clusters[variant],
-                error=scores.error(variant),
-                coverage=scores.coverage(variant),
-                agreement=scores.agreement(variant),
-                state_bytes=period.state_bytes[variant],
+                clusters=period.clusters[at],
+                error=period.scores.error(at),
+                coverage=period.scores.coverage(at),
+                agreement=period.scores.agreement(at),
+                state_bytes=period.state_bytes[at],
             )
-            for period, scores in zip(self.trial.periods, self.periods, strict=True)
+            for period in self.trial.periods
         ]
-        return KeyResult(key=self.name, measures=measures, series=series, summary=summary)
 
-    def findings(self, variant: int, name: str) -> list[Finding]:
-        live, own = (Clusters(self.trial.summaries[at]) for at in (0, variant))
-        live.hosts, own.hosts = self._hosts(0, variant), self._hosts(variant, 0)
-        errors = [min(scores.error(0), scores.error(variant)) for scores in self.periods]
-        error = float(np.median(errors)) if errors else 1.0
-        return findings(self.name, name, live, own, self._units, error)
+    def _personas(self, at: int) -> tuple[Personas, Personas]:
+        feed, trial, finals = self._feed, self.trial, (self._finals[0], self._finals[at])
+        live, own = counted(self._names[0], finals[0]), counted(self._names[at], finals[1])
+        if not trial.sample.seen:
+            return live, own
+        rows = trial.sample.latest(self._relevant_events(at))
+        before, after, ones = self._place(0, rows), self._place(at, rows), np.ones(len(rows))
+        if at:
+            add_changes(own, *finals, Overlap(before, after, ones), Overlap(after, before, ones))
+        owners = np.array([finals[0].owners[before.places], finals[1].owners[after.places]])
+        points = trial.scale.standardised(feed.values_of(0, rows))
+        live.sharpness, own.sharpness = (sharpness(points, each) for each in owners)
+        if feed.outcome:
+            self.separations[at].add_sample(owners, feed.outcomes_of(rows), trial.sample.seen)
+            _add_outcome((live, own), self.separations[at])
+        return live, own
 
-    def _hosts(self, variant: int, other: int) -> dict[int, int]:
+    def _relevant_events(self, at: int) -> int:
+        """How many of the last events the final personas should stand for.
+
+        To forget a persona is a loss if its events come again, and right if they do not. The error
+        tells which, so the variant with the lower one says how far back to look.
+        """
+        live, own = self._remembered(0), self._remembered(at)
+        change = self.results[at].measures.error_change
+        is_other = max(live, own) > _OTHER_MEMORY * min(live, own)
+        return own if is_other and change and change.high < 0 else live
+
+    def _remembered(self, at: int) -> int:
+        final, trial = self._finals[at], self.trial
+        if not final.shares.any():
+            return trial.sample.seen
+        left = final.clusters.weights.sum() / final.shares.sum() / (trial.weights[at] or 1)
+        count = max(_REMEMBERED * left * trial.sample.seen, _LEAST_REMEMBERED)
+        return int(min(count, trial.sample.seen))
+
+    def _place(self, at: int, rows: np.ndarray) -> Placement:
+        return Placement.of(self._finals[at].clusters, self._feed.values_of(at, rows))
+
+    def _findings(self, at: int, name: str) -> list[Finding]:
+        scores = [period.scores for period in self.trial.periods]
+        errors = [min(own.error(0), own.error(at)) for own in scores]
+        error, scale = float(np.median(errors)) if errors else 1.0, self.trial.scale
+        overlaps = self._overlap(0, at), self._overlap(at, 0)
+        finals = self._finals[0], self._finals[at]
+        spaces = [final.space_like(scale.space, scale.features) for final in finals]
+        return findings(name, finals, overlaps, spaces, error)
+
+    def _overlap(self, own: int, other: int) -> Overlap:
         """A cluster's own centre stands in for its events where the sample has none."""
-        models, rows = self.trial.models, self.trial.sample.rows
-        centers = models[variant].published.centers
-        placements = []
-        for at in (variant, other):
-            values = in_features(centers, models[variant].features, models[at].features)
-            if rows is not None:
-                values = np.vstack([values, self._feed.values_of(at, rows)])
-            placements.append(Placement.of(models[at], models[at].published, values))
-        weights = np.ones(len(values))
-        weights[: len(centers)] = _CENTER_WEIGHT
-        return hosts(placements[0], placements[1], weights)
+        placements, finals = [], self._finals
+        for at in (own, other):
+            parts = [Placement.of(finals[at].clusters, finals[own].centers_in(finals[at].features))]
+            if self.trial.sample.seen:
+                parts.append(self._place(at, self.trial.sample.rows))
+            placements.append(Placement(*map(np.concatenate, zip(*parts, strict=True))))
+        weights = np.ones(len(placements[0].places))
+        weights[: len(finals[own].clusters)] = _CENTER_WEIGHT
+        return Overlap(placements[0], placements[1], weights)
+
+
+def _add_outcome(pair: tuple[Personas, Personas], separation: Separation) -> None:
+    live, own = pair
+    live.outcome, own.outcome = separation.share(0), separation.share(1)
+    own.outcome_change = separation.share(1, less=0)
 
 
 def _measures(variant: int, periods: Sequence[Scores], separation: Separation) -> Measures:

@@ -46,12 +46,15 @@ class Feed:
 
     def accepted_by_all(self, events: Events) -> np.ndarray:
         """Rows of the wide table. Only these are scored, so that no variant gains by rejecting."""
-        weights = events.table[:, [span.start + WEIGHT for span in self._reading.spans]]
-        rejected = np.isnan(weights).any(axis=1)
+        rejected = np.isnan(self.weights_of(events.table)).any(axis=1)
         return events.table[~rejected] if rejected.any() else events.table
 
     def values_of(self, variant: int, rows: np.ndarray) -> np.ndarray:
         return rows[:, self._reading.spans[variant]][:, VALUES]
+
+    def weights_of(self, rows: np.ndarray) -> np.ndarray:
+        """A column for each variant."""
+        return rows[:, [span.start + WEIGHT for span in self._reading.spans]]
 
     def outcomes_of(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, _OUTCOME]

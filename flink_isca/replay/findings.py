@@ -2,13 +2,13 @@
 
 import collections
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from flink_isca.model.summary import Summary
-from flink_isca.replay.matching import GONE, in_features
+from flink_isca.model.space import Space
+from flink_isca.replay.matching import GONE, Final, Overlap
 from flink_isca.replay.result import Finding, FindingType
 
 MOST_FINDINGS = 20
@@ -17,23 +17,23 @@ _LEAST_IMPORTANCE = 0.001
 _NAMED_FEATURES = 3
 
 
-class Clusters:
-    """A summary's clusters as arrays, with what became of each on the other variant."""
+class _Matched:
+    """One variant's clusters in the common scale, with what became of each in the other."""
 
-    def __init__(self, summary: Summary | None) -> None:
-        clusters = summary.clusters if summary else []
-        self.features = summary.features if summary else []
-        self.scale = np.array(summary.scale if summary else [])
-        self.ids = np.array([cluster.id for cluster in clusters], int)
-        self.sizes = np.array([cluster.size for cluster in clusters], int)
-        self.shares = np.array([cluster.share for cluster in clusters], float)
-        self.radii = np.array([cluster.radius for cluster in clusters], float)
-        centers = np.array([cluster.center for cluster in clusters], float)
-        self.centers = centers.reshape(len(clusters), len(self.features))
-        self.hosts: dict[int, int] = {}
+    def __init__(self, final: Final, overlap: Overlap, space: Space) -> None:
+        self.final, self.space, self.hosts = final, space, overlap.hosts()
+        self.clusters, self.shares, self.features = final.clusters, final.shares, final.features
+        self.points = self.locate(final.clusters.centers)
+        self.guests = collections.defaultdict(list)
+        for place, host in self.hosts.items():
+            self.guests[host].append(place)
+
+    def locate(self, centers: np.ndarray) -> np.ndarray:
+        return self.space.compressed(centers) / self.space.scale
 
     def center_of(self, members: Sequence[int]) -> np.ndarray:
-        return np.average(self.centers[members], 0, self.shares[members].clip(1e-300))
+        values = self.space.compressed(self.clusters.centers[members])
+        return self.space.expanded(np.average(values, 0, self.shares[members].clip(1e-300)))
 
 
 class _Group(NamedTuple):
@@ -46,15 +46,22 @@ class _Group(NamedTuple):
 
 
 def findings(
-    key: str, name: str, live: Clusters, own: Clusters, units: Mapping[str, float], error: float
+    name: str,
+    finals: Sequence[Final],
+    overlaps: Sequence[Overlap],
+    spaces: Sequence[Space],
+    error: float,
 ) -> list[Finding]:
-    """The most important first. `error` is that of the finer variant, in these `units`."""
+    """The most important first. Each pair has the live variant and then the candidate.
+
+    `error` is that of the finer variant, in the units of `spaces`.
+    """
+    live, own = map(_Matched, finals, overlaps, spaces)
     found = []
     for fine, coarse in ((live, own), (own, live)):
-        scale = [units.get(*pair) for pair in zip(fine.features, fine.scale, strict=True)]
-        for group in (*_joined(fine, np.array(scale)), *_gone(fine, coarse, np.array(scale))):
-            ids = fine.ids[group.members].tolist()
-            hosts = [] if group.host == GONE else [int(coarse.ids[group.host])]
+        for group in (*_joined(fine), *_gone(fine, coarse)):
+            ids = fine.clusters.ids[group.members].tolist()
+            hosts = [] if group.host == GONE else [int(coarse.clusters.ids[group.host])]
             kinds: tuple[FindingType, ...] = (
                 ("merged", "lost") if fine is live else ("split", "new")
             )
@@ -62,7 +69,7 @@ def findings(
             center = fine.center_of(group.members).tolist()
             finding = Finding(
                 type=kind,
-                key=key,
+                key=fine.final.summary.key,
                 candidate=name,
                 text=_sentence(kind, len(ids), share, group.details),
                 share=share,
@@ -76,57 +83,49 @@ def findings(
     return sorted(found, key=lambda finding: -finding.importance)[:MOST_FINDINGS]
 
 
-def _by_host(variant: Clusters) -> dict[int, list[int]]:
-    guests = collections.defaultdict(list)
-    for place, host in variant.hosts.items():
-        guests[host].append(place)
-    return guests
-
-
-def _joined(variant: Clusters, scale: np.ndarray) -> Iterator[_Group]:
-    for host, members in _by_host(variant).items():
+def _joined(own: _Matched) -> Iterator[_Group]:
+    for host, members in own.guests.items():
         if host == GONE or len(members) == 1:
             continue
-        if (sizes := variant.sizes[members]).sum() - sizes.max() < _LEAST_EVENTS:
+        if (sizes := own.clusters.sizes[members]).sum() - sizes.max() < _LEAST_EVENTS:
             continue
-        centers = variant.centers[members]
-        stakes = variant.shares[members] @ ((centers - variant.center_of(members)) / scale) ** 2
+        centers = own.clusters.centers[members]
+        stakes = (
+            own.shares[members] @ (own.points[members] - own.locate(own.center_of(members))) ** 2
+        )
         details = []
         for feature in _telling(stakes):
             ends = centers[:, feature] if len(members) == 2 else np.sort(centers[:, feature])
             form = "{} {} and {}" if len(members) == 2 else "{} from {} to {}"
-            details.append(form.format(variant.features[feature], *_apart(ends[0], ends[-1])))
+            details.append(form.format(own.features[feature], *_apart(ends[0], ends[-1])))
         yield _Group(members, host, stakes, details)
 
 
-def _gone(variant: Clusters, other: Clusters, scale: np.ndarray) -> Iterator[_Group]:
+def _gone(own: _Matched, other: _Matched) -> Iterator[_Group]:
     """Neighbours that are all far from the other variant's clusters make one group."""
     hosting = set(other.hosts.values())
-    left = [place for place in _by_host(variant)[GONE] if place not in hosting]
-    left.sort(key=lambda place: -variant.shares[place])
-    others = in_features(other.centers, other.features, variant.features)
+    left = [place for place in own.guests[GONE] if place not in hosting]
+    left.sort(key=lambda place: -own.shares[place])
+    others = other.final.centers_in(own.features)
+    their_points = own.locate(others)
     while left:
-        center = variant.centers[left[0]]
-        gaps = np.fmax(((others - center) / scale) ** 2, 0).sum(axis=1)
-        near = (((variant.centers[left] - center) / scale) ** 2).sum(axis=1)
-        is_member = near <= gaps.min(initial=np.inf) / 2
-        members, left = (
-            np.compress(is_member, left).tolist(),
-            np.compress(~is_member, left).tolist(),
-        )
-        if variant.sizes[members].sum() < _LEAST_EVENTS:
+        point = own.points[left[0]]
+        gaps = np.fmax((their_points - point) ** 2, 0).sum(axis=1)
+        is_member = ((own.points[left] - point) ** 2).sum(axis=1) <= gaps.min(initial=np.inf) / 2
+        members, left = (np.compress(kept, left).tolist() for kept in (is_member, ~is_member))
+        if own.clusters.sizes[members].sum() < _LEAST_EVENTS:
             continue
-        center, share = variant.center_of(members), variant.shares[members].sum()
+        center, share = own.center_of(members), own.shares[members].sum()
         if len(others):
             nearest = others[gaps.argmin()]
-            stakes = share * np.fmax(((center - nearest) / scale) ** 2, 0)
+            stakes = share * np.fmax((own.locate(center) - own.locate(nearest)) ** 2, 0)
             details = [
-                "{} {} (nearest {})".format(variant.features[f], *_apart(center[f], nearest[f]))
+                "{} {} (nearest {})".format(own.features[f], *_apart(center[f], nearest[f]))
                 for f in _telling(stakes)
             ]
         else:
             stakes = np.full(len(center), share)
-            details = [f"{variant.features[f]} {center[f]:.4g}" for f in _telling(stakes)]
+            details = [f"{own.features[f]} {center[f]:.4g}" for f in _telling(stakes)]
         yield _Group(members, GONE, stakes, details)
 
 

@@ -1,12 +1,15 @@
-"""Match one variant's clusters to the other's, by the events that they share."""
+"""Match one variant's clusters to another's, by the events that they share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from flink_isca.model import Model
-from flink_isca.model.snapshot import Published
+from flink_isca.model.space import Space
+from flink_isca.model.summary import Summary
+from flink_isca.model.view import Clusters
 
 GONE = -1
 _NEAR_RADII = 3.0
@@ -17,51 +20,91 @@ _STRETCHED_RADII, _ACCOUNTED = 6.0, 1.1
 class Placement(NamedTuple):
     """Where some events fall among one variant's clusters."""
 
-    places: np.ndarray  # of the nearest cluster in the variant's list, or -1
+    places: np.ndarray  # the row of the nearest cluster, or -1
     reaches: np.ndarray  # the distance to it, in its radii
 
     @classmethod
-    def of(cls, model: Model, published: Published, values: np.ndarray) -> Self:
-        ids, distances = model.nearest(values)
-        places = np.where(ids < 0, -1, published.ids.searchsorted(ids))
-        cosine = model.settings.scale == "cosine"
-        return cls.among(published.radii, published.weights, places, distances, cosine)
-
-    @classmethod
-    def among(
-        cls,
-        radii: np.ndarray,
-        weights: np.ndarray,
-        places: np.ndarray,
-        distances: np.ndarray,
-        cosine: bool,
-    ) -> Self:
-        if cosine:  # a cosine distance grows like the square of a length
-            radii, distances = np.sqrt(radii.clip(0)), np.sqrt(distances.clip(0))
-        # A cluster of one event has no radius, so each has at least the typical one.
-        typical = np.sqrt(weights @ radii**2 / (weights.sum() or 1))
-        extents = np.append(radii.clip(max(typical, 1e-6)), 1.0)
-        return cls(places, np.where(places < 0, np.inf, distances / extents[places]))
+    def of(cls, clusters: Clusters, values: np.ndarray) -> Self:
+        if not len(clusters):
+            return cls(np.full(len(values), -1), np.full(len(values), np.inf))
+        places, distances = clusters.nearest(values)
+        lengths = np.sqrt(clusters.space.squares(distances).clip(0))
+        return cls(places, np.where(places < 0, np.inf, lengths / extents(clusters)[places]))
 
 
-def hosts(own: Placement, other: Placement, weights: np.ndarray) -> dict[int, int]:
-    """For each own cluster, the other variant's that has most of its events, or `GONE`.
+@dataclass(frozen=True)
+class Overlap:
+    """The same events, or clusters that stand for them, among two variants' clusters."""
 
-    One whose events are spread over several has no entry.
-    """
-    slots = other.places + 1
-    spread = np.bincount(slots, weights * other.reaches.clip(0, 1e9) ** 2)
-    accounted = spread <= _ACCOUNTED**2 * np.bincount(slots, weights)
-    held = other.reaches <= np.where(accounted[slots], _STRETCHED_RADII, _NEAR_RADII)
-    inside = own.reaches <= _NEAR_RADII
-    places, fates, weights = own.places[inside], np.where(held, slots, 0)[inside], weights[inside]
-    _, rows, pairs = np.unique(places << 32 | fates, return_index=True, return_inverse=True)
-    most = rows[2 * np.bincount(pairs, weights) > np.bincount(places, weights)[places[rows]]]
-    return dict(zip(places[most].tolist(), (fates[most] - 1).tolist(), strict=True))
+    own: Placement
+    other: Placement
+    weights: np.ndarray
+
+    @property
+    def inside(self) -> np.ndarray:
+        """Whether each event belongs to its own cluster, and is not merely nearest to it."""
+        return self.own.reaches <= _NEAR_RADII
+
+    @property
+    def held(self) -> np.ndarray:
+        """Whether each event belongs to a cluster of the other variant."""
+        slots, reaches = self.other.places + 1, self.other.reaches
+        spread = np.bincount(slots, self.weights * reaches.clip(0, 1e9) ** 2)
+        accounted = spread <= _ACCOUNTED**2 * np.bincount(slots, self.weights)
+        return reaches <= np.where(accounted[slots], _STRETCHED_RADII, _NEAR_RADII)
+
+    def hosts(self) -> dict[int, int]:
+        """For each own cluster, the other variant's that has most of its events, or `GONE`.
+
+        One whose events are spread over several has no entry.
+        """
+        inside, fates = self.inside, np.where(self.held, self.other.places + 1, 0)
+        places, fates, weights = self.own.places[inside], fates[inside], self.weights[inside]
+        _, rows, pairs = np.unique(places << 32 | fates, return_index=True, return_inverse=True)
+        most = rows[2 * np.bincount(pairs, weights) > np.bincount(places, weights)[places[rows]]]
+        return dict(zip(places[most].tolist(), (fates[most] - 1).tolist(), strict=True))
 
 
-def in_features(centers: np.ndarray, own: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
-    """Centres with the columns of another list of features, and NaN in those they lack."""
-    padded = np.column_stack([centers, np.full(len(centers), np.nan)])
+class Final:
+    """One variant's last summary of a key. Without one, it has no clusters."""
+
+    def __init__(self, summary: Summary | None) -> None:
+        self.summary = summary or Summary(events=0, features=[], scale=[], rmse=0, clusters=[])
+        self.features, self.clusters = self.summary.features, Clusters.of(self.summary)
+        self.shares = np.array([cluster.share for cluster in self.summary.clusters], float)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """Each cluster's place among the segments, and then -1 for the place -1."""
+        owners = np.full(len(self.clusters) + 1, -1)
+        for place, segment in enumerate(self.summary.segments):
+            owners[:-1][np.isin(self.clusters.ids, segment.members)] = place
+        return owners
+
+    def centers_in(self, features: Sequence[str]) -> np.ndarray:
+        """With the columns of another list of features, and NaN in those that they lack."""
+        return in_features(self.clusters.centers, self.features, features)
+
+    def space_like(self, common: Space, features: Sequence[str]) -> Space:
+        """A space for these features that has the units of `common` in those that it has."""
+        own, width = self.clusters.space, len(self.features)
+        theirs = np.array([common.scale, _knees(common, len(features))])
+        theirs = in_features(theirs, features, self.features)
+        scale, knees = np.where(np.isnan(theirs), [own.scale, _knees(own, width)], theirs)
+        return replace(own, scale=scale, compression=knees)
+
+
+def extents(clusters: Clusters) -> np.ndarray:
+    """Radii as lengths among `points`. One event has none, so each has at least the typical one."""
+    scatters = clusters.scatters.clip(0)
+    return np.sqrt(scatters.clip(max(clusters.shares @ scatters, 1e-12)))
+
+
+def in_features(rows: np.ndarray, own: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
+    padded = np.column_stack([rows, np.full(len(rows), np.nan)])
     columns = {name: column for column, name in enumerate(own)}
     return padded[:, [columns.get(name, -1) for name in wanted]]
+
+
+def _knees(space: Space, width: int) -> np.ndarray:
+    return np.zeros(width) if space.compression is None else space.compression

@@ -4,19 +4,18 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from flink_isca.analysis.assignment import nearest
 from flink_isca.model.summary import Summary
-from flink_isca.replay.findings import Clusters, findings
-from flink_isca.replay.matching import Placement, hosts, in_features
+from flink_isca.replay.findings import findings
+from flink_isca.replay.matching import Final, Overlap, Placement
+from flink_isca.replay.personas import add_changes, counted
 from flink_isca.replay.result import (
     Comparison,
     Estimate,
-    Finding,
     KeyResult,
     Measures,
     VariantResult,
 )
-from flink_isca.replay.verdict import conclude, judge, judge_variant
+from flink_isca.replay.verdict import Case, conclude, judge_variant, pooled
 
 _SAME_SCALE = 0.1  # running deviations this close are one scale
 
@@ -25,26 +24,35 @@ def compare(live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) 
     """Each variant has its keys' newest summaries."""
     keys = sorted(live.keys() | own.keys())
     both = [(live[key], own[key]) for key in keys if key in live and key in own]
-    before = [
-        KeyResult(key=key, measures=_measures(live, [key]), summary=live.get(key)) for key in keys
-    ]
-    after = [
-        KeyResult(key=key, measures=_measures(own, [key]), summary=own.get(key)) for key in keys
-    ]
-    found: dict[str, list[Finding]] = {key: [] for key in keys}
-    for old, new in zip(before, after, strict=True):
-        caveat = "Only one variant has the key."
-        if old.summary and new.summary:
-            found[new.key] = _findings(old.summary, new.summary, name)
-            new.measures.error_change = _error_change([(old.summary, new.summary)])
-            caveat = _incomparable([(old.summary, new.summary)])
-        new.verdict, _ = judge(old.measures, new.measures, found[new.key], caveat)
+    cases = [_case(key, live, own, name) for key in keys]
+    before, after = [case.live for case in cases], [case.own for case in cases]
     first = VariantResult(name="live", measures=_measures(live, keys), keys=before)
-    measures = _measures(own, keys)
-    measures.error_change = _error_change(both)
-    second = judge_variant(name, first, measures, after, found, _incomparable(both))
+    second = VariantResult(name=name, measures=_measures(own, keys), keys=after)
+    second.measures.error_change = _error_change(both)
+    personas = pooled(cases)
+    judge_variant(first, second, personas, cases, _incomparable(both))
     events = sum(summary.events for summary in live.values())
-    return conclude(first, [second], events=events, scale="each summary's own scale")
+    return conclude([first, second], personas, events=events, scale="each summary's own scale")
+
+
+def _case(key: str, live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) -> Case:
+    old, new = finals = Final(live.get(key)), Final(own.get(key))
+    pair = counted("live", old), counted(name, new)
+    pair[0].sharpness, pair[1].sharpness = _sharpness(old), _sharpness(new)
+    before, after = (
+        KeyResult(
+            key=key, measures=_measures(each, [key]), personas=personas, summary=each.get(key)
+        )
+        for each, personas in zip((live, own), pair, strict=True)
+    )
+    if key not in live or key not in own:
+        return Case(before, after, pair, [], "Only one variant has the key.")
+    after.measures.error_change = _error_change([(live[key], own[key])])
+    overlaps, space = (_overlap(old, new), _overlap(new, old)), old.clusters.space
+    add_changes(pair[1], *finals, *overlaps)
+    spaces, error = (space, new.space_like(space, old.features)), min(live[key].rmse, own[key].rmse)
+    found = findings(name, finals, overlaps, spaces, error)
+    return Case(before, after, pair, found, _incomparable([(live[key], own[key])]))
 
 
 def _measures(variant: Mapping[str, Summary], keys: Sequence[str]) -> Measures:
@@ -58,6 +66,15 @@ def _measures(variant: Mapping[str, Summary], keys: Sequence[str]) -> Measures:
         error=float(np.sqrt(np.average([s.rmse**2 for s in summaries], weights=weights))),
         coverage=min(1.0, float(np.average(shown, weights=weights))),
     )
+
+
+def _sharpness(final: Final) -> float | None:
+    if not final.summary.segments:
+        return None
+    ids, groups = np.unique(final.owners[:-1], return_inverse=True)
+    parts, whole = final.clusters.pooled(groups, ids), final.clusters.pooled(0 * groups, ids[:1])
+    within, total = parts.shares @ parts.scatters, whole.scatters[0]
+    return max(float(1 - within / total), 0.0) if total else 0.0
 
 
 def _error_change(pairs: Sequence[tuple[Summary, Summary]]) -> Estimate | None:
@@ -79,26 +96,8 @@ def _incomparable(pairs: Sequence[tuple[Summary, Summary]]) -> str:
     return ""
 
 
-def _findings(live: Summary, own: Summary, name: str) -> list[Finding]:
-    old, new = Clusters(live), Clusters(own)
-    old.hosts = _hosts(old, new, own.metric == "cosine")
-    new.hosts = _hosts(new, old, live.metric == "cosine")
-    units = dict(zip(live.features, live.scale, strict=True))
-    return findings(live.key, name, old, new, units, min(live.rmse, own.rmse))
-
-
-def _hosts(variant: Clusters, other: Clusters, cosine: bool) -> dict[int, int]:
-    count = len(variant.ids)
-    places, distances = np.full(count, -1), np.zeros(count)
-    if len(other.ids):
-        centers, origin = (
-            in_features(variant.centers, variant.features, other.features),
-            other.centers[0],
-        )
-        places, squares = nearest(
-            *((own - origin) / other.scale for own in (centers, other.centers))
-        )
-        places[np.isnan(squares)] = -1
-        distances = squares / 2 if cosine else np.sqrt(squares / len(other.features))
-    among = Placement.among(other.radii, other.shares, places, distances, cosine)
-    return hosts(Placement(np.arange(count), np.zeros(count)), among, variant.shares.clip(1e-300))
+def _overlap(own: Final, other: Final) -> Overlap:
+    count = len(own.clusters)
+    among = Placement.of(other.clusters, own.centers_in(other.features))
+    events = own.shares * own.clusters.sizes.sum()
+    return Overlap(Placement(np.arange(count), np.zeros(count)), among, events.clip(1e-300))

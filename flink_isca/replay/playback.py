@@ -16,6 +16,7 @@ from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.kafka.topic import Topic
 from flink_isca.offline import report_fading
+from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.replay.assess import assess
 from flink_isca.replay.candidates import Candidate
 from flink_isca.replay.feed import Feed
@@ -52,16 +53,16 @@ def replay(
         live = reading.live
         candidates = [candidate.beside(live) for candidate in request.candidates]
         feed = Feed([live, *(candidate.settings for candidate in candidates)], request.outcome)
-        quiet = [_hushed(settings) for settings in feed.variants]
+        operators = [KeyOperator(_hushed(settings)) for settings in feed.variants]
         verifier = None
         if request.verify:
-            verifier = Verifier(Consumer(request.verify, live.kafka), quiet[0])
+            verifier = Verifier(Consumer(request.verify, live.kafka), _hushed(live))
 
         trials: dict[str, Trial] = {}
         for batch in gathered(reading.events(feed, show or (lambda *_: None))):
             for key, events in batch.by_key():
                 if key not in trials:
-                    trials[key] = Trial(key, feed, quiet)
+                    trials[key] = Trial(key, feed, operators)
                 trials[key].on_events(events)
                 if verifier:
                     verifier.on_events(key, feed.events_of(0, events))
@@ -71,7 +72,9 @@ def replay(
     log.info("%s", feed.tally)
     for trial in trials.values():
         trial.on_end()
-    variants = assess(feed, ["live", *(candidate.name for candidate in candidates)], trials)
+    variants, personas = assess(
+        feed, ["live", *(candidate.name for candidate in candidates)], trials
+    )
     if request.outcome and variants[0].measures.outcome is None:
         raise InputError(
             f"The outcome {request.outcome!r} must be a number, or true and false, and must vary."
@@ -80,8 +83,8 @@ def replay(
         summaries = [key.summary for key in variants[0].keys if key.summary]
         report_fading(summaries, live, feed.tally.weight)
     return conclude(
-        variants[0],
-        variants[1:],
+        variants,
+        personas,
         verifier.finish(read_to_end=request.end is None) if verifier else None,
         events=feed.tally.accepted,
         scale=str(next(iter(trials.values())).scale),

@@ -1,5 +1,6 @@
 """What `replay --json` and `compare --json` print. People keep it, so it has a version."""
 
+import itertools
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -12,6 +13,7 @@ SCHEMA = 2  # 1 had no `schema` and nothing on personas
 
 Verdict = Literal["same", "better", "worse", "different"]
 FindingType = Literal["merged", "split", "lost", "new"]
+PersonaChangeType = Literal["merged", "split", "appeared", "vanished"]
 Cause = Literal["late records", "other settings", "a later start"]
 
 
@@ -35,6 +37,34 @@ class Finding(msgspec.Struct, kw_only=True):
     live_ids: list[int]
     candidate_ids: list[int]
     center: dict[str, float]  # of the clusters concerned
+
+
+class PersonaChange(msgspec.Struct, kw_only=True):
+    """Something that a candidate did to the live personas of one key."""
+
+    type: PersonaChangeType
+    key: str
+    text: str
+    share: float  # of the key's events
+    distinct: bool  # whether it crosses a real gap, or only cuts one mass of events elsewhere
+    live_ids: list[int]  # of segments
+    candidate_ids: list[int]
+
+
+class Personas(msgspec.Struct, kw_only=True):
+    """One variant's final personas. None is a figure that the input cannot give."""
+
+    variant: str  # its name
+    count: int
+    sharpness: float | None = None  # the share of the features' variance between personas
+    outcome: Estimate | None = None  # the share of the outcome's variance between personas
+    # Against the live variant:
+    outcome_change: Estimate | None = None
+    moved: float | None = None  # the share of the events that change persona
+    moved_events: int | None = None
+    lost: float | None = None  # the share of the events in distinct personas that it loses
+    found: float | None = None  # and in those that only it has
+    changes: list[PersonaChange] = []  # the distinct ones first, and then by events
 
 
 class Measures(msgspec.Struct, kw_only=True):
@@ -67,6 +97,7 @@ class KeyResult(msgspec.Struct, kw_only=True):
     key: str
     verdict: Verdict | None = None  # the live variant has none
     measures: Measures
+    personas: Personas | None = None
     series: list[Point] = []
     summary: Summary | None  # the final one, unless the variant has nothing for the key
 
@@ -110,6 +141,7 @@ class Comparison(msgspec.Struct, kw_only=True):
     schema: int = SCHEMA
     verdict: Verdict
     reason: str
+    personas: list[Personas] = []  # over all keys: the live variant's, and then each candidate's
     findings: list[Finding]  # the most important first
     events: int
     scale: str  # the one in which every `error` is measured, in words
@@ -117,6 +149,10 @@ class Comparison(msgspec.Struct, kw_only=True):
     verification: Verification | None = None
     live: VariantResult
     candidates: list[VariantResult]
+
+    def variants(self) -> list[tuple[VariantResult, Personas | None]]:
+        """The live one and then each candidate, with its personas if they were compared."""
+        return list(itertools.zip_longest([self.live, *self.candidates], self.personas))
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

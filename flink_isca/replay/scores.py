@@ -106,23 +106,33 @@ class Separation:
     """
 
     def __init__(self, variants: int) -> None:
-        self._products = np.zeros((2 + variants, 2 + variants))
+        self._sums, self._products = np.zeros(2 + variants), np.zeros((2 + variants, 2 + variants))
         self._held: list[tuple[np.ndarray, np.ndarray]] = []
 
     @classmethod
     def pooled(cls, parts: Sequence["Separation"]) -> "Separation":
         whole = cls(0)
+        whole._sums = np.sum([part._sums for part in parts], axis=0)
         whole._products = np.sum([part._products for part in parts], axis=0)
         return whole
 
     def add(self, clusters: np.ndarray, outcomes: np.ndarray) -> None:
         """`clusters` are each event's cluster id on each variant."""
-        known = np.abs(outcomes) < 1e50
-        self._held.append((clusters[:, known], outcomes[known]))
+        self._hold(clusters, outcomes)
         if sum(len(outcomes) for _, outcomes in self._held) >= _BLOCK_EVENTS:
             self.close_block()
 
-    def close_block(self) -> None:
+    def add_sample(self, groups: np.ndarray, outcomes: np.ndarray, events: int) -> None:
+        """All at once, from a sample in order that stands for so many events."""
+        for block in np.array_split(np.arange(len(outcomes)), len(outcomes) // _BLOCK_EVENTS + 1):
+            self._hold(groups[:, block], outcomes[block])
+            self.close_block(events / len(outcomes))
+
+    def _hold(self, groups: np.ndarray, outcomes: np.ndarray) -> None:
+        known = np.abs(outcomes) < 1e50
+        self._held.append((groups[:, known], outcomes[known]))
+
+    def close_block(self, weight: float = 1.0) -> None:
         if not self._held:
             return
         clusters, outcomes = (np.concatenate(own, -1) for own in zip(*self._held, strict=True))
@@ -132,11 +142,12 @@ class Separation:
         variances = (outcomes - outcomes.mean()) ** 2 * count / (count - 1)
         explained = [variances - _within(own, outcomes, variances) for own in clusters]
         terms = np.array([np.ones(count), variances, *explained])
-        self._products += terms @ terms.T
+        self._sums += weight * terms.sum(axis=1)
+        self._products += weight**2 * terms @ terms.T
 
     def share(self, variant: int, less: int | None = None) -> Estimate | None:
         """What a variant explains, or how much more than another. None if nothing varied."""
-        sums, mix = self._products[0], np.zeros(len(self._products))
+        sums, mix = self._sums, np.zeros(len(self._products))
         if not sums[1]:
             return None
         mix[2 + variant] = 1

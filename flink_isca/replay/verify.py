@@ -12,8 +12,8 @@ from flink_isca.consumer import Consumer
 from flink_isca.decode.events import Events
 from flink_isca.errors import InputError
 from flink_isca.model.summary import Summary
+from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.messages import Tombstone
-from flink_isca.publish.summarizer import Summarizer
 from flink_isca.replay.result import Cause, Difference, Verification
 from flink_isca.settings import Settings
 
@@ -30,12 +30,15 @@ class _Expected(msgspec.Struct, gc=False):
 
 
 class _KeyCheck:
-    def __init__(self, key: str, settings: Settings) -> None:
-        self.summarizer = Summarizer(key, settings)
+    def __init__(self, key: str, operator: KeyOperator) -> None:
+        self._key, self._operator = key, operator
         self.expected: collections.deque[_Expected | None] = collections.deque()  # None: forgotten
         self.last: _Expected | None = None
         self.records = self.matched = self.late = 0
         self.mismatch: tuple[int, Summary] | None = None
+
+    def summary(self) -> Summary:
+        return self._operator.summarizer(self._key).model.summary()
 
     def on_events(self, events: Events) -> None:
         while self._check_due() and events:
@@ -50,7 +53,7 @@ class _KeyCheck:
         """Returns whether there is more to check."""
         while self.expected and (due := self.expected[0]) and due.records <= self.records:
             self.expected.popleft()
-            summary = self.summarizer.model.summary()
+            summary = self.summary()
             if _digest(summary) == due.digest:
                 self.matched += 1
             else:
@@ -60,8 +63,8 @@ class _KeyCheck:
 
     def _learn(self, events: Events) -> None:
         self.records += len(events)
-        if [m for m in self.summarizer.on_events(events) if isinstance(m, Tombstone)]:
-            self.records = _records(self.summarizer.model.summary())
+        if [m for _, m in self._operator.deliver(self._key, events) if isinstance(m, Tombstone)]:
+            self.records = _records(self.summary())
             while self.expected and self.expected.popleft():
                 pass
 
@@ -72,11 +75,11 @@ class Verifier:
         self._published, self._settings = published, settings
         self._keys: dict[str, _KeyCheck] = {}
         self._count = 0
-        numbers = itertools.count()
+        numbers, operator = itertools.count(), KeyOperator(settings)
         expired: dict[str, int] = {}
         for message in filter(None, published.updates()):
             if message.key not in self._keys:
-                self._keys[message.key] = _KeyCheck(message.key, settings)
+                self._keys[message.key] = _KeyCheck(message.key, operator)
             key = self._keys[message.key]
             if isinstance(message, Tombstone):
                 key.expected.append(None)
@@ -102,7 +105,7 @@ class Verifier:
         if read_to_end or not (matched or any(key.mismatch for key in keys)):
             for key in keys:  # the job has had events that the replay has not
                 if beyond := next(filter(None, key.expected), None):
-                    key.mismatch = beyond.number, key.summarizer.model.summary()
+                    key.mismatch = beyond.number, key.summary()
         differing = {key.mismatch[0]: (key, key.mismatch[1]) for key in keys if key.mismatch}
         result = Verification(matched=matched, unchecked=self._count - matched - len(differing))
         if differing:
@@ -147,7 +150,7 @@ class Verifier:
 def _later_start(key: _KeyCheck, theirs: Summary, ours: Summary) -> str | None:
     """At the same count of events, the variant that started later has come further."""
     assert key.last
-    final = key.summarizer.model.summary()
+    final = key.summary()
     lead = key.records - key.last.records
     if lead < 0 or (lead > 0 and final.time == key.last.time):
         later = "job" if lead > 0 else "replay"

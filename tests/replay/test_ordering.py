@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from flink_isca.decode.events import Events, position_of
+from flink_isca.decode.words import Words, code_of
 from flink_isca.replay.ordering import in_order
 
 
@@ -31,6 +34,15 @@ def test_it_sorts_a_small_part_of_the_events_at_a_time(times):
     sizes = [events.table.nbytes for events in in_order(batches, run_bytes=320_000)]
     assert sum(sizes) == 120_000 * 32
     assert max(sizes) <= 1.5 * 320_000
+
+
+def test_texts_and_the_layout_come_through():
+    texts = {code_of(text): text for text in ("tea", "coffee")}
+    events = batch(np.random.default_rng(0), 0, 30, 5)
+    events.table[:, 3] = np.resize([*texts, np.nan], 30)
+    events = replace(events, layout={"": 4}, words=Words((3,), texts))
+    ordered = Events.join(list(in_order([events, events], run_bytes=1)))
+    assert (ordered.layout, ordered.words) == (events.layout, events.words)
 
 
 def test_no_events_give_none():

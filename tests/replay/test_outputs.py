@@ -40,8 +40,8 @@ def test_verify_tells_which_variant_started_later(live, tmp_path, later):
         ({}, {}, "same", set()),
         ({}, {"max_clusters": 3}, "worse", {"merged"}),
         ({"max_clusters": 3}, {}, "better", {"split"}),
-        ({}, {"min_cluster_size": 200}, "different", {"lost"}),
-        ({"min_cluster_size": 200}, {}, "different", {"new"}),
+        ({}, {"min_cluster_size": 200}, "worse", {"lost"}),
+        ({"min_cluster_size": 200}, {}, "better", {"new"}),
     ],
 )
 def test_compare_finds_from_summaries_alone(live, tmp_path, before, after, verdict, kinds):

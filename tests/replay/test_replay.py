@@ -103,21 +103,23 @@ def test_candidates_share_one_decode_and_batches_change_nothing(live, monkeypatc
     command = [*live, "--sweep", "model.max_clusters=3,5", "--outcome", "bought"]
     whole, decoded, decode = replay(*command), [], Decoder.decode
     monkeypatch.setattr("flink_isca.files.json_lines._BLOCK_BYTES", 30_000)
-    monkeypatch.setattr("flink_isca.decode.events._EVENTS_PER_VISIT", 1)
+    monkeypatch.setattr("flink_isca.decode.events._EVENTS_PER_KEY", 1)
     monkeypatch.setattr(Decoder, "decode", lambda *a: decoded.append(len(a[1])) or decode(*a))
     assert replay(*command) == whole
     assert len(decoded) > 10
     assert sum(decoded) == whole.events
 
 
-def test_an_outcome_decides_the_verdict_only_if_the_clusters_separate_it(live):
+def test_an_outcome_decides_the_verdict_only_if_the_personas_separate_it(live):
     command = [*live, "--sweep", "model.max_clusters=3", "--outcome"]
     result = replay(*command, "bought")
     explained = result.live.measures.outcome
     assert explained.low < 0.27 < explained.high  # by the groups' rates and shares
     assert result.candidates[0].measures.outcome_change.high < -0.2
+    assert result.personas[0].outcome.value == pytest.approx(0.27, abs=0.02)
+    assert result.personas[1].outcome_change.high < -0.2
     assert "outcome" in result.reason
-    assert "error" in replay(*command, "coin").reason
+    assert "outcome" not in replay(*command, "coin").reason
 
 
 def test_an_outcome_is_never_a_feature(visits, live):

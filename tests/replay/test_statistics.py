@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from flink_isca.replay.sample import Sample
 from flink_isca.replay.scores import Scores, Separation
-from flink_isca.replay.trial import Sample
 
 
 @pytest.mark.parametrize("seed", range(5))

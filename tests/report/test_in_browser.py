@@ -62,7 +62,10 @@ def test_a_replay_has_its_findings_first_and_then_both_variants(report, opened, 
     ]
     (file := tmp_path / "replay.json").write_text(CliRunner().invoke(main, arguments).stdout)
     page = opened(report(file))
-    assert texts(page, "h2") == ["Findings", "Measures", f"Side by side in {MARKUP}"]
+    assert texts(page, "h2") == [
+        *("Verdict", "Personas", "Findings", "Measures"),
+        f"Side by side in {MARKUP}",
+    ]
     assert texts(page, ".verdict")[0].startswith("Worse.")
     assert "merged" in texts(page, ".finding .pill")
     live, candidate = page.locator(".variant").all()

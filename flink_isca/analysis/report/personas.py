@@ -7,10 +7,10 @@ import numpy as np
 from flink_isca.analysis.report.plot import COLOURS, GREY
 from flink_isca.analysis.report.words import percent, short
 from flink_isca.compiled.layout import Array
-from flink_isca.insight.labels import deviations, traits
+from flink_isca.insight.labels import NOTABLE
 from flink_isca.insight.settings import InsightSettings
-from flink_isca.insight.spheres import Spheres
 from flink_isca.model.summary import SEGMENT_TRAITS, Alert, Cluster, Segment, Summary
+from flink_isca.model.view import Clusters
 
 MOST_FEATURES = 10  # in one chart
 
@@ -35,14 +35,16 @@ class PersonaView:
     """Of a summary that has segments. `personas` has the heaviest first."""
 
     def __init__(self, summary: Summary) -> None:
-        self.summary, self.spheres = summary, Spheres.of(summary)
-        spheres, listed = self.spheres, sorted(summary.segments, key=lambda each: -each.share)
-        self.groups = np.zeros(len(spheres.ids), np.int64)
+        self.summary, self.clusters = summary, Clusters.of(summary)
+        clusters, listed = self.clusters, sorted(summary.segments, key=lambda each: -each.share)
+        self.groups = np.zeros(len(clusters.ids), np.int64)
         for place, segment in enumerate(listed):
-            self.groups[np.isin(spheres.ids, segment.members)] = place
-        segments = spheres.pooled(self.groups, np.arange(len(listed)))
-        spread = deviations(spheres)
+            self.groups[np.isin(clusters.ids, segment.members)] = place
+        segments = clusters.pooled(self.groups, np.arange(len(listed)))
+        within = clusters.shares @ clusters.scatters / len(summary.features)
+        spread = np.sqrt(clusters.shares @ clusters.points**2 + within)
         standings = segments.points / np.where(spread, spread, 1)
+        self._average = clusters.pooled(0 * self.groups, clusters.ids[:1]).centers[0]
         self.personas = [
             Persona(
                 segment,
@@ -54,7 +56,7 @@ class PersonaView:
                 standings[place],
             )
             for place, (segment, found) in enumerate(
-                zip(listed, traits(segments, spread, SEGMENT_TRAITS), strict=True)
+                zip(listed, map(_traits, standings, segments.shares), strict=True)
             )
         ]
         # The features that tell the personas apart best, in the user's order.
@@ -62,7 +64,7 @@ class PersonaView:
         self.features: list[int] = sorted(telling[:MOST_FEATURES].tolist())
 
     def _fact(self, feature: int, segment: Segment) -> Fact:
-        value, average = segment.center[feature], self.spheres.origin[feature]
+        value, average = segment.center[feature], self._average[feature]
         ratio = value / average if value >= 0 and average > 0 else 1
         relation = "against an average of"
         if ratio >= 1.95:
@@ -88,8 +90,8 @@ class PersonaView:
 
     def with_status(self, status: str) -> tuple[int, float]:
         """How many clusters have it, and their share."""
-        clusters = self.summary.clusters
-        shares = [each.share for each in clusters if each.health and each.health.status == status]
+        listed = self.summary.clusters
+        shares = [each.share for each in listed if each.health and each.health.status == status]
         return len(shares), sum(shares)
 
 
@@ -101,6 +103,16 @@ def _alert_about(segment: Segment, summary: Summary) -> Alert | None:
         if alert.segment == segment.id or is_within:
             return alert
     return None
+
+
+def _traits(standing: Array, share: float) -> list[tuple[int, str]]:
+    # A persona that holds most events lies near the mean, however far it is from the rest.
+    strengths = np.abs(standing) / max(1 - share, 0.05)
+    order = (-strengths).argsort(kind="stable")[:SEGMENT_TRAITS].tolist()
+    found = [
+        (at, "high" if standing[at] > 0 else "low") for at in order if strengths[at] >= NOTABLE
+    ]
+    return found or [(order[0], "typical")]
 
 
 def _title(features: list[str], found: list[tuple[int, str]]) -> str:

@@ -50,11 +50,11 @@ def radar(view: PersonaView, persona: Persona) -> Figure:
 
 def parallel(view: PersonaView) -> Figure:
     """Drawn as plain lines, since Plotly's own kind needs WebGL."""
-    features, spheres = view.features, view.spheres
-    centers = spheres.centers[:, features]
+    features, clusters = view.features, view.clusters
+    centers = clusters.centers[:, features]
     middles = np.array([persona.segment.center for persona in view.personas])[:, features]
     # A few far clusters would otherwise press all the others to the floor.
-    bulk = np.quantile(centers, [0.01, 0.99], 0, weights=spheres.weights, method="inverted_cdf")
+    bulk = np.quantile(centers, [0.01, 0.99], 0, weights=clusters.shares, method="inverted_cdf")
     lows, highs = np.vstack([bulk, middles]).min(axis=0), np.vstack([bulk, middles]).max(axis=0)
     spans, places = np.where(highs > lows, highs - lows, 1), list(range(len(features)))
     faint, bold = [], []
@@ -87,10 +87,10 @@ def parallel(view: PersonaView) -> Figure:
 def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figure, float]:
     """The two main directions, or those of `frame`, and the share of the variation left out."""
     frame = frame or view
-    directions, weights = _directions(frame), view.spheres.weights
-    points = frame.spheres.locate(view.spheres.centers)
+    directions, weights = _directions(frame), view.clusters.shares
+    points = frame.clusters.locate(view.clusters.centers)
     flat, around = points @ directions.T, points - weights @ points
-    own = view.spheres
+    own = view.clusters
     kept = (
         weights
         @ ((around @ directions.T) ** 2).sum(axis=1)
@@ -100,7 +100,7 @@ def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figur
     traces = []
     for persona in view.personas:
         rows = _drawn(view, persona)
-        clusters = [view.summary.clusters[row] for row in rows]
+        drawn = [view.summary.clusters[row] for row in rows]
         sizes = 5 + min(30, 400 / len(weights) ** 0.65) * np.sqrt(weights[rows] / weights.max())
         marker = {"color": plot.faded(persona.colour, 0.6), "size": rounded(sizes.round())}
         traces.append(
@@ -112,7 +112,7 @@ def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figur
                 "hoverinfo": "text",
                 "hovertext": [
                     plot.text(f"{each.id}: {percent(each.share)}, {description(each)}")
-                    for each in clusters
+                    for each in drawn
                 ],
             }
         )
@@ -125,8 +125,8 @@ def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figur
 
 def _directions(view: PersonaView) -> Array:
     """The first two principal components. With one feature the second is nothing."""
-    spheres = view.spheres
-    weighed = spheres.points * np.sqrt(spheres.weights)[:, None]
+    clusters = view.clusters
+    weighed = clusters.points * np.sqrt(clusters.shares)[:, None]
     if len(weighed) < weighed.shape[1]:  # the smaller of two equivalent problems
         found = np.linalg.eigh(weighed @ weighed.T)[1].T[::-1][:2] @ weighed
     else:
@@ -156,7 +156,7 @@ def dendrogram(view: PersonaView) -> Figure | None:
     linkage = Hierarchy(view.summary).linkage
     children, heights = linkage[:, :2].astype(int).tolist(), linkage[:, 2].tolist()
     masses = np.zeros((2 * count - 1, len(view.personas)))
-    masses[np.arange(count), view.groups] = view.spheres.weights
+    masses[np.arange(count), view.groups] = view.clusters.shares
     for node, (left, right) in enumerate(children, count):
         masses[node] = masses[left] + masses[right]
     branches: dict[str, list[tuple[float, float]]] = {}
@@ -191,7 +191,7 @@ def dendrogram(view: PersonaView) -> Figure | None:
 
 
 def radius_histogram(view: PersonaView) -> Figure:
-    radii = view.spheres.radii
+    radii = view.clusters.radii
     edges = np.linspace(0, radii.max() or 1, 25)
     traces = [
         {
@@ -209,4 +209,4 @@ def radius_histogram(view: PersonaView) -> Figure:
 
 def _drawn(view: PersonaView, persona: Persona) -> Array:
     most = max(MOST_DRAWN * len(persona.rows) // len(view.groups), 1)
-    return persona.rows[(-view.spheres.weights[persona.rows]).argsort()[:most]]
+    return persona.rows[(-view.clusters.shares[persona.rows]).argsort()[:most]]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from flink_isca.model.summary import Alert, Cluster, Segment, Summary
 
@@ -26,6 +27,16 @@ def percent(share: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(parts: Sequence[str], most: int = 4) -> str:
+    """As in "a, b and c", or "a, b, c and 5 more"."""
+    shown = [*parts[: most - 1], f"{len(parts) - most + 1} more"] if len(parts) > most else parts
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def title(segment: Segment) -> str:
+    return segment.anchor or segment.label
 
 
 def description(point: Cluster | Segment) -> str:

@@ -1,0 +1,161 @@
+"""What a candidate did to the personas of one key.
+
+Any grouping must cut one mass of events somewhere, and the least change moves those cuts. So every
+change is told, but only one that crosses a real gap between events counts as a loss or a find.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from flink_isca.analysis.report.words import joined, percent, title
+from flink_isca.replay.matching import Final, Overlap, extents
+from flink_isca.replay.result import PersonaChange, PersonaChangeType, Personas
+
+_LEAST_EVENTS = 5
+_MOST = 0.6  # of a persona's events, for another to have taken them
+_MIXED = 0.3  # of two personas' events that fall alike, for them to be no longer told apart
+# The halves of an even mass lie 3.5 deviations apart, and touching clusters 1.7 pairs of radii.
+_APART_DEVIATIONS, _APART_RADII = 4.5, 2.2
+
+
+class _Fates:
+    """What the other variant makes of each of one variant's personas."""
+
+    def __init__(self, own: Final, other: Final, overlap: Overlap) -> None:
+        self.own, self.other, self.segments = own, other, own.summary.segments
+        rows, columns = own.owners[overlap.own.places], other.owners[overlap.other.places]
+        shape = len(self.segments) + 1, len(other.summary.segments) + 1
+        table, far = np.zeros(shape), np.zeros(shape[0])
+        weights = overlap.weights * overlap.inside
+        np.add.at(table, (rows, columns), weights)
+        np.add.at(far, rows, weights * ~overlap.held)
+        masses = table[:-1].sum(axis=1)
+        # A persona with hardly an event to show is not judged.
+        self.judged = np.flatnonzero(masses >= _LEAST_EVENTS)
+        self.spread = table[:-1, :-1] / masses.clip(1e-300)[:, None]
+        self.is_far = far[:-1] > masses / 2
+        self.hosts = {
+            row: int(self.spread[row].argmax())
+            for row in self.judged.tolist()
+            if not self.is_far[row] and self.spread[row].max(initial=0) >= _MOST
+        }
+
+    def blurred(self, theirs: "_Fates") -> set[int]:
+        """Those that stand apart here from a heavier one, with which the other variant has them."""
+        if not self.other.summary.segments:
+            return set(self.judged.tolist())
+        lightest_first = sorted(self.judged.tolist(), key=lambda row: self.segments[row].share)
+        return {
+            row
+            for rank, row in enumerate(lightest_first)
+            for heavier in lightest_first[rank + 1 :]
+            if np.minimum(self.spread[row], self.spread[heavier]).sum() >= _MIXED
+            and stand_apart(self.own, row, heavier)
+        } | {row for row in lightest_first if self.is_far[row] and row not in theirs.hosts.values()}
+
+    def changes(self, theirs: "_Fates") -> Iterator[tuple[bool, list[int], list[int]]]:
+        """Whether they were joined, some personas, and the other's that have their events."""
+        for host in sorted(set(self.hosts.values())):
+            if len(rows := [row for row, own in self.hosts.items() if own == host]) > 1:
+                yield True, rows, [host]
+        for row in self.judged.tolist():
+            if row not in self.hosts and row not in theirs.hosts.values():
+                heirs = np.flatnonzero((self.spread[row] >= 0.2) & ~self.is_far[row])
+                yield False, [row], heirs.tolist()
+
+
+def counted(variant: str, final: Final) -> Personas:
+    return Personas(variant=variant, count=len(final.summary.segments))
+
+
+def add_changes(
+    personas: Personas, live: Final, own: Final, forward: Overlap, backward: Overlap
+) -> None:
+    """`forward` has the live variant's events as its own, and `backward` the candidate's."""
+    before, after = _Fates(live, own, forward), _Fates(own, live, backward)
+    changes, shares = [], []
+    for fates, theirs in ((before, after), (after, before)):
+        blurred = fates.blurred(theirs)
+        shares.append(float(sum(fates.segments[row].share for row in blurred)))
+        for is_joined, rows, heirs in fates.changes(theirs):
+            is_live = fates is before
+            kinds: tuple[PersonaChangeType, ...] = (
+                ("vanished", "merged") if is_live else ("appeared", "split")
+            )
+            ids = [fates.segments[row].id for row in rows], [theirs.segments[at].id for at in heirs]
+            change = PersonaChange(
+                type=kinds[is_joined],
+                key=live.summary.key or own.summary.key,
+                text=_sentence(kinds[is_joined], _named(fates, rows), _named(theirs, heirs)),
+                share=float(sum(fates.segments[row].share for row in rows)),
+                distinct=not blurred.isdisjoint(rows),
+                live_ids=ids[not is_live],
+                candidate_ids=ids[is_live],
+            )
+            changes.append(change)
+    # Where clusters stand for events, those of the finer variant tell more.
+    is_finer = len(live.clusters) >= len(own.clusters)
+    moved = _moved(live, own, forward) if is_finer else _moved(own, live, backward)
+    personas.moved, (personas.lost, personas.found) = moved, shares
+    personas.moved_events = round(moved * max(live.summary.events, own.summary.events))
+    personas.changes = sorted(changes, key=lambda change: (not change.distinct, -change.share))
+
+
+def stand_apart(final: Final, first: int, second: int) -> bool:
+    """Whether few events lie between two personas, be they round or of any other shape."""
+    clusters = final.clusters
+    groups = [np.flatnonzero(final.owners[:-1] == place) for place in (first, second)]
+    points, shares = (
+        [each[rows] for rows in groups] for each in (clusters.points, clusters.shares)
+    )
+    line = np.average(points[0], 0, shares[0]) - np.average(points[1], 0, shares[1])
+    if gap := np.linalg.norm(line):
+        deviations = []
+        for own, weights, rows in zip(points, shares, groups, strict=True):
+            along = own @ line / gap
+            squares = (along - np.average(along, 0, weights)) ** 2
+            squares += clusters.scatters[rows] / len(line)
+            deviations.append(np.sqrt(np.average(squares, 0, weights)))
+        if gap > _APART_DEVIATIONS * np.mean(deviations):
+            return True
+
+    from scipy.spatial.distance import cdist
+
+    reach = np.add.outer(*(extents(clusters)[rows] for rows in groups))
+    return bool((cdist(*points) > _APART_RADII * reach).all())
+
+
+def sharpness(points: np.ndarray, personas: np.ndarray) -> float:
+    """The share of the points' variance that lies between personas. NaN is a missing value."""
+    present = ~np.isnan(points)
+    points = np.where(present, points - np.nansum(points, 0) / present.sum(0).clip(1), 0)
+    members = np.equal.outer(np.unique(personas), personas).astype(float)
+    between = ((members @ points) ** 2 / (members @ present).clip(1)).sum()
+    return float(between / ((points**2).sum() or 1))
+
+
+def _moved(own: Final, other: Final, overlap: Overlap) -> float:
+    """The share of the events that are not in their persona's counterpart, paired one to one."""
+    from scipy.optimize import linear_sum_assignment
+
+    table = np.zeros((len(own.summary.segments) + 1, len(other.summary.segments) + 1))
+    cells = own.owners[overlap.own.places], other.owners[overlap.other.places]
+    np.add.at(table, cells, overlap.weights)
+    stayed = table[linear_sum_assignment(table[:-1, :-1], maximize=True)].sum() + table[-1, -1]
+    return max(round(float(1 - stayed / table.sum()), 6), 0.0) if table.any() else 0.0
+
+
+def _named(fates: _Fates, rows: Sequence[int]) -> str:
+    segments = sorted((fates.segments[row] for row in rows), key=lambda segment: -segment.share)
+    return joined([f'"{title(segment)}" ({percent(segment.share)})' for segment in segments])
+
+
+def _sentence(kind: PersonaChangeType, personas: str, others: str) -> str:
+    if kind == "merged":
+        return f"{personas} merge into {others}."
+    if kind == "split":
+        return f"{others} splits into {personas}."
+    if kind == "vanished":
+        return f"{personas} vanishes" + (f" into {others}." if others else ".")
+    return f"{personas} appears" + (f", out of {others}." if others else ".")

@@ -1,0 +1,46 @@
+"""A bounded part of one key's events, on which the final clusters and personas are compared."""
+
+import collections
+
+import numpy as np
+
+_MOST_EVENTS, _MOST_VALUES = 16_384, 1 << 20
+
+
+class Sample:
+    """Keeps an even sample, of the rows that drew the lowest lots, and the very last rows."""
+
+    def __init__(self) -> None:
+        self._random = np.random.default_rng(0)
+        self._parts: list[tuple[np.ndarray, ...]] = []  # rows, their lots and their numbers
+        self._last: collections.deque[np.ndarray] = collections.deque()
+        self._kept, self._in_last, self._bar = 0, 0, 1.0
+        self.seen = 0
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Evenly from all, in their order."""
+        return np.concatenate([part[0] for part in self._parts])
+
+    def latest(self, count: int) -> np.ndarray:
+        """Evenly from the last `count` rows or, if those drawn are too few, the last of them."""
+        rows, _, numbers = map(np.concatenate, zip(*self._parts, strict=True))
+        drawn, last = rows[numbers >= self.seen - count], np.concatenate(self._last)[-count:]
+        return last if len(last) == count or len(last) > 4 * len(drawn) else drawn
+
+    def add(self, rows: np.ndarray) -> None:
+        most = min(_MOST_EVENTS, _MOST_VALUES // rows.shape[1])
+        lots = self._random.random(len(rows))
+        if len(drawn := np.flatnonzero(lots < self._bar)):
+            self._parts.append((rows[drawn], lots[drawn], self.seen + drawn))
+        self.seen, self._kept = self.seen + len(rows), self._kept + len(drawn)
+        if self._kept > most:
+            whole = list(map(np.concatenate, zip(*self._parts, strict=True)))
+            self._bar *= 0.75
+            kept = whole[1] < self._bar
+            self._parts, self._kept = [tuple(each[kept] for each in whole)], int(kept.sum())
+        # Until the first thinning, the sample has every row and can lend its copy.
+        self._last.append(self._parts[-1][0] if self._bar == 1 else rows.copy())
+        self._in_last += len(rows)
+        while self._in_last - len(self._last[0]) >= most:
+            self._in_last -= len(self._last.popleft())
