@@ -12,6 +12,8 @@ from flink_isca.errors import InputError
 
 HEAD_ROWS = 200  # those that are looked at
 
+_COUNTER = re.compile(r"(?i)(id|index|idx|no|nr|number|row|seq|step|time|day|#|\b[int])\.?$")
+
 
 class Header(NamedTuple):
     row: int  # counting from 1, or 0 if there is none
@@ -25,7 +27,9 @@ class Header(NamedTuple):
         return [name or f"column_{place}" for place, name in enumerate(names, 1)]
 
 
-def find_header(head: Sequence[Sequence[str]], given: int | None) -> Header:
+def find_header(
+    head: Sequence[Sequence[str]], given: int | None, first_is_quoted: bool = False
+) -> Header:
     rows = [[cell.strip() for cell in row] for row in head]
     if not any(map(any, rows)):
         return Header(0, [])
@@ -35,12 +39,14 @@ def find_header(head: Sequence[Sequence[str]], given: int | None) -> Header:
     cells = rows[row - 1] if row else []
     widths = collections.Counter(len(below) for below in rows[row:] if any(below))
     width = max(len(cells), *(width for width, _ in widths.most_common(1)), 0)
-    if row and any(
-        any(below[len(cells) :]) for below in rows[row:] if len(below) == width > len(cells)
-    ):
+    wider = [below for below in rows[row:] if len(below) == width > len(cells)]
+    if row and any(any(below[len(cells) :]) for below in wider):
+        if width == len(cells) + 1 and _has_row_names(cells, wider, first_is_quoted):
+            return Header(row, ["", *cells])
         raise InputError(
             f"The header in row {row} has {len(cells)} cells, and most rows have {width}. Name "
-            "every column, or give the separator, as in --set 'file.separator=;'"
+            "every column, one of row names too, or give the separator, as in "
+            "--set 'file.separator=;'"
         )
     return Header(row, cells + [""] * (width - len(cells)))
 
@@ -48,6 +54,15 @@ def find_header(head: Sequence[Sequence[str]], given: int | None) -> Header:
 def has_values(head: Sequence[Sequence[str]]) -> bool:
     """Whether these rows hold a table of numbers, and not only notes."""
     return sum(any(looks_like_value(cell.strip()) for cell in row) for row in head) > 2
+
+
+def _has_row_names(header: list[str], rows: list[list[str]], first_is_quoted: bool) -> bool:
+    """R writes each row's name or number first, and leaves that column out of the header."""
+    names = [row[0] for row in rows]
+    if first_is_quoted:
+        return len(set(names)) == len(names)
+    is_counted = names == [str(number) for number in range(1, len(names) + 1)]
+    return is_counted and len(header) > 1 and not _COUNTER.search(header[0])
 
 
 def _row_of_names(rows: list[list[str]]) -> int:

@@ -27,12 +27,16 @@ class Rows(NamedTuple):
     places: np.ndarray
     faults: dict[int, Fault]  # by place
     done: float
+    typed: pl.DataFrame | None = None  # a workbook's numbers or dates, and null in other cells
 
     def without(self, rows: np.ndarray) -> "Rows":
         if not len(rows):
             return self
         kept = np.delete(np.arange(len(self.frame)), rows)
-        return self._replace(frame=self.frame[kept], places=self.places[kept])
+        gone = set(self.places[rows].tolist())
+        faults = {place: fault for place, fault in self.faults.items() if place not in gone}
+        typed = None if self.typed is None else self.typed[kept]
+        return Rows(self.frame[kept], self.places[kept], faults, self.done, typed)
 
 
 class TextTable(Source):
@@ -102,7 +106,7 @@ def _rows_like(frame: pl.DataFrame, *patterns: Sequence[str]) -> np.ndarray:
             if not len(rows):
                 break
             text = column if len(rows) == len(column) else column.gather(rows)
-            rows = rows[(text.str.strip_chars(" \t\xa0\ufeff").fill_null("") == cell).to_numpy()]
+            rows = rows[(text.str.strip_chars(" \t\xa0").fill_null("") == cell).to_numpy()]
         found.append(rows)
     return np.concatenate(found)
 
@@ -127,7 +131,7 @@ class TableColumns(Columns):
         self.plain_numbers = np.full(self.kinds.shape, np.nan, order="F")
         for field, name in enumerate(fields):
             if (column := rows.frame.get_column(name, default=None)) is not None:
-                numbers = number_format.read(column, guess)
+                numbers = self._read(field, column, number_format, guess)
                 self.plain_numbers[:, field] = numbers.to_numpy()
                 self.kinds[:, field] = ~np.isnan(self.plain_numbers[:, field]) * np.uint8(NUMBER)
                 if numbers.has_nulls():
@@ -137,6 +141,19 @@ class TableColumns(Columns):
             row: fault.reason for row, fault in zip(faulty, rows.faults.values(), strict=True)
         }
         self.kinds[faulty], self.plain_numbers[faulty] = ABSENT, np.nan
+
+    def _read(self, field: int, text: pl.Series, form: NumberFormat, guess: bool) -> pl.Series:
+        if self._rows.typed is None:
+            return form.read(text, guess)
+        typed = self._rows.typed[text.name]
+        if self.is_date(field):
+            seconds = pl.Series(typed.dt.epoch("us").to_numpy() / 1e6)
+            return seconds.set(typed.is_null() & text.is_not_null(), None)
+        return typed.fill_null(form.read(text.set(typed.is_not_null(), None), guess))
+
+    def is_date(self, field: int) -> bool:
+        typed = self._rows.typed
+        return typed is not None and typed.schema.get(self.fields[field]) == pl.Datetime
 
     @cached_property
     def _has_text(self) -> np.ndarray:

@@ -1,8 +1,13 @@
 """Spreadsheets: xlsx, and the xls and ods that the same library reads."""
 
+import collections
 import itertools
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +16,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from flink_isca.errors import InputError
 from flink_isca.files.header import HEAD_ROWS, find_header, has_values
 from flink_isca.files.settings import FileSettings
+from flink_isca.files.stray_cells import without_stray_cells
 from flink_isca.files.table import Rows, TextTable
 
 _BATCH_CELLS = 1 << 18
@@ -23,20 +29,43 @@ class Workbook(TextTable):
         super().__init__(path, settings)
         try:
             with path.open("rb") as file:
-                self._sheet = _choose_sheet(CalamineWorkbook.from_filelike(file), settings.sheet)
-        except CalamineError as error:
+                (cleaned := without_stray_cells(file)).seek(0)
+                self._sheet = _choose_sheet(CalamineWorkbook.from_filelike(cleaned), settings.sheet)
+        except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise InputError(f"Expected a workbook that needs no password: {error}") from None
         self.header = find_header(_head(self._sheet), settings.header_row)
         self.names = self.header.names
 
     def rows_below_header(self) -> Iterator[Rows]:
-        schema = dict.fromkeys(self.labels, pl.String)
-        done = self.header.row
-        rows = itertools.islice(_rows(self._sheet), done, None)
-        while batch := list(itertools.islice(rows, _BATCH_CELLS // len(schema))):
-            places = np.arange(done + 1, (done := done + len(batch)) + 1)
-            frame = pl.DataFrame(batch, schema, orient="row").select(pl.all().replace("", None))
-            yield Rows(frame, places, {}, done / (self._sheet.total_height + 1))
+        numbered = itertools.islice(enumerate(_rows(self._sheet), 1), self.header.row, None)
+        filled = ((place, row) for place, row in numbered if row.count("") < len(row))
+        while batch := list(itertools.islice(filled, _BATCH_CELLS // len(self.labels))):
+            places, rows = zip(*batch, strict=True)
+            text, typed = zip(*map(_column, self.labels, zip(*rows, strict=True)), strict=True)
+            done = places[-1] / (self._sheet.total_height + 1)
+            yield Rows(pl.DataFrame(text), np.array(places), {}, done, pl.DataFrame(typed))
+
+
+def _column(name: str, cells: Sequence[Any]) -> tuple[pl.Series, pl.Series]:
+    """As text, and as the exact numbers or the dates that most of its cells hold."""
+    kinds = collections.Counter(map(type, cells))
+    if kinds[timedelta]:
+        return _column(name, [c.total_seconds() if type(c) is timedelta else c for c in cells])
+    if kinds[date] + kinds[datetime] > kinds[float] + kinds[int]:
+        moments = [_moment(cell) if isinstance(cell, date) else None for cell in cells]
+        text = pl.Series(name, [_text(cell) or None for cell in cells], pl.String)
+        return text, pl.Series(name, moments, pl.Datetime("us"))
+    numbers = pl.Series(name, [c if type(c) in (float, int) else None for c in cells], pl.Float64)
+    text = numbers.cast(pl.String).str.strip_suffix(".0")
+    if len(others := numbers.is_null().arg_true()):
+        text.scatter(
+            others, pl.Series([str(cells[row]) or None for row in others], dtype=pl.String)
+        )
+    return text, numbers
+
+
+def _moment(day: date) -> datetime:
+    return day if isinstance(day, datetime) else datetime.combine(day, time())
 
 
 def _choose_sheet(book: CalamineWorkbook, given: str | int | None) -> CalamineSheet:
@@ -59,16 +88,13 @@ def _choose_sheet(book: CalamineWorkbook, given: str | int | None) -> CalamineSh
 
 
 def _head(sheet: CalamineSheet) -> list[list[str]]:
-    return list(itertools.islice(_rows(sheet), HEAD_ROWS))
+    return [list(map(_text, row)) for row in itertools.islice(_rows(sheet), HEAD_ROWS)]
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[list[str]]:
-    return ([_text(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ()))
+def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
+    return sheet.iter_rows() if sheet.height else iter(())
 
 
 def _text(cell: object) -> str:
-    """Exactly the cell's value, however the sheet shows it."""
-    if not isinstance(cell, float):
-        return str(cell.total_seconds() if hasattr(cell, "total_seconds") else cell)
-    text = repr(cell).removesuffix(".0")
-    return f"{text}0" if text[-4:-3] == "." else text  # so that 1.234 cannot be taken for 1234
+    cell = cell.total_seconds() if isinstance(cell, timedelta) else cell
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

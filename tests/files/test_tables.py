@@ -94,7 +94,7 @@ def test_a_row_far_down_that_is_not_utf_8_names_the_setting(read, row):
 
 
 def test_a_number_far_down_can_settle_the_decimal_mark(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1024)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1024)
     reading = read("a;b\n" + "1.234;1\n" * 500 + "7;0,5\n")
     assert (reading.values[0], reading.values[-1]) == ([1234, 1], [7, 0.5])
 
@@ -131,7 +131,7 @@ def test_two_columns_of_one_name_are_refused(read):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_every_row_is_learned_or_rejected_under_its_own_line(read, monkeypatch, seed):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 512)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 512)
     random, text = np.random.default_rng(seed), io.StringIO()
     table = csv.writer(text, delimiter=",;\t|,"[seed])
     table.writerow(["a", "note", "b"])
