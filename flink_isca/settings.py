@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from flink_isca.declare import Section, validate
-from flink_isca.decode.settings import InputSettings, Rule
+from flink_isca.decode.settings import FIELD_LISTS, InputSettings, Rule
+from flink_isca.entities.settings import EntitySettings
 from flink_isca.errors import SettingsError
 from flink_isca.files.settings import FileSettings
 from flink_isca.flink.settings import JobSettings
@@ -24,6 +25,7 @@ _PASSED_THROUGH = ("flink", "kafka.properties")  # their own names have dots in 
 class Settings(Section, frozen=True):
     input: InputSettings = InputSettings()
     rules: tuple[Rule, ...] = ()
+    entity: EntitySettings = EntitySettings()
     model: ModelSettings = ModelSettings()
     insight: InsightSettings = InsightSettings()
     order: OrderSettings = OrderSettings()
@@ -96,7 +98,7 @@ def _merge(tree: dict[str, Any], leaves: Iterable[tuple[str, Any]]) -> None:
             value = str(value).lower() if isinstance(value, bool) else str(value)
         else:
             steps = path.split(".", 1)
-        if path == "input.features" and isinstance(value, str):
+        if steps[0] == "input" and steps[-1] in FIELD_LISTS and isinstance(value, str):
             value = [name.strip() for name in value.split(",") if name.strip()]
         branch = tree
         for step in steps[:-1]:

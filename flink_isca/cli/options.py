@@ -13,7 +13,11 @@ from flink_isca.settings import Settings, load, parse_override
 
 Command = Callable[..., Any]
 
-_EVENT_FIELDS = ("input.key", "input.time", "input.id", "input.weight", "input.features")
+_EVENT_FIELDS = (
+    *("input.key", "input.time", "input.id", "input.weight"),
+    *("input.features", "input.describe"),
+)
+_METAVARS = {"features": "A,B,C", "describe": "A,B,C", "parallelism": "N"}
 PAGE_SUFFIXES = (".html", ".htm")
 
 
@@ -46,8 +50,8 @@ def config_options(*short_forms: str) -> Callable[[Command], Command]:
 
         declared = dict(declarations(Settings))
         for path in reversed(short_forms):
-            name = path.rpartition(".")[2]
-            metavar = {"features": "A,B,C", "parallelism": "N"}.get(name, "FIELD")
+            name = path.removesuffix(".field").rpartition(".")[2]
+            metavar = _METAVARS.get(name, "FIELD")
             names = f"--{name}", path.replace(".", "_")
             click.option(*names, metavar=metavar, help=meaning(declared[path]))(with_config)
         click.option(
