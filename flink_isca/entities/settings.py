@@ -13,9 +13,8 @@ class EntitySettings(Section, frozen=True):
     """Cluster the customers, devices or accounts, in place of their single events."""
 
     field: Annotated[
-        str | None,
+        Annotated[str, Meta(min_length=1)] | None,
         Meta(
-            min_length=1,
             description="The field that names an event's customer, device or account. With it, "
             "these entities are clustered, by a profile of each one's events.",
         ),
