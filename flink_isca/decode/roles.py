@@ -80,7 +80,7 @@ class RoleReader:
             self._reject_times(unread, name)
         limit = self.settings.max_future
         own = self.origin.now if record_times is None else record_times / 1000
-        clock = "the time when it was written" if record_times is None else "the record's own time"
+        clock = "when the file was written" if record_times is None else "the record's own time"
         expected = f"at most {limit} (input.max_future) ahead of {clock}"
         self._reject_field(times > own + limit, "time", name, expected)
         return times
@@ -213,13 +213,13 @@ class RoleReader:
         if self.settings.time_format:
             expected = f"a time in the format {self.settings.time_format!r}"
             return self._reject_field(unread, "time", name, expected)
-        counts = self.columns.numbers(self._field(name))
+        text = self.columns.text(self._field(name))
+        counts = text.cast(pl.Float64, strict=False).to_numpy()
         days = (counts >= DAY_COUNTS[0]) & (counts <= DAY_COUNTS[1])
         expected = "a time after 1 January 1970. Is a clock unset? If not, set input.time_unit"
         self._reject_field(unread & days, "time", name, f"{expected} to d (days) or s")
         expected = "ISO 8601, or epoch seconds or milliseconds"
         if self.settings.day_first is None:
-            text = self.columns.text(self._field(name))
             either = text.str.contains(EITHER_ORDER).fill_null(False).to_numpy()
             self._reject_field(unread & either, "time", name, f"{expected}, or input.day_first")
         return self._reject_field(unread, "time", name, expected)

@@ -1,12 +1,10 @@
-"""A file, a folder or standard input as one stream of columns, in the order (name, line)."""
+"""A file, a folder or standard input as one stream of columns, by name and line or backwards."""
 
 import contextlib
 import logging
 import sys
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,17 +14,21 @@ import pyarrow as pa
 import xxhash
 from msgspec.structs import replace
 
-from flink_isca.decode.columns import ABSENT, NUMBER, TEXT, Columns, FrameColumns
+from flink_isca.decode.columns import Columns, FrameColumns
 from flink_isca.decode.date_parser import DateParser
+from flink_isca.decode.numbers import with_whole_numbers
 from flink_isca.decode.origin import Origin
 from flink_isca.decode.settings import InputSettings
 from flink_isca.errors import InputError, SettingsError
+from flink_isca.files.backwards import HeldBatches
+from flink_isca.files.columns import FileColumns
 from flink_isca.files.delimited import Delimited
 from flink_isca.files.folder import STANDARD_INPUT, is_part
 from flink_isca.files.json_lines import JsonArray, JsonLines
 from flink_isca.files.parquet import Parquet
 from flink_isca.files.settings import FileSettings
-from flink_isca.files.source import Source, Text, wrong_encoding
+from flink_isca.files.source import Batch, Source, Text, wrong_encoding
+from flink_isca.files.time_order import TimeOrder, files_run_newest_first
 from flink_isca.files.workbook import Workbook
 
 log = logging.getLogger(__name__)
@@ -45,6 +47,7 @@ class FileInput:
         self.path, self._settings = path, settings
         self.done = 0.0  # the share that `batches` has read
         self._opened: Source | None = None
+        self._has_said_backwards = False
         if path == STANDARD_INPUT:
             self._spill(sys.stdin.buffer)
         elif path.is_dir() or path.is_file():
@@ -69,7 +72,7 @@ class FileInput:
                 if (columns := source.sample()) is not None:
                     spelled = {source.spelling_of(name): name for name in wanted}
                     fields = [spelled.get(name, name) for name in columns.fields]
-                    return _FileColumns(columns, fields, self._settings)
+                    return FileColumns(columns, fields, self._settings)
         return FrameColumns(pl.DataFrame(), [])
 
     def lacks(self, name: str) -> bool:
@@ -84,20 +87,90 @@ class FileInput:
         return True
 
     def batches(self, fields: Sequence[str]) -> Iterator[tuple[Columns, Origin]]:
-        date, clock = self._roles.time, self._settings.time_of_day
+        """With a time among the fields, what runs newest first is read backwards."""
+        clock = self._settings.time_of_day
         fields = list(dict.fromkeys([*fields, clock] if clock else fields))
         dates = DateParser(self._roles, "file", self._every_date)
-        sizes = np.array([file.stat().st_size + 1 for file in self.files])
+        order = self._settings.order
+        is_open = order == "auto" and self._roles.time in fields
+        backwards = order == "newest_first" or (is_open and self._runs_newest_first(fields, dates))
+        files = self.files[::-1] if backwards else self.files
+        if backwards and len(files) > 1:
+            log.info("The files of %s run newest first, so the last is read first.", self)
+        sizes = np.array([file.stat().st_size + 1 for file in files])
         shares = sizes / sizes.sum()
-        for file, before, share in zip(self.files, shares.cumsum() - shares, shares, strict=True):
+        for file, before, share in zip(files, shares.cumsum() - shares, shares, strict=True):
             with self._open(file) as source:
-                for batch in source.batches(self._spellings(source, fields)):
-                    columns = _FileColumns(batch.columns, fields, self._settings)
-                    if date in fields:
-                        at = fields.index(date), fields.index(clock) if clock else None
-                        columns.set_times(dates.read(columns, *at), *at)
+                batches = self._batches_of(source, fields, dates)
+                if is_open or backwards:
+                    batches = self._oldest_first(batches, is_open, backwards)
+                for batch in batches:
                     self.done = before + share * min(batch.done, 1)
-                    yield columns, _origin(self._name(file), source.place, batch.places)
+                    yield batch.columns, self._origin(source, batch.places)
+
+    def _batches_of(self, source: Source, fields: list[str], dates: DateParser) -> Iterator[Batch]:
+        date, clock = self._roles.time, self._settings.time_of_day
+        for batch in source.batches(self._spellings(source, fields)):
+            columns = FileColumns(batch.columns, fields, self._settings)
+            if date in fields:
+                at = fields.index(date), fields.index(clock) if clock else None
+                columns.set_times(dates.read(columns, *at), *at)
+            yield batch._replace(columns=columns)
+
+    def _oldest_first(
+        self, batches: Iterator[Batch], is_open: bool, backwards: bool
+    ) -> Iterator[Batch]:
+        """Batches are held until their order shows. `backwards` decides where it never does."""
+        order = TimeOrder()
+        with contextlib.closing(HeldBatches()) as held:
+            for batch in batches:
+                held.add(batch)
+                if is_open:
+                    order.add(*self._times_and_keys(batch.columns))
+                    if order.has_begun_oldest_first:
+                        break
+            else:
+                if (told := order.is_newest_first()) or (told is None and backwards):
+                    if not self._has_said_backwards:
+                        log.info("%s runs newest first, so it is read backwards.", self)
+                    self._has_said_backwards = True
+                    yield from held.backwards()
+                else:
+                    yield from held.forwards()
+                return
+            yield from held.forwards()
+        for batch in batches:
+            order.add(*self._times_and_keys(batch.columns))
+            yield batch
+        if order.is_newest_first():
+            raise InputError(
+                "It runs newest first, which its first records do not show. To read it backwards, "
+                "add --set file.order=newest_first"
+            )
+
+    def _runs_newest_first(self, fields: list[str], dates: DateParser) -> bool:
+        def head(number: int) -> pl.DataFrame:
+            with self._open(self.files[number]) as source:
+                for batch in self._batches_of(source, fields, dates):
+                    times, keys = self._times_and_keys(batch.columns)
+                    return pl.DataFrame({"key": keys(), "time": times}).drop_nans("time")
+            return pl.DataFrame(schema={"key": pl.String, "time": pl.Float64})
+
+        return files_run_newest_first([self._name(file) for file in self.files], head)
+
+    def _times_and_keys(self, columns: Columns) -> tuple[np.ndarray, Callable[[], pl.Series]]:
+        def keys() -> pl.Series:
+            if self._roles.key not in columns.fields:
+                return pl.repeat("", len(columns), eager=True)
+            return with_whole_numbers(columns.text(columns.fields.index(self._roles.key)))
+
+        return columns.plain_numbers[:, columns.fields.index(self._roles.time)], keys
+
+    def _origin(self, source: Source, places: np.ndarray) -> Origin:
+        """No record is newer than its file. Unlike the clock, that is the same in a replay."""
+        name, place, status = self._name(source.path), source.place, source.path.stat()
+        written = max(status.st_mtime, status.st_ctime)  # an archive may set the first to 1980
+        return Origin(lambda row: {"file": name, place: int(places[row])}, written)
 
     def _spellings(self, source: Source, fields: Sequence[str]) -> list[str]:
         names = [source.spelling_of(field) for field in fields]
@@ -146,55 +219,6 @@ class FileInput:
         self.stamp = digest.hexdigest()
 
 
-class _FileColumns(Columns):
-    """A source's columns under the user's names, with what the `[file]` settings say of them."""
-
-    def __init__(self, columns: Columns, fields: Sequence[str], settings: FileSettings) -> None:
-        self._columns, self.fields, self.unreadable = columns, fields, columns.unreadable
-        self.kinds, self.plain_numbers = columns.kinds, columns.plain_numbers
-        self._time: int | None = None
-        self._clock: int | None = None
-        self._coded: list[np.ndarray] = []  # for each field, where it has a code for missing
-        if codes := settings.missing_codes:
-            words = pl.Series([str(code) for code in codes])
-            for field in range(len(fields)):
-                missing = np.isin(columns.numbers(field), words.cast(float, strict=False))
-                if (self.kinds[:, field] == TEXT).any():
-                    missing |= (
-                        columns.text(field).is_in(words.to_list()).fill_null(False).to_numpy()
-                    )
-                self.kinds[missing, field], self.plain_numbers[missing, field] = ABSENT, np.nan
-                self._coded.append(missing)
-
-    def set_times(self, seconds: np.ndarray, field: int, clock: int | None) -> None:
-        self._time, self._clock = field, clock
-        self.plain_numbers[:, field] = seconds
-        self.kinds[~np.isnan(seconds), field] = NUMBER
-
-    def text(self, field: int) -> pl.Series:
-        text = self._columns.text(field)
-        if field == self._time and self._clock is not None:
-            return text + " " + self._columns.text(self._clock).fill_null("(no time of day)")
-        return text
-
-    def lists(self, field: int) -> pl.Series:
-        return self._columns.lists(field)
-
-    def categories(self, field: int) -> pl.Series:
-        values = self._columns.categories(field)
-        return values.set(pl.Series(self._coded[field]), None) if self._coded else values
-
-    @cached_property
-    def _has_text(self) -> np.ndarray:
-        return self._columns._has_text
-
-    def record(self, row: int) -> bytes:
-        return self._columns.record(row)
-
-    def is_date(self, field: int) -> bool:
-        return field == self._time or self._columns.is_date(field)
-
-
 def _source(file: Path, settings: FileSettings) -> Source:
     """By what the file holds, since standard input has no name and names mislead."""
     with file.open("rb") as raw:
@@ -233,7 +257,3 @@ def _suffix(file: Path) -> str:
     """That of `events.JSONL.gz` and of a rotated `events.jsonl.2` is `.jsonl`."""
     suffixes = (suffix.lower() for suffix in reversed(file.suffixes))
     return next((s for s in suffixes if s not in (".gz", ".zst") and not s[1:].isdigit()), "")
-
-
-def _origin(name: str, place: str, places: np.ndarray) -> Origin:
-    return Origin(lambda row: {"file": name, place: int(places[row])}, time.time())

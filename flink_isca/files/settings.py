@@ -15,6 +15,13 @@ class FileSettings(Section, frozen=True):
         tuple[float | str, ...] | float | str,
         Meta(description="One or more codes that stand for a missing value, such as -200."),
     ] = ()
+    order: Annotated[
+        Literal["auto", "as_written", "newest_first"],
+        Meta(
+            description="`auto` reads a file or folder backwards if its times run newest first. "
+            "`as_written` never does, and `newest_first` always."
+        ),
+    ] = "auto"
     time_of_day: Annotated[
         str | None,
         Meta(description="The column with the time of day, where `input.time` has only the date."),

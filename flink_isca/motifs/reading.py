@@ -45,9 +45,9 @@ def read_long_table(
     path: Path, settings: Settings, entity: str | None, time: str, value: str
 ) -> pl.DataFrame:
     """The columns `entity`, `time` and `value`."""
-    # Nothing ages here, so a time in the future does no harm.
+    # Nothing ages here, so neither the order nor a time in the future does any harm.
     roles = replace(settings.input, time=time, features=(value,), max_future=Duration("inf"))
-    file = FileInput(path, settings.file, roles)
+    file = FileInput(path, replace(settings.file, order="as_written"), roles)
     if entity is None and "entity" in file.sample(["entity"]).fields:
         entity = "entity"
     events, _ = _decode(file, replace(settings, input=replace(roles, key=entity)))
