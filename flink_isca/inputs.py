@@ -34,7 +34,7 @@ def settle_file(file: FileInput, settings: Settings, also: Sequence[str] = ()) -
     """The settings with their features filled in. The fields in `also` have some other role."""
     if settings.input.key == KAFKA_KEY:
         raise SettingsError(f"A file has no {KAFKA_KEY}. Name a field with --key.")
-    also = [*also, *filter(None, [settings.file.time_of_day])]
+    also = [*also, *filter(None, [settings.file.time_of_day, settings.entity.field])]
     sample = checked_sample(file, Decoder(settings.input, settings.rules, also).fields)
     if not settings.input.features:
         chosen = msgspec.structs.replace(settings.input, features=_choose(sample, settings, also))
@@ -73,12 +73,13 @@ def _choose(sample: Columns, settings: Settings, also: Sequence[str]) -> tuple[s
 def check_topic(reader: "TopicReader", settings: Settings, also: Sequence[str] = ()) -> None:
     from flink_isca.kafka.records import sample_of  # a file's reader should not wait for Kafka
 
+    also = [*also, *filter(None, [settings.entity.field])]
     sample, _ = sample_of(reader)
     if not settings.input.features:
         features, _ = infer_features(sample, settings.input, also)
         hint = f"Its first records suggest: --features {shlex.quote(','.join(features))}"
         raise SettingsError(f"A topic needs --features. {hint if features else _describe(sample)}")
-    decoder = Decoder(settings.input, settings.rules, also)
+    decoder = Decoder(settings.input, settings.rules, also, settings.entity.field)
     _check_names(sample, decoder.fields)
     decoded = decoder.decode(*sample_of(reader, decoder.fields))
     tally = Tally()

@@ -25,7 +25,7 @@ __all__ = ["WHOLE_STREAM", "Decoder"]
 class Decoder:
     """An event's row has its position, time and weight, its features, then each described field.
 
-    The entity comes last, if there is one.
+    With an entity, that is the event's id.
     """
 
     def __init__(
@@ -45,7 +45,6 @@ class Decoder:
             self._runs += [fields] if is_numeric else [[field] for field in fields]
         self.layout: Layout = {"": VALUES.start + sum(field.length for field in clustered)}
         self.layout |= {f"describe {field.name} {field.kind}": 1 for field in self._described}
-        self.layout |= {f"entity {entity}": 1} if entity else {}
         key = None if settings.key == KAFKA_KEY else settings.key
         roles = (key, settings.time, settings.id, settings.weight, *settings.describe, entity)
         names = (*settings.features, *roles, *(rule.field for rule in rules), *also)
@@ -60,7 +59,8 @@ class Decoder:
         table[:, POSITION] = batch.positions().view(np.float64)
         table[:, TIME] = batch.times()
         words = self._fill_fields(batch, table)
-        events = Events(keys, codes, table, batch.ids(), words=words)
+        ids = batch.entities(self.entity) if self.entity else batch.ids()
+        events = Events(keys, codes, table, ids, words=words)
         rows = np.flatnonzero(batch.accepted)
         rejected = [
             Rejected.of(columns.record(row), origin.locate(row), *batch.faults[row])
@@ -90,6 +90,4 @@ class Decoder:
         batch.require_a_feature(table[:, VALUES.start : start])
         for field in self._described:
             add(batch.described(field))
-        if self.entity:
-            add(batch.entity(self.entity))
         return Words.join(Words((column,), own) for column, own in texts.items())

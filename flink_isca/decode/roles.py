@@ -154,13 +154,6 @@ class RoleReader:
             values = np.where(self.columns.has_value(field), values, 0)
         return np.where(np.abs(values) <= LARGEST_VALUE, values, np.nan)[:, None]
 
-    def entity(self, name: str) -> pl.Series:
-        ids = with_whole_numbers(self.columns.text(self._field(name)))
-        usable = ids.str.len_bytes().is_between(1, LONGEST_ID).fill_null(False)
-        expected = f"text or a number of 1 to {LONGEST_ID} bytes"
-        self._reject_field(~usable.to_numpy(), "entity", name, expected)
-        return ids.set(~usable, None)
-
     def weights(self, rules: Sequence[Rule]) -> np.ndarray:
         weights = np.ones(len(self.columns))
         for rule in rules:
@@ -179,13 +172,25 @@ class RoleReader:
     def ids(self) -> np.ndarray | None:
         if (name := self.settings.id) is None:
             return None
-        ids = self.columns.text(self._field(name)).fill_null("")
-        lengths = ids.str.len_bytes().to_numpy()
-        wrong = (lengths > LONGEST_ID) | (self.columns.kinds[:, self._field(name)] == NESTED)
-        wrong |= ids.str.contains(r"[\x00-\x1f]").to_numpy()
-        self._reject_field(wrong, "id", name, f"printable text of at most {LONGEST_ID} bytes")
-        width = lengths.max(where=~wrong, initial=1)
-        return ids.cast(pl.Binary).to_numpy().astype(f"S{width}")
+        return self._names(self.columns.text(self._field(name)), "id", name, shortest=0)
+
+    def entities(self, name: str) -> np.ndarray:
+        text = with_whole_numbers(self.columns.text(self._field(name)))
+        return self._names(text, "entity", name, shortest=1)
+
+    def _names(self, text: pl.Series, cause: Cause, name: str, shortest: int) -> np.ndarray:
+        """As UTF-8 of a fixed width."""
+        text = text.fill_null("")
+        lengths = text.str.len_bytes().to_numpy()
+        wrong = (lengths < shortest) | (lengths > LONGEST_ID)
+        wrong |= self.columns.kinds[:, self._field(name)] == NESTED
+        wrong |= text.str.contains(r"[\x00-\x1f]").to_numpy()
+        self._reject_field(wrong, cause, name, f"printable text of at most {LONGEST_ID} bytes")
+        lengths = lengths * ~wrong
+        names = np.zeros((len(text), lengths.max(initial=1)), np.uint8)
+        joined = text.filter(~wrong).str.join().cast(pl.Binary).item()
+        names[np.arange(names.shape[1]) < lengths[:, None]] = np.frombuffer(joined, np.uint8)
+        return names.view(f"S{names.shape[1]}")[:, 0]
 
     def _meets(self, rule: Rule) -> np.ndarray:
         field = self._field(rule.field)

@@ -24,7 +24,7 @@ class Variants:
         """They agree on key, time and id. `also` names further fields to find in the columns."""
         readings = [_name_of(variant) for variant in variants]
         self._decoders = {
-            reading: Decoder(variant.input, variant.rules)
+            reading: Decoder(variant.input, variant.rules, entity=variant.entity.field)
             for reading, variant in zip(readings, variants, strict=True)
         }
         widths = {name: sum(own.layout.values()) for name, own in self._decoders.items()}
