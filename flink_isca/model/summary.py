@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 import msgspec
 
 from flink_isca.errors import InputError
-from flink_isca.fields import ClusteredField
+from flink_isca.fields import ClusteredField, Description
 from flink_isca.limits import LONGEST_ID
 from flink_isca.model.settings import ModelSettings
 
@@ -15,7 +15,9 @@ SCHEMA = 2
 EXEMPLARS = 3
 LONGEST_RULE_NAME = 40
 CLUSTER_TRAITS, SEGMENT_TRAITS = 2, 3  # the most features that a label names
-MOST_SEGMENTS = 16
+MOST_SEGMENTS = 64
+MOST_SEGMENT_CHANGES = 64  # merges and splits in one message
+LONGEST_NAME = 200
 MOST_NEW_GROUPS = 8
 
 ALERT_TYPES = ("share_halved", "new_group", "anchor_quiet")
@@ -33,6 +35,7 @@ class Health(msgspec.Struct, omit_defaults=True, gc=False):
     activity: Literal["steady", "bursting"]
     rule: str | None = None
     fit: float | None = None
+    reason: str | None = None  # why it is not green
 
 
 class Cluster(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -57,16 +60,28 @@ class Segment(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """A persona: the clusters `members` as one. `anchor` is the heaviest one's, if it has one."""
 
     id: int
+    name: str = ""
     label: str
     share: float
     recent_share: float | None = None
     size: int
     center: list[float]
     radius: float
+    present: list[float] | None = None  # each feature's share of the events, unless all had all
     members: list[int]
     exemplars: tuple[str, ...]
     anchor: str | None = None
     health: Health | None = None
+    describe: dict[str, Description] = {}
+
+
+class SegmentChange(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """The segments `ids` were born, became the segments `into`, or ended."""
+
+    type: Literal["born", "merged", "split", "ended"]
+    ids: list[int]
+    into: list[int] | None = None
+    returned: bool = False  # of one that is born: the id has been in use before, for the same kind
 
 
 class Alert(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -102,6 +117,8 @@ class Summary(msgspec.Struct, kw_only=True):
     events: int
     late: int = 0
     stray_times: int = 0
+    entity: str | None = None  # the field. With it, each `size` counts entities.
+    entities: int | None = None  # how many have a profile
     features: list[str]
     fields: list[ClusteredField] = []
     scale: list[float]
@@ -117,6 +134,7 @@ class Summary(msgspec.Struct, kw_only=True):
     degraded: bool = False
     warming_up: bool = False
     segments: list[Segment] = []
+    segment_changes: list[SegmentChange] = []
     alerts: list[Alert] = []
     clusters: list[Cluster]
     changes: list[Change] = []
@@ -183,7 +201,8 @@ def largest_message(settings: ModelSettings, features: Sequence[str], ids: bool 
     count, number = 2**63 - 1, -1.2345678901234567e-100
     point, moment = [number] * len(features), datetime.max.replace(tzinfo=UTC)
     trait = f"typical {max(features, key=_encoded_size, default='')} ({number}), "
-    health = Health("yellow", 999.99, 0.999, False, "bursting", "\0" * LONGEST_RULE_NAME, 0.999)
+    rule = "\0" * LONGEST_RULE_NAME
+    health = Health("yellow", 999.99, 0.999, False, "bursting", rule, 0.999, f"{'reasons':240}")
     names = [anchor.name for anchor in settings.anchors]
     cluster = Cluster(
         id=count,
@@ -200,18 +219,20 @@ def largest_message(settings: ModelSettings, features: Sequence[str], ids: bool 
     )
     segment = Segment(
         id=count,
+        name=max(trait * 4, "\0" * LONGEST_NAME, key=_encoded_size),
         label=trait * SEGMENT_TRAITS,
         share=number,
         recent_share=number,
         size=count,
         center=point,
         radius=number,
+        present=[0.999] * len(features),
         members=[],
         exemplars=cluster.exemplars,
         anchor=max(names, key=_encoded_size, default=None),
         health=health,
     )
-    text = f"{'words and figures':80}{segment.label}{segment.anchor}"
+    text = f"{'words and figures':80}{segment.label}{segment.name}"
     alert = Alert(
         type="share_halved", text=text, seq=count, time=moment, events=count, cluster=count
     )
@@ -223,12 +244,13 @@ def largest_message(settings: ModelSettings, features: Sequence[str], ids: bool 
         max_radius=number,
         **dict.fromkeys(counters, count),
     )
-    budget = settings.max_clusters
+    budget, born = settings.max_clusters, SegmentChange(type="ended", ids=[count], returned=True)
     pieces = [
         (1, frame),
         (1, [{"anchor": name} for name in names]),
         (budget, [cluster, count]),  # with its id among a segment's members
-        (min(budget, MOST_SEGMENTS), segment),
+        (min(budget, MOST_SEGMENTS), [segment, born, born]),
+        (MOST_SEGMENT_CHANGES, SegmentChange(type="merged", ids=[count] * 4, into=[count])),
         (min(budget, MOST_SEGMENTS) + len(names) + MOST_NEW_GROUPS, alert),
         (budget, Change(type="expired", ids=[count], center=point, size=count)),
         (most_changes(budget), Change(type="merged", ids=[count, count], into=[count])),

@@ -89,4 +89,4 @@ def test_the_library_keeps_ids_from_a_previous_summary():
 
 def test_too_many_segments_are_refused():
     with pytest.raises(SettingsError, match="segments"):
-        ISCA().fit([[1.0]]).summary(segments=17)
+        ISCA().fit([[1.0]]).summary(segments=65)
