@@ -1,12 +1,13 @@
-# Prometheus alert rules. docs/operations.md says what to do about each.
+# Prometheus alert rules. docs/reference/operations.md says what to do about each.
 groups:
   - name: flink-isca
     rules:
       - alert: IscaJobMissing
-        expr: absent(flink_taskmanager_job_task_operator_isca_keys)
+        # The live job by its name, or the shadow's metrics would stand in for it.
+        expr: absent(flink_taskmanager_job_task_operator_isca_keys{job_name="flink_isca_summaries"})
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: No flink-isca job reports metrics.}
+        annotations: {summary: The live flink-isca job reports no metrics.}
       - alert: IscaNotCheckpointing
         expr: >-
           sum by (job_name)
@@ -14,6 +15,10 @@ groups:
           == 0
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.job_name }} has committed nothing for five minutes."}
+      - alert: IscaRestarting
+        expr: increase(flink_jobmanager_job_numRestarts{job_name=~"flink_isca.*"}[30m]) >= 3
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.job_name }} keeps restarting. See its exceptions."}
       - alert: IscaSummariesMayBeLost
         expr: >-
           flink_taskmanager_job_task_operator_isca_republished > 0

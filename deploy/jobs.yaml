@@ -1,4 +1,5 @@
-# The live job, and a candidate beside it, for the Flink Kubernetes Operator. See docs/deploy.md.
+# The live job, and a candidate beside it, for the Flink Kubernetes Operator.
+# See docs/guide/deploy.md.
 apiVersion: v1
 kind: List
 items:
@@ -44,7 +45,10 @@ items:
         taskmanager.numberOfTaskSlots: "1"
         # Half of the managed memory is RocksDB's. The other half leaves room for the three workers.
         taskmanager.memory.managed.size: 2400m
-        taskmanager.memory.segment-size: 1m
+        # Each TaskManager needs about seven buffers for each subtask. These serve 256 subtasks.
+        taskmanager.memory.segment-size: 256k
+        taskmanager.memory.network.min: 512m
+        taskmanager.memory.network.max: 512m
         metrics.reporter.prom.factory.class: org.apache.flink.metrics.prometheus.PrometheusReporterFactory
         metrics.reporter.prom.port: "9249"
         web.submit.enable: "false"
@@ -55,6 +59,7 @@ items:
         resource: {memory: 5g, cpu: 2}
       podTemplate:
         metadata:
+          labels: {app.kubernetes.io/name: flink-isca}
           annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9249"}
         spec:
           securityContext: {runAsNonRoot: true, fsGroup: 9999}
@@ -96,3 +101,16 @@ items:
           [-pym, flink_isca, run, "kafka://kafka:9093/events", --config, /etc/isca/job.toml,
            --output, "kafka://kafka:9093/summaries.shadow", --checkpoints, /state/shadow,
            --set, model.max_radius=0.5]
+
+  # Python workers reach state through ports that ask for no password, so only the job's own pods
+  # may connect to a TaskManager, and anyone to its metrics.
+  - apiVersion: networking.k8s.io/v1
+    kind: NetworkPolicy
+    metadata: {name: isca-task-managers}
+    spec:
+      podSelector:
+        matchLabels: {app.kubernetes.io/name: flink-isca, component: taskmanager}
+      policyTypes: [Ingress]
+      ingress:
+        - from: [{podSelector: {matchLabels: {app.kubernetes.io/name: flink-isca}}}]
+        - ports: [{port: 9249}]

@@ -1,4 +1,4 @@
-# The topics of jobs.yaml, for Strimzi. Where the job may create topics, only `events` is needed.
+# The topics and ACLs of jobs.yaml, for Strimzi. A job that may create topics makes its own outputs.
 apiVersion: v1
 kind: List
 items:
@@ -24,10 +24,54 @@ items:
     spec: &rejected
       partitions: 1
       replicas: 3
-      config: {retention.ms: 604800000}
+      config: {retention.ms: 604800000, min.insync.replicas: 2}
+  - <<: *topic
+    metadata: {name: summaries.alerts, labels: *cluster}
+    spec: &alerts
+      partitions: 1
+      replicas: 3
+      config: {retention.ms: 7776000000, min.insync.replicas: 2}
+  # Used with --entity.
+  - <<: *topic
+    metadata: {name: summaries.entities, labels: *cluster}
+    spec: &entities
+      partitions: 3
+      replicas: 3
+      config: {cleanup.policy: compact, min.insync.replicas: 2}
   - <<: *topic
     metadata: {name: summaries.shadow, labels: *cluster}
     spec: *summaries
   - <<: *topic
     metadata: {name: summaries.shadow.rejected, labels: *cluster}
     spec: *rejected
+  - <<: *topic
+    metadata: {name: summaries.shadow.alerts, labels: *cluster}
+    spec: *alerts
+  - <<: *topic
+    metadata: {name: summaries.shadow.entities, labels: *cluster}
+    spec: *entities
+
+  # What the jobs' user may do, where the cluster has `authorization: {type: simple}`.
+  - apiVersion: kafka.strimzi.io/v1
+    kind: KafkaUser
+    metadata: {name: isca, labels: *cluster}
+    spec:
+      authorization:
+        type: simple
+        acls:
+          - resource: {type: topic, name: events}
+            operations: [Read]
+          - resource: {type: topic, name: summaries}
+            operations: &output [Read, Write, DescribeConfigs]
+          - resource: {type: topic, name: summaries., patternType: prefix}
+            operations: *output
+          # A bounded run deletes the offsets of the one before.
+          - resource: {type: group, name: flink-isca.summaries}
+            operations: &group [Read, Delete]
+          - resource: {type: group, name: flink-isca.summaries., patternType: prefix}
+            operations: *group
+          - resource: {type: transactionalId, name: flink-isca.summaries., patternType: prefix}
+            operations: [Write, Describe]
+          # To check the transaction timeout against the brokers' limit.
+          - resource: {type: cluster}
+            operations: [DescribeConfigs]

@@ -1,5 +1,5 @@
 # Kafka, Flink and the job: docker compose -f docker/compose.yaml up --build
-# Send JSON to the topic `events` at localhost:9092, and read `summaries`. See docs/deploy.md.
+# Send JSON to the topic `events` at localhost:9092, and read `summaries`. See docs/guide/deploy.md.
 name: flink-isca
 
 x-flink: &flink

@@ -77,7 +77,7 @@ def sasl_ssl(secrets):
 def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(
     tmp_path, installed, secrets
 ):
-    config_map, _, live, _ = YAML(typ="safe").load(ROOT / "deploy" / "jobs.yaml")["items"]
+    config_map, _, live, *_ = YAML(typ="safe").load(ROOT / "deploy" / "jobs.yaml")["items"]
     config = tmp_path / "job.toml"
     config.write_text(config_map["data"]["job.toml"].replace("/etc/isca-secrets", str(secrets)))
     kafka = KafkaSettings(**tomllib.loads(config.read_text())["kafka"])
