@@ -17,7 +17,7 @@ from pyflink.find_flink_home import _find_flink_home
 from support import wait_for
 
 from flink_isca.flink.rest import JobApi
-from flink_isca.java.process import LOOPBACK, child, free_port
+from flink_isca.java.process import LOOPBACK, ProcessLog, child, free_port
 
 FLINK = Path(_find_flink_home())
 
@@ -132,7 +132,8 @@ class Cluster(contextlib.ExitStack):
 
     def _daemon(self, name, *options):
         command = ["bash", str(FLINK / "bin" / f"{name}.sh"), "start-foreground", *options]
-        return self.enter_context(child(command, self.folder / f"{name}.out", self.environment))
+        log = ProcessLog(self.folder / f"{name}.out")
+        return self.enter_context(child(command, log, self.environment))
 
 
 def _fetch(address):

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import uuid
 
 import pytest
@@ -52,6 +53,22 @@ def topic(broker):
         return address
 
     return make
+
+
+@pytest.fixture
+def disk(tmp_path):
+    """Mounts a disk in memory, or changes it: `disk("size=1m")`, `disk("ro")`."""
+    (place := tmp_path / "disk").mkdir()
+
+    def mount(options):
+        options = f"remount,{options}" if place.is_mount() else options
+        if subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", place]).returncode:
+            pytest.skip("this user may not mount a disk")
+        return place
+
+    yield mount
+    if place.is_mount():
+        subprocess.run(["umount", place], check=True)
 
 
 @pytest.fixture(scope="module", autouse=True)

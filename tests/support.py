@@ -17,7 +17,7 @@ from flink_isca import ISCA
 from flink_isca.kafka import client
 from flink_isca.kafka.settings import KafkaSettings
 
-COMMAND = [sys.executable, "-m", "flink_isca"]
+COMMAND = [sys.executable, "-P", "-m", "flink_isca"]
 PLAIN = KafkaSettings()
 COMPRESSIONS = None, "gzip", "snappy", "lz4", "zstd"
 FEATURES = ["a", "b", "c"]
@@ -31,9 +31,9 @@ class Record(NamedTuple):
     key: bytes | None = None
 
 
-def create_topic(topic, partitions, configs=None, kafka=PLAIN):
+def create_topic(topic, partitions, configs=None, kafka=PLAIN, replicas=1):
     configs = {name.replace("_", "."): str(value) for name, value in (configs or {}).items()}
-    shape = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
+    shape = {"num_partitions": partitions, "replication_factor": replicas, "configs": configs}
     with client.admin(topic, kafka) as admin:
         admin.create_topics({topic.name: shape}, wait_for_metadata=True)
 
@@ -100,6 +100,15 @@ def flink_isca(*arguments, check=True, timeout=240, **options):
     assert "Traceback" not in done.stderr
     assert "\tat " not in done.stderr
     return done
+
+
+def failure(*arguments, **options):
+    """The one line with which the command ends in vain."""
+    done = flink_isca(*arguments, check=False, **options)
+    assert (done.returncode, done.stdout) == (1, ""), done.stderr
+    last = done.stderr.splitlines()[-1]
+    assert last.startswith("Error: "), done.stderr
+    return last
 
 
 class Background:

@@ -118,9 +118,13 @@ class Trial(contextlib.ExitStack):
             (listed,) = client.patiently(admin.list_transactions).values()
         return [each for each in listed if each.state in states or not states]
 
+    def learned(self, output=None):
+        latest = Consumer(output or self.output, self.kafka).latest()
+        return sum(summary.events for summary in latest.values())
+
     def verify(self, output=None, check_seq=assert_each_seq_once):
         consumer = Consumer(output or self.output, self.kafka)
-        wait_for(lambda: sum(s.events for s in consumer.latest().values()) >= len(self.sent), 240)
+        wait_for(lambda: self.learned(output) >= len(self.sent), 240)
         latest = consumer.latest()
         check_seq(consumer.summaries())
         assert [summary.late for summary in latest.values()] == [0] * len(latest)

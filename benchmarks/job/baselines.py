@@ -16,6 +16,7 @@ from pyflink.table import StreamTableEnvironment
 from flink_isca.flink.embedded import embedded_flink
 from flink_isca.flink.options import STAGE, job_options
 from flink_isca.java.jars import jars
+from flink_isca.java.process import ProcessLog
 from flink_isca.kafka.topic import locate
 from flink_isca.settings import Settings
 
@@ -70,7 +71,10 @@ def build(tables, kind, source, output):
 
 
 def main(kind, source, output):
-    with tempfile.TemporaryDirectory() as folder, embedded_flink(Path(folder, "log"), {}) as local:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        embedded_flink(ProcessLog(Path(folder, "log")), {}) as local,
+    ):
         options = local | STAGE | job_options(Settings(), f"file://{folder}")
         # Long bundles suit a function that is called for each event.
         options |= {"python.fn-execution.bundle.time": "1000", "restart-strategy.type": "none"}

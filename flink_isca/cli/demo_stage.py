@@ -16,7 +16,7 @@ from flink_isca.cli import demo_shop as shop
 from flink_isca.consumer import Consumer, Update
 from flink_isca.errors import SetupError
 from flink_isca.java.jars import jars
-from flink_isca.java.process import child, find_java, free_port
+from flink_isca.java.process import ProcessLog, child, find_java, free_port
 from flink_isca.kafka import client
 from flink_isca.kafka.broker import local_broker
 from flink_isca.kafka.settings import KafkaSettings
@@ -52,13 +52,14 @@ def shop_summaries(seconds: float) -> Iterator[Iterator[Update]]:
         log.info("Starting the job: flink-isca run %s --output %s ...", events, summaries)
         command = [sys.executable, "-m", "flink_isca", "run", str(events), *_JOB_OPTIONS]
         command += ["--output", str(summaries), "--checkpoints", str(scratch / "state")]
-        job = stack.enter_context(child(command, scratch / "job.log"))
+        printed = ProcessLog(scratch / "job.log")
+        job = stack.enter_context(child(command, printed))
         traffic = stack.enter_context(_Traffic(events))
 
         def updates() -> Generator[Update, None, None]:
             for update in Consumer(summaries).updates(follow=True):
                 if job.poll() is not None:
-                    raise SetupError(f"The job stopped:\n{(scratch / 'job.log').read_text()}")
+                    raise SetupError(f"The job stopped:\n{printed.recent}")
                 if update and traffic.began is None:
                     traffic.began = time.monotonic()
                 if traffic.elapsed > seconds:

@@ -34,7 +34,11 @@ from flink_isca.settings import overrides_in
     help="Also run with this TOML file on top of the settings, writing to OUT.shadow.",
 )
 @click.option("--bounded", is_flag=True, help="Stop once the topic's present end has been read.")
-@click.option("--force", is_flag=True, help="Start with no state although OUT has summaries.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Start afresh, although OUT has summaries, or an earlier OUT left state.",
+)
 def run(
     source: str,
     output: str,
@@ -51,10 +55,11 @@ def run(
     candidate = config.settings_with(overrides_in(shadow)) if shadow else None
     interrupt_on_termination()
 
-    from flink_isca.flink.launch import Request, run_files, run_topic
+    from flink_isca.flink.launch import LaunchOptions
+    from flink_isca.flink.run import run_files, run_topic
 
-    request = Request(out, checkpoints, savepoint, candidate, force)
+    options = LaunchOptions(out, checkpoints, savepoint, candidate, force)
     if isinstance(place, Topic):
-        run_topic(place, start, bounded, request, settings)
+        run_topic(place, start, bounded, options, settings)
     else:
-        run_files(place, request, settings)
+        run_files(place, options, settings)

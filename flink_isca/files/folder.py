@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from flink_isca.files.disk import OWNER_ONLY, writing_to
 from flink_isca.model.summary import Head
 from flink_isca.publish.messages import OUTPUTS, Message, Output, Tombstone, output_of, read_update
 
@@ -29,15 +30,21 @@ def is_part(file: Path) -> bool:
     return file.parent.name in OUTPUTS and bool(re.match(r"\d{8}T[\d.]+Z-", file.name))
 
 
+def create(folder: Path) -> None:
+    """Rejected records are users' raw data. Whoever wants to share them opens their folder."""
+    (folder / "rejected").mkdir(OWNER_ONLY, parents=True, exist_ok=True)
+
+
 @contextlib.contextmanager
 def writer(folder: Path, outputs: Iterable[Output]) -> Iterator[Callable[[Message], object]]:
     """Write one part for each output. They are committed together, or on a failure not at all."""
     name = f"{part_prefix()}-0{SUFFIX}"
     drafts = {output: folder / output / f".{name}" for output in outputs}
-    with contextlib.ExitStack() as stack:
+    with writing_to([folder]), contextlib.ExitStack() as stack:
+        create(folder)
         files = {}
         for output, draft in drafts.items():
-            draft.parent.mkdir(parents=True, exist_ok=True)
+            draft.parent.mkdir(exist_ok=True)
             stack.callback(draft.unlink, missing_ok=True)
             files[output] = stack.enter_context(draft.open("w", encoding="utf-8", newline="\n"))
         yield lambda message: print(message.to_json(), file=files[output_of(message)])
@@ -49,9 +56,13 @@ def writer(folder: Path, outputs: Iterable[Output]) -> Iterator[Callable[[Messag
 
 
 def parts(folder: Path, output: Output) -> list[Path]:
-    """The committed parts, oldest first."""
-    found = (folder / output).glob(f"[!.]*{SUFFIX}")
-    return sorted(found, key=lambda part: (_run_of(part), part.stat().st_mtime_ns))
+    """The committed parts, oldest first. One writer's go by their numbers, which a copy keeps."""
+    found = sorted((folder / output).glob(f"[!.]*{SUFFIX}"), key=lambda p: p.stat().st_mtime_ns)
+    by_writer: dict[str, list[Path]] = {}
+    for part in found:
+        by_writer.setdefault(part.name.rpartition("-")[0] or part.name, []).append(part)
+    numbered = (sorted(own, key=lambda p: (len(p.name), p.name)) for own in by_writer.values())
+    return sorted(itertools.chain.from_iterable(numbered), key=_run_of)
 
 
 def read_lines(folder: Path, output: Output, follow: bool = False) -> Iterator[bytes | None]:

@@ -1,91 +1,143 @@
-"""The folder that holds a job's state, on any file system that Flink can reach."""
+"""The folder that holds a job's state, on any file system that Flink can reach.
+
+| In it | Is |
+|---|---|
+| `JOB/chk-N` | A run's checkpoint. Each run numbers on from the one that it resumed. |
+| `stopped/savepoint-*` | The savepoint with which a run stopped, which has a number too. |
+| `rollback-N/` | The same again, since a return to an older savepoint repeats numbers. |
+"""
 
 import contextlib
-import time
-from collections.abc import Iterator, Sequence
+import math
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
+from py4j.protocol import Py4JError
 from pyflink.java_gateway import get_gateway
+from pyflink.util.exceptions import JavaException
 
-from flink_isca.errors import SetupError
+from flink_isca.errors import StateError
+from flink_isca.flink.failures import explain
 from flink_isca.flink.file_io import uri
-from flink_isca.kafka.lease import quiet_after
-
-_STOPPING_SECONDS = 10.0
 
 
-class Snapshot(NamedTuple):
-    written: float
+class Checkpoint(NamedTuple):
+    """A checkpoint or a savepoint. The greatest is the newest."""
+
+    rollbacks: int
+    number: float
     path: str
+    written: float  # epoch seconds
 
 
-def to_resume(snapshots: Sequence[Snapshot]) -> Snapshot | None:
-    """The newest, unless that slipped in behind the savepoint with which its job stopped.
+class Metadata:
+    """The `_metadata` of a checkpoint or savepoint, as Flink reads it."""
 
-    Such a checkpoint holds nothing more, and Flink begins to delete it as the job ends.
-    """
-    newest = max(snapshots, default=None)
-    if newest is None:
-        return None
-    job = newest.path.split("/")[-2]
-    stops = (each for each in snapshots if f"/stopped/savepoint-{job[:6]}-" in each.path)
-    return next(
-        (stop for stop in stops if newest.written - stop.written < _STOPPING_SECONDS), newest
-    )
+    def __init__(self, path: str) -> None:
+        self.path, java = path, get_gateway().jvm
+        storage = _flink().runtime.state.filesystem.AbstractFsCheckpointStorageAccess
+        try:
+            self._location = storage.resolveCheckpointPointer(path)
+            self.data = _read(self._location.getMetadataHandle().openInputStream())
+            self._parsed = _flink().runtime.checkpoint.Checkpoints.loadCheckpointMetadata(
+                java.java.io.DataInputStream(java.java.io.ByteArrayInputStream(self.data)),
+                java.Thread.currentThread().getContextClassLoader(),
+                path,
+            )
+        except (Py4JError, JavaException) as error:
+            raise StateError(
+                f"{path.removesuffix('/_metadata')}/_metadata is damaged or missing "
+                f"({explain(str(error))[:120]}). Nothing was changed. Put back a copy of it, or "
+                "name an older savepoint with --savepoint."
+            ) from None
+        self.number: int = self._parsed.getCheckpointId()
+
+    def twin_without(self, uid: str, name: str) -> str:
+        """Write it anew, less the state of the operators whose uid ends like this."""
+        states = self._parsed.getOperatorStates()
+        for state in list(states):
+            if state.getOperatorUid().orElse("").endswith(uid):
+                states.remove(state)
+        # In the same folder, since a savepoint names its files relative to that.
+        twin = _flink().core.fs.Path(self._location.getExclusiveCheckpointDir(), name)
+        with _create(twin) as file:
+            _flink().runtime.checkpoint.Checkpoints.storeCheckpointMetadata(self._parsed, file)
+        return twin.toString()
 
 
 class StateFolder:
-    """It holds each run's checkpoints, and in `stopped` the savepoint of one that was stopped."""
-
     def __init__(self, place: str | Path) -> None:
         place = str(place).removeprefix("file://")
         self.local = None if "://" in place else Path(place)
         self.uri = place if self.local is None else uri(self.local)
-        self.stopped = f"{self.uri}/stopped"
 
-    def newest(self) -> Snapshot | None:
-        root = get_gateway().jvm.org.apache.flink.core.fs.Path(self.uri)
-        return to_resume(list(_snapshots(root.getFileSystem(), root)))
+    def newest(self) -> Checkpoint | None:
+        found = (
+            Checkpoint(rollbacks, _number(path), path, written)
+            for rollbacks, path, written in self._checkpoints()
+        )
+        return max(found, default=None)
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            if self.local:
-                self.local.mkdir(parents=True, exist_ok=True)
-                try:
-                    stack.enter_context(FileLock(self.local / "lock", blocking=False))
-                except Timeout:
-                    raise self._in_use() from None
-            yield
+    def paths(self) -> set[str]:
+        return {path for _, path, _ in self._checkpoints()}
 
-    def take_over(self, embedded: bool, interval: float) -> None:
-        """Refuse while a job on a cluster writes here. Unlike an embedded one, it holds no lock."""
-        marker = self.local and self.local / "embedded"
-        newest = None if marker and marker.exists() else self.newest()
-        while newest and 0 <= time.time() - newest.written < quiet_after(interval):
-            time.sleep(0.5)
-            if self.newest() != newest:
-                raise self._in_use()
-        if marker and embedded:
-            marker.touch()
-        elif marker:
-            marker.unlink(missing_ok=True)
+    def after(self, rollbacks: int) -> str:
+        """Where checkpoints go."""
+        return f"{self.uri}/rollback-{rollbacks}" if rollbacks else self.uri
 
-    def _in_use(self) -> SetupError:
-        return SetupError(f"Another job is running on {self.local or self.uri}. Stop it first.")
+    def beside(self, pattern: str) -> list["StateFolder"]:
+        """The other folders in its parent that have such a name."""
+        own = _flink().core.fs.Path(self.uri)
+        parent, names = self.uri.rpartition("/")[0], _entries(own.getParent(), pattern)
+        return [StateFolder(f"{parent}/{name}") for name in names if name != own.getName()]
+
+    def read_note(self, name: str) -> bytes:
+        path = _flink().core.fs.Path(self.uri, name)
+        files = path.getFileSystem()
+        return _read(files.open(path)) if files.exists(path) else b""
+
+    def write_note(self, name: str, text: bytes) -> None:
+        with _create(_flink().core.fs.Path(self.uri, name)) as file:
+            file.write(text)
+
+    def _checkpoints(self) -> Iterator[tuple[int, str, float]]:
+        later = _entries(_flink().core.fs.Path(self.uri), r"rollback-\d+")
+        for rollbacks in [0, *(int(name.removeprefix("rollback-")) for name in later)]:
+            runs = _entries(_flink().core.fs.Path(self.after(rollbacks)), "[0-9a-f]{32}|stopped")
+            for run in runs.values():
+                for folder in _entries(run.getPath(), r"chk-\d+|savepoint-.*").values():
+                    # Flink gives this file its name once all is whole, and deletes it first.
+                    for file in _entries(folder.getPath(), "_metadata").values():
+                        written = file.getModificationTime() / 1000
+                        yield rollbacks, folder.getPath().toString(), written
 
 
-def _snapshots(files: Any, root: Any) -> Iterator[Snapshot]:
-    def inside(folder: Any, *prefixes: str) -> list[Any]:
-        entries = files.listStatus(folder) if files.exists(folder) else None
-        return [entry for entry in entries or () if entry.getPath().getName().startswith(prefixes)]
+def _number(path: str) -> float:
+    if named := re.search(r"/chk-(\d+)$", path):
+        return int(named[1])
+    with contextlib.suppress(StateError):
+        return Metadata(path).number
+    return math.inf  # it may be the newest, so no older one is taken in its place
 
-    for run in filter(lambda entry: entry.isDir(), inside(root, "")):
-        for snapshot in inside(run.getPath(), "chk-", "savepoint-"):
-            # Flink writes this file last, and gives it its name only once it is whole.
-            for metadata in inside(snapshot.getPath(), "_metadata"):
-                if metadata.getPath().getName() == "_metadata":
-                    written = metadata.getModificationTime() / 1000
-                    yield Snapshot(written, snapshot.getPath().toString())
+
+def _entries(folder: Any, pattern: str) -> dict[str, Any]:
+    files = folder.getFileSystem()
+    entries = files.listStatus(folder) if files.exists(folder) else None
+    named = ((entry.getPath().getName(), entry) for entry in entries or ())
+    return {name: entry for name, entry in named if re.fullmatch(pattern, name)}
+
+
+def _read(file: Any) -> bytes:
+    with contextlib.closing(file):
+        return bytes(file.readAllBytes())
+
+
+def _create(path: Any) -> contextlib.AbstractContextManager[Any]:
+    overwrite = _flink().core.fs.FileSystem.WriteMode.OVERWRITE
+    return contextlib.closing(path.getFileSystem().create(path, overwrite))
+
+
+def _flink() -> Any:
+    return get_gateway().jvm.org.apache.flink

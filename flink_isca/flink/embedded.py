@@ -12,7 +12,7 @@ from typing import Any
 from pyflink import java_gateway, pyflink_gateway_server
 
 from flink_isca.errors import SetupError
-from flink_isca.java.process import LOOPBACK, free_port, jvm
+from flink_isca.java.process import LOOPBACK, ProcessLog, free_port, jvm
 
 _JVM_OPTIONS = (
     *("-Xms832m", "-Xmx1g", "-Xmn576m", "-XX:MaxDirectMemorySize=1g"),
@@ -22,11 +22,16 @@ _JVM_OPTIONS = (
     *("-XX:Tier4InvocationThreshold=30000", "-XX:Tier4MinInvocationThreshold=3000"),
     *("-XX:Tier4CompileThreshold=80000", "-XX:Tier4BackEdgeThreshold=120000"),
 )
+_NETWORK = 128 << 20  # bytes
+_BUFFER_SIZES = [1 << power for power in range(20, 11, -1)]  # down to the least that Flink takes
 
 
 @contextlib.contextmanager
 def embedded_flink(
-    log: Path, chosen: Mapping[str, str], jvm_options: Sequence[str] = ()
+    log: ProcessLog,
+    chosen: Mapping[str, str],
+    parallelism: int = 1,
+    jvm_options: Sequence[str] = (),
 ) -> Iterator[dict[str, str]]:
     """Start the JVM that PyFlink will talk to. Yields the options of a cluster inside it.
 
@@ -37,6 +42,8 @@ def embedded_flink(
         environment = dict(os.environ, _PYFLINK_CONN_INFO_PATH=str(port_file))
         # One thread each, and few allocator arenas, or the workers' memory creeps up.
         environment |= {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
+        # Or a file such as `kafka.py` in the working folder would be the workers' library.
+        environment["PYTHONSAFEPATH"] = "1"
         pyflink_gateway_server.prepare_environment_variables(environment)
         arguments = [
             *_JVM_OPTIONS,
@@ -53,7 +60,7 @@ def embedded_flink(
         with jvm(arguments, log, environment) as process:
             while not port_file.exists():
                 if process.poll() is not None:
-                    raise SetupError(f"Flink did not start. See {log}.")
+                    raise SetupError(f"Flink did not start. See {log.path}.")
                 time.sleep(0.02)
             os.environ["PYFLINK_GATEWAY_PORT"] = str(int.from_bytes(port_file.read_bytes()[:4]))
             # Otherwise a local job would run its Python functions inside this process.
@@ -61,7 +68,7 @@ def embedded_flink(
             gateway = java_gateway.get_gateway()  # at once, or the JVM takes this process for dead
             try:
                 _confine_to_loopback(gateway.jvm)
-                yield _cluster_options()
+                yield _cluster_options(parallelism) | network_options(parallelism)
             finally:
                 gateway.shutdown()
                 del os.environ["PYFLINK_GATEWAY_PORT"]
@@ -81,20 +88,34 @@ def _confine_to_loopback(java: Any) -> None:
     wildcard.set(addresses, java.java.net.InetAddress.getByName(LOOPBACK))
 
 
-def _cluster_options() -> dict[str, str]:
+def _cluster_options(parallelism: int) -> dict[str, str]:
     hosts = ("rest.bind-address", "rest.address", "jobmanager.bind-host", "taskmanager.bind-host")
     return dict.fromkeys(hosts, LOOPBACK) | {
         "rest.bind-port": str(free_port()),
-        "parallelism.default": "1",
+        "parallelism.default": str(parallelism),
         "web.submit.enable": "false",
         "metrics.fetcher.update-interval": "900ms",
         "python.executable": sys.executable,
         "taskmanager.memory.managed.size": "256m",
-        # Buffers that take a whole bundle, so that a stage need not wait while the next ends one.
-        "taskmanager.memory.segment-size": "1m",
-        "taskmanager.memory.network.min": "128m",
-        "taskmanager.memory.network.max": "128m",
         # Python workers take none of it: their share would be a limit that nothing enforces.
         "python.fn-execution.memory.managed": "false",
         "heartbeat.timeout": "5min",  # the parts of one JVM cannot lose each other
+        # The command tells an outage from a fault that repeats, which a count cannot.
+        "restart-strategy.exponential-delay.attempts-before-reset-backoff": str(2**31 - 1),
+    }
+
+
+def network_options(parallelism: int) -> dict[str, str]:
+    """Buffers as large as their number allows.
+
+    One that takes a whole bundle lets a stage go on while the next ends one. But each of the two
+    shuffles needs one for every pair of subtasks, and as many again keep them flowing.
+    """
+    buffers = 2 * (2 * parallelism**2 + 6 * parallelism + 1)
+    size = next((size for size in _BUFFER_SIZES if buffers * size <= _NETWORK), _BUFFER_SIZES[-1])
+    memory = str(max(_NETWORK, buffers * size))
+    return {
+        "taskmanager.memory.segment-size": str(size),
+        "taskmanager.memory.network.min": memory,
+        "taskmanager.memory.network.max": memory,
     }

@@ -14,8 +14,9 @@ STAGE = {
     "python.state.cache-size": "128",  # entries of up to 256 KB, by default
     "python.map-state.read-cache-size": "0",
 }
-# All that a bundle gives waits on the JVM's heap until its end, and each visit may give a message.
-LEARN_STAGE = STAGE | {_BUNDLE_SIZE: "128"}
+# All that a bundle gives waits on the JVM's heap until its end, and each row may give a message.
+# A block of entities' profiles takes 1 MB, and by default a thousand would wait to be written.
+LEARN_STAGE = STAGE | {_BUNDLE_SIZE: "128", "python.map-state.write-cache-size": "1"}
 
 
 def job_options(settings: Settings, checkpoints: str) -> dict[str, str]:
@@ -34,8 +35,8 @@ def job_options(settings: Settings, checkpoints: str) -> dict[str, str]:
         "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
         # So `_metadata` is deleted first, and a half-deleted checkpoint cannot pass for whole.
         "execution.checkpointing.cleaner.parallel-mode": "false",
-        # A fault that returns at once ends the job within minutes. An outage, whose failures come
-        # further apart, is waited out.
+        # On a cluster, a fault that returns at once ends the job within minutes. An outage, whose
+        # failures come further apart, is waited out.
         "restart-strategy.type": "exponential-delay",
         "restart-strategy.exponential-delay.max-backoff": "10s",
         "restart-strategy.exponential-delay.reset-backoff-threshold": "50s",

@@ -22,6 +22,9 @@ class JobApi:
     def failures(self) -> list[dict[str, Any]]:
         return self.get("/exceptions")["exceptionHistory"]["entries"]
 
+    def completed_checkpoints(self) -> int:
+        return self.get("/checkpoints")["counts"]["completed"]
+
     def task_managers(self) -> int:
         return _fetch(f"{self._root}/overview")["taskmanagers"]
 

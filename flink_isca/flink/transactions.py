@@ -6,15 +6,15 @@ gets a quarter of the timeout until its checkpoint, half for the checkpoint and 
 commit, and any longer wait restarts the job.
 """
 
-import contextlib
 import logging
+import re
 
 import msgspec
-from pyflink.java_gateway import get_gateway
 
 from flink_isca.errors import SettingsError
+from flink_isca.flink.checkpoints import Metadata
 from flink_isca.kafka import client
-from flink_isca.kafka.lease import TRANSACTIONAL_ID, transactional_ids
+from flink_isca.kafka.lease import TRANSACTIONAL_ID, transactions
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 from flink_isca.settings import Settings
@@ -23,8 +23,15 @@ log = logging.getLogger(__name__)
 
 # A restored sink tries its commit this often, whatever `sink.committer.retries` says.
 _ATTEMPTS = 11
-# Seconds. All attempts together still fit in the minute that a restored key_timers allows on top.
+# Seconds. All attempts together still fit in the minute that a restored lane allows on top.
 _LEAST_BLOCK = 5.0
+# How the connector stores a commit that is due: its serializer's version, the length of the rest,
+# an epoch, a producer id and a transactional id. State this small lies in the metadata itself. The
+# classes that could read it are not loaded before the job is.
+_COMMIT = re.compile(
+    rf"\0\0\0\x01\0\0.{{4}}(?P<producer>.{{8}})..(?P<id>{TRANSACTIONAL_ID.pattern})".encode(),
+    re.DOTALL,
+)
 
 
 def check_interval(settings: Settings) -> None:
@@ -48,39 +55,26 @@ def for_sink(kafka: KafkaSettings) -> KafkaSettings:
     return msgspec.structs.replace(kafka, properties=block | kafka.properties)
 
 
-def resumable(snapshot: str, output: Topic, kafka: KafkaSettings) -> str:
-    """The snapshot, or a twin without the sink's state if the broker has forgotten its commits.
+def resumable(metadata: Metadata, output: Topic, kafka: KafkaSettings) -> str:
+    """The checkpoint, or a twin without the sink's state if the broker has forgotten its commits.
 
-    A restored sink repeats its last commit. Once the broker has dropped the id, as it does after a
-    week, that fails at every restart.
+    A restored sink repeats its last commits. That fails at every restart once the broker has
+    dropped a transactional id, as after a week, or has given it another producer id, as it does
+    after 32,767 transactions. A new uid for the sink would be simpler, but Flink would then have to
+    pass over all unmatched state.
     """
-    java = get_gateway().jvm
-    flink = java.org.apache.flink
-    storage = flink.runtime.state.filesystem.AbstractFsCheckpointStorageAccess
-    location = storage.resolveCheckpointPointer(snapshot)
-    with contextlib.closing(location.getMetadataHandle().openInputStream()) as file:
-        stored = file.readAllBytes()
-    # State as small as the sink's lies in the metadata itself.
-    if not (pending := {found[0] for found in TRANSACTIONAL_ID.finditer(stored.decode("latin-1"))}):
-        return snapshot
+    due = commits_in(metadata.data)
     with client.admin(output, kafka) as admin:
-        if pending & set(transactional_ids(admin)):
-            return snapshot
+        known = {(each.transactional_id, each.producer_id): each for each in transactions(admin)}
+    if due <= known.keys() or any(
+        known[commit].state == "Ongoing" for commit in due & known.keys()
+    ):
+        return metadata.path
+    log.info("The broker no longer knows the checkpoint's last commit, so that is not repeated.")
+    return metadata.twin_without("isca-sink", "_metadata-without-sink")
 
-    log.info("The broker no longer knows the snapshot's last commit, so that is not repeated.")
-    checkpoints = flink.runtime.checkpoint.Checkpoints
-    metadata = checkpoints.loadCheckpointMetadata(
-        java.java.io.DataInputStream(java.java.io.ByteArrayInputStream(stored)),
-        java.Thread.currentThread().getContextClassLoader(),
-        snapshot,
-    )
-    states = metadata.getOperatorStates()
-    for state in list(states):
-        if state.getOperatorUid().orElse("").endswith("isca-sink"):
-            states.remove(state)
-    # In the same folder, since a savepoint names its files relative to that.
-    twin = flink.core.fs.Path(location.getExclusiveCheckpointDir(), "_metadata-without-sink")
-    overwrite = flink.core.fs.FileSystem.WriteMode.OVERWRITE
-    with contextlib.closing(twin.getFileSystem().create(twin, overwrite)) as file:
-        checkpoints.storeCheckpointMetadata(metadata, file)
-    return twin.toString()
+
+def commits_in(metadata: bytes) -> set[tuple[str, int]]:
+    """The transactional id and producer id of each commit that a restored sink would repeat."""
+    found = _COMMIT.finditer(metadata)
+    return {(commit["id"].decode(), int.from_bytes(commit["producer"])) for commit in found}

@@ -1,12 +1,14 @@
 """Child processes, JVMs above all, that end with their parent."""
 
+import collections
 import contextlib
 import os
 import re
 import shutil
 import socket
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from flink_isca.errors import SetupError
@@ -14,6 +16,35 @@ from flink_isca.errors import SetupError
 LOOPBACK = "127.0.0.1"
 _OLDEST_JAVA = 17
 _STOP_SECONDS = 40
+_LOG_BYTES = 8 << 20
+_RECENT_LINES = 2000
+
+
+class ProcessLog:
+    """What a process prints. A full file takes the ending `.1`, in place of the one before."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._recent: collections.deque[bytes] = collections.deque(maxlen=_RECENT_LINES)
+
+    @property
+    def recent(self) -> str:
+        """The last lines, which are known even when the disk is too full to take them."""
+        return b"".join(self._recent).decode(errors="replace")
+
+    def follow(self, lines: Iterable[bytes]) -> None:
+        for line in lines:
+            self._recent.append(line)
+            # The process would stand still if this stopped reading.
+            with contextlib.suppress(OSError), open(self.path, "ab", opener=_private) as file:
+                file.write(line)
+                if file.tell() > _LOG_BYTES:
+                    self.path.replace(f"{self.path}.1")
+
+
+def _private(path: str, flags: int) -> int:
+    """A stack trace may quote a record."""
+    return os.open(path, flags, 0o600)
 
 
 def find_java() -> str:
@@ -37,31 +68,34 @@ def free_port() -> int:
 
 
 def jvm(
-    arguments: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
+    arguments: Sequence[str], log: ProcessLog, environment: Mapping[str, str] | None = None
 ) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
     return child([find_java(), *arguments], log, environment)
 
 
 @contextlib.contextmanager
 def child(
-    command: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
+    command: Sequence[str], log: ProcessLog, environment: Mapping[str, str] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run a command until the block ends, then end it and all that it started.
 
     It has a session of its own, so that Ctrl-C reaches only this process, which can stop in order.
     """
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            env=environment,
-            start_new_session=True,
-        )
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=environment,
+        start_new_session=True,
+    )
+    reader = threading.Thread(target=log.follow, args=[process.stdout], daemon=True)
+    reader.start()
     # Should this process be killed, the pipe closes and the guard ends the child's whole group.
     guard = ["/bin/sh", "-c", f"read _; kill -9 -{process.pid} 2>/dev/null"]
-    with process, subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True):
+    with process, contextlib.ExitStack() as stack:
+        stack.callback(reader.join)
+        stack.enter_context(subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True))
         try:
             yield process
         finally:

@@ -14,8 +14,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from flink_isca.errors import SetupError
+from flink_isca.files.disk import OWNER_ONLY
 from flink_isca.java.jars import jars
-from flink_isca.java.process import LOOPBACK, free_port, jvm
+from flink_isca.java.process import LOOPBACK, ProcessLog, free_port, jvm
 
 _START_SECONDS = 90
 _JVM_OPTIONS = ("-Xmx512m", "-XX:+UseSerialGC", "-Dlog4j2.level=WARN")
@@ -33,7 +34,7 @@ def local_broker(
     data: Path, port: int, properties: Mapping[str, str] | None = None
 ) -> Iterator[Broker]:
     """Serve the topics in `data` until the block ends. `properties` are Kafka's own."""
-    data.mkdir(parents=True, exist_ok=True)
+    data.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(FileLock(data / "broker.lock", blocking=False))
@@ -49,10 +50,10 @@ def local_broker(
         if not (data / "topics" / "meta.properties").exists():
             cluster = base64.b32encode(uuid.uuid4().bytes).decode()[:21] + "A"
             tool = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", str(config)]
-            with jvm([*java, *tool], log) as formatting:
+            with jvm([*java, *tool], ProcessLog(log)) as formatting:
                 if formatting.wait():
                     raise SetupError(f"Kafka could not prepare {data}. See {log}.")
-        process = stack.enter_context(jvm([*java, "kafka.Kafka", str(config)], log))
+        process = stack.enter_context(jvm([*java, "kafka.Kafka", str(config)], ProcessLog(log)))
         _await_port(process, port, log)
         yield Broker(f"{LOOPBACK}:{port}", process, log)
 

@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
-from kafka.errors import (
-    AuthorizationError,
-    KafkaError,
-    KafkaTimeoutError,
-)
+from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError, NodeNotReadyError
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
 
 from flink_isca.errors import SettingsError, SetupError
 from flink_isca.kafka.settings import KafkaSettings
@@ -23,20 +21,8 @@ from flink_isca.kafka.topic import Topic
 _CONNECT_MS = 5000
 _COORDINATOR_SECONDS = 30.0
 
-
-class _LastFailure(logging.Handler):
-    """kafka-python logs why each attempt to connect failed, and then raises only a timeout."""
-
-    cause: Exception | None = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        for argument in record.args or ():
-            if isinstance(argument, Exception) and not isinstance(argument, KafkaTimeoutError):
-                self.cause = argument
-
-
-_last_failure = _LastFailure(logging.WARNING)
-logging.getLogger("kafka").addHandler(_last_failure)
+# The client logs each failed attempt, which Python would print for want of a handler.
+logging.getLogger("kafka").addHandler(logging.NullHandler())
 
 
 def admin(topic: Topic, settings: KafkaSettings) -> contextlib.AbstractContextManager[Any]:
@@ -54,22 +40,21 @@ def consumer(
         "auto_offset_reset": "earliest",
         "max_poll_records": 20_000,
         "fetch_max_wait_ms": 100,
-        "check_crcs": False,  # in pure Python it costs more than all the rest
     }
     return _connect(KafkaConsumer, topic, settings, **usual | options)
 
 
 @contextlib.contextmanager
 def _connect(kind: Any, topic: Topic, settings: KafkaSettings, **options: Any) -> Iterator[Any]:
-    _last_failure.cause = None
     try:
-        client = kind(**client_options(topic, settings), **options)
+        reach = client_options(topic, settings)
+        client = kind(**reach | {"bootstrap_servers": _first_to_answer(reach)}, **options)
     except (KafkaError, OSError) as error:
         # A broker may hang up on a wrong password without saying so.
         login = f", the password of {settings.username!r}" if settings.uses_sasl else ""
         raise SetupError(
             f"No Kafka broker answered at {topic.servers} over {settings.security} "
-            f"({_last_failure.cause or error}). Check the address{login} and the [kafka] "
+            f"({error}). Check the address{login} and the [kafka] "
             "settings, or start one with `flink-isca broker`."
         ) from None
     # An unfinished generator would close only once the client's thread is gone, and hang.
@@ -87,8 +72,35 @@ def _connect(kind: Any, topic: Topic, settings: KafkaSettings, **options: Any) -
         closing.close()
 
 
+def _first_to_answer(options: dict[str, Any]) -> str:
+    """Greet all the bootstrap servers at once.
+
+    The client would give one of them all of its time, and then raise a timeout with no cause.
+    """
+    cause: Exception = KafkaTimeoutError(f"no answer in {_CONNECT_MS // 1000} s")
+    deadline = time.monotonic() + _CONNECT_MS / 1000
+    greetings: dict[str, Any] = {}
+    with (
+        contextlib.closing(NetworkSelector()) as network,
+        contextlib.closing(KafkaConnectionManager(network, **options)) as connections,
+    ):
+        while time.monotonic() < deadline:
+            for node in connections.cluster.bootstrap_brokers():
+                if (greeting := greetings.get(name := node.node_id)) is None:
+                    with contextlib.suppress(NodeNotReadyError):  # it failed a moment ago
+                        connection = connections.get_connection(name, refresh_metadata_on_err=False)
+                        greetings[name] = connection.init_future
+                elif greeting.succeeded():
+                    host = f"[{node.host}]" if ":" in node.host else node.host
+                    return f"{host}:{node.port}"
+                elif greeting.failed():
+                    cause = greetings.pop(name).exception
+            network.poll(timeout_ms=5)
+    raise cause
+
+
 def patiently(request: Callable[..., Any], *arguments: Any) -> Any:
-    """A broker makes or loads a coordinator only when first asked for it."""
+    """A broker loads a coordinator only when asked for it, and one that died is listed a while."""
     deadline = time.monotonic() + _COORDINATOR_SECONDS
     while True:
         try:

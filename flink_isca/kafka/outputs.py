@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,16 +17,20 @@ from flink_isca.kafka.topic import Topic
 from flink_isca.publish.messages import Output, largest_message
 from flink_isca.settings import Settings
 
+log = logging.getLogger(__name__)
+
 LARGEST_MESSAGE = 30 << 20  # under the memory of Kafka's producer
 _DEFAULT_LIMIT = 1 << 20
 
 
-def prepare(topic: Topic, outputs: Mapping[Output, Settings], kafka: KafkaSettings) -> str:
-    """Create the topics that are missing. Returns the id of the summaries' topic."""
+def prepare(
+    topic: Topic, outputs: Mapping[Output, Settings], kafka: KafkaSettings
+) -> tuple[str, str]:
+    """Create the missing topics. Returns the ids of the cluster and of the summaries' topic."""
     for output, settings in outputs.items():
         _check_fit(output, settings, LARGEST_MESSAGE, None)
     with client.admin(topic, kafka) as admin:
-        _check_timeout(admin, kafka)
+        client.patiently(_check_timeout, admin, kafka)
         existing = set(admin.list_topics())
         for output, settings in outputs.items():
             name = topic.beside(output).name
@@ -33,7 +38,8 @@ def prepare(topic: Topic, outputs: Mapping[Output, Settings], kafka: KafkaSettin
                 _create(admin, name, output, largest_message(output, settings))
             elif limit := _setting(admin, "topic", name, "max.message.bytes"):
                 _check_fit(output, settings, int(limit), name)
-        return str(admin.describe_topics([topic.name])[0]["topic_id"])
+        topic_id = admin.describe_topics([topic.name])[0]["topic_id"]
+        return admin.describe_cluster()["cluster_id"], str(topic_id)
 
 
 def _create(admin: Any, name: str, output: Output, size: int) -> None:
@@ -41,6 +47,8 @@ def _create(admin: Any, name: str, output: Output, size: int) -> None:
     if output in ("summaries", "shadow"):
         # A day of history for reports, and after that each key's newest for ever.
         configs |= {"cleanup.policy": "compact", "min.compaction.lag.ms": str(86_400_000)}
+    elif output == "entities":
+        configs["cleanup.policy"] = "compact"
     shape = {"num_partitions": -1, "replication_factor": -1, "configs": configs}
     with contextlib.suppress(TopicAlreadyExistsError):
         admin.create_topics({name: shape}, wait_for_metadata=True)
@@ -66,7 +74,8 @@ def _check_fit(output: Output, settings: Settings, limit: int, name: str | None)
 
 
 def _check_timeout(admin: Any, settings: KafkaSettings) -> None:
-    broker = admin.describe_cluster()["brokers"][0]["broker_id"]
+    brokers = admin.describe_cluster()["brokers"]
+    broker = next(each["broker_id"] for each in brokers if not each.get("is_fenced"))
     longest = _setting(admin, "broker", str(broker), "transaction.max.timeout.ms")
     if longest and settings.transaction_timeout * 1000 > int(longest):
         raise SettingsError(
@@ -80,4 +89,5 @@ def _setting(admin: Any, kind: str, name: str, setting: str) -> str | None:
     with contextlib.suppress(AuthorizationError, KeyError):
         found = admin.describe_configs([ConfigResource(kind, name, [setting])], config_filter="all")
         return found[kind][name][setting]["value"]
+    log.warning("Cannot check %s of the %s %s without DescribeConfigs on it.", setting, kind, name)
     return None

@@ -1,8 +1,8 @@
 """Who may write to an output. A producer that renews its id does what a job's sink does."""
 
 import contextlib
-import math
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,17 +10,22 @@ from kafka import KafkaProducer
 from support import PLAIN, create_topic
 
 from flink_isca.errors import SetupError
-from flink_isca.kafka import client, lease
+from flink_isca.flink import lease
+from flink_isca.kafka import client
+from flink_isca.kafka.lease import BrokerLeases, Lease
 
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
     monkeypatch.setattr(lease, "_START_SECONDS", 0)
-    monkeypatch.setattr(lease, "quiet_after", lambda _: 1.5)
+    monkeypatch.setattr(lease, "_QUIET_SECONDS", 1.5)
 
 
-def start(output, state, outputs=("summaries",), own_until=math.inf):
-    lease.lease_output(output, outputs, PLAIN, state, 1, own_until)
+def start(output, state, outputs=("summaries",), embedded=True, checkpointed=0):
+    topics = frozenset(output.beside(each).name for each in outputs)
+    with client.admin(output, PLAIN) as admin:
+        wanted = Lease(output.name, topics, state, 0.1, time.time())
+        lease.acquire(BrokerLeases(admin), wanted, embedded, checkpointed)
 
 
 @contextlib.contextmanager
@@ -52,11 +57,13 @@ def test_an_output_is_free_again_once_its_job_has_ended(topic):
         with pytest.raises(SetupError, match="with its state in here"):
             start(output, "there")
         with pytest.raises(SetupError, match="with its state in here"):
-            start(output, "here", own_until=0)  # on a cluster, before the first checkpoint
+            start(output, "here", embedded=False)  # on a cluster, before the first checkpoint
+        with pytest.raises(SetupError, match="with its state in here"):
+            start(output, "here", embedded=False, checkpointed=time.time())
     start(output, "there")
 
 
-def test_a_job_whose_claim_has_lapsed_is_still_noticed(topic):
+def test_a_job_whose_lease_has_lapsed_is_still_noticed(topic):
     with checkpointing(output := topic()), pytest.raises(SetupError, match="another folder"):
         start(output, "there")
 

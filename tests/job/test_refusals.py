@@ -1,20 +1,14 @@
 """What cannot work is refused with one clear message, before any job starts."""
 
-import os
-
 import pytest
-from support import EVENT_OPTIONS, Record, blob_events, flink_isca, send
+from commands import refusal
+from support import EVENT_OPTIONS, Record, blob_events, failure, send
 
 from flink_isca.java.process import free_port
+from flink_isca.kafka import client
 
 
-def refusal(*arguments, **options):
-    done = flink_isca(*arguments, check=False, **options)
-    assert (done.returncode, done.stdout) == (1, "")
-    return done.stderr.splitlines()[-1]
-
-
-@pytest.fixture
+@pytest.fixture(scope="module")
 def source(topic):
     address = topic()
     send(address, [Record(event | {"user_id": 7}) for event in blob_events(5)])
@@ -36,9 +30,12 @@ def test_a_wrong_setting_is_named(setting, message):
     assert message in refusal("run", "in.jsonl", "--output", "out", "--set", setting)
 
 
-def test_an_unreachable_broker_is_named(tmp_path):
+def test_an_unreachable_broker_is_named_with_the_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "_CONNECT_MS", 500)
     address = f"kafka://127.0.0.1:{free_port()}/events"
-    assert "No Kafka broker answered" in refusal("run", address, "--output", tmp_path)
+    message = refusal("run", address, "--output", tmp_path)
+    assert "No Kafka broker answered" in message
+    assert "ECONNREFUSED" in message
 
 
 def test_a_missing_topic_is_named_and_not_created(topic, tmp_path):
@@ -48,12 +45,13 @@ def test_a_missing_topic_is_named_and_not_created(topic, tmp_path):
 
 
 def test_a_topic_without_features_gets_a_suggestion(source, tmp_path):
-    assert refusal("run", source, "--output", tmp_path).endswith("--features a,b,c")
+    assert refusal("run", source, "--output", tmp_path).endswith("--features a,b,c\n")
 
 
-def test_missing_java_is_named(source, tmp_path):
-    bare = {name: value for name, value in os.environ.items() if name != "JAVA_HOME"} | {"PATH": ""}
-    assert "no Java" in refusal("run", source, "--output", tmp_path, *EVENT_OPTIONS, env=bare)
+def test_missing_java_is_named(source, tmp_path, monkeypatch):
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    monkeypatch.setenv("PATH", "")
+    assert "no Java" in refusal("run", source, "--output", tmp_path, *EVENT_OPTIONS)
 
 
 def test_a_message_that_could_not_fit_is_refused_with_a_budget_that_would(source, topic):
@@ -76,7 +74,14 @@ def test_a_checkpoint_interval_that_a_transaction_would_not_outlast_is_refused(s
 def test_a_start_without_state_onto_summaries_is_refused(source, topic):
     output = topic()
     send(output, [Record(b"{}", key=b"eu")])
-    assert "--force" in refusal("run", source, "--output", output, *EVENT_OPTIONS)
+    assert "--force" in failure("run", source, "--output", output, *EVENT_OPTIONS)
+
+
+def test_a_read_only_disk_is_named(source, disk):
+    output = disk("ro") / "out"
+    message = refusal("run", source, "--output", output, *EVENT_OPTIONS)
+    assert f"Cannot write to {output}" in message
+    assert "Read-only file system. Make it writable" in message
 
 
 def test_a_job_may_not_read_its_own_output(source):

@@ -18,6 +18,7 @@ from support import (
     library_summaries,
     listening,
     send,
+    send_in_every_compression,
 )
 
 from flink_isca import Consumer
@@ -27,7 +28,7 @@ from flink_isca.kafka.progress import committed_offsets
 pytestmark = pytest.mark.flink
 
 
-def test_a_backlog_gives_the_librarys_clusters_and_resumes_without_repeats(topic):
+def test_a_backlog_gives_the_librarys_clusters_and_resumes_without_repeats(topic, state_home):
     source, output = topic(3, message_timestamp_after_max_ms=2**62), topic(0)
     events = blob_events(24_000, step=3)
     for number, event in enumerate(events):
@@ -43,7 +44,7 @@ def test_a_backlog_gives_the_librarys_clusters_and_resumes_without_repeats(topic
         Record(events[0] | {"at": "2099-01-01T00:00:00Z"}, 0, began),
         Record(events[0], 0, 4_070_908_800_000 - 1),  # the record's own time is in 2099
     ]
-    send(source, bad + records[:20_000])
+    send_in_every_compression(source, bad + records[:20_000])
     run = ["run", source, "--output", output, *EVENT_OPTIONS, "--id", "id", "--bounded"]
 
     flink_isca(*run, "--parallelism", 2)
@@ -57,6 +58,9 @@ def test_a_backlog_gives_the_librarys_clusters_and_resumes_without_repeats(topic
         (0, 1): "time",
     }
     assert rejected[1, 0].record == bad[0].value.decode()
+
+    (state,) = state_home.glob(f"{output.name}-*")
+    assert state.stat().st_mode & 0o077 == 0
 
     # The next run goes on from there, at another parallelism and with a further output.
     send(source, records[20_000:])

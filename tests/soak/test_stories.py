@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,27 +17,32 @@ from support import (
 )
 from trial import Embedded, Trial
 
+from flink_isca.flink.transactions import commits_in
 from flink_isca.kafka.topic import Topic
 
 pytestmark = pytest.mark.flink
 
 TIMEOUT = 20  # of a transaction, in the stories of outages
+FORGETFUL = {
+    "transactional.id.expiration.ms": "15000",
+    "transaction.remove.expired.transaction.cleanup.interval.ms": "500",
+}
 CHANGED = """
-model = {max_radius = 0.5, half_life = "1h"}
-trigger = {moved_share = 0.2}
+model = {max_radius = 0.5, half_life = "1m"}
+trigger = {refresh_interval = "1s", refresh_events = 20, events_per_cluster = 0}
 rules = [{field = "a", above = 5, exclude = true}]
 """
 LOSING_ITS_TASK_MANAGER = """
 import time
 from flink_isca.cli import main
-from flink_isca.flink import watch
+from flink_isca.flink import monitor
 
-def until(self, caught_up, until=watch.Watch.until):
+def until(self, caught_up, until=monitor.JobMonitor.until):
     time.sleep(5)
-    watch.mini_cluster(self._job).terminateTaskManager(0).get()
+    monitor.mini_cluster(self._job).terminateTaskManager(0).get()
     return until(self, caught_up)
 
-watch.Watch.until = until
+monitor.JobMonitor.until = until
 main()
 """
 
@@ -52,6 +58,10 @@ def assert_each_gap_is_mended(summaries):
             seq, owed = summary.seq, (owed or summary.seq > seq + 1) and summary.reason != "resumed"
         assert not owed, key
     assert gaps
+
+
+def weight_of(summary):
+    return sum(cluster.weight for cluster in summary.clusters)
 
 
 @contextlib.contextmanager
@@ -87,14 +97,38 @@ def test_a_commit_lost_in_a_broker_outage_is_mended(tmp_path):
 
 def test_a_job_resumes_after_a_week_long_outage(tmp_path):
     """By default a broker forgets a transactional id after a week."""
-    forgetful = {
-        "transactional.id.expiration.ms": "8000",
-        "transaction.remove.expired.transaction.cleanup.interval.ms": "500",
-    }
-    with lost_commit(tmp_path, forgetful) as (trial, job):
+    with lost_commit(tmp_path, FORGETFUL) as (trial, job):
         job.job.stop(signal.SIGKILL)
         wait_for(lambda: not trial.transactions())
         job.start()
+
+
+def test_a_rollback_resumes_although_the_producer_ids_have_changed(tmp_path):
+    """A broker renews them after 18 hours of checkpoints, or when it has forgotten the old."""
+    with Trial(tmp_path, PLAIN, FORGETFUL) as trial:
+        trial.start().burst()
+        run = [*trial.arguments, "--bounded"]
+        flink_isca(*run)
+        (stopped,) = tmp_path.glob("state/*/stopped/savepoint-*")
+        old = shutil.copytree(stopped, tmp_path / "old")
+        due = commits_in((old / "_metadata").read_bytes())
+        wait_for(lambda: not trial.transactions())
+
+        # This run is taken back, with all that it learned under another budget.
+        trial.burst()
+        job = Embedded(trial, None, "--set", "model.max_clusters=3")
+        job.job.wait_for(lambda: trial.learned() == len(trial.sent))
+        for _ in range(8):  # so that its checkpoints have the highest numbers to the end
+            job.settle()
+        assert job.job.stop() == 0
+        known = {each.transactional_id: each.producer_id for each in trial.transactions()}
+        assert due
+        assert all(known[name] != producer for name, producer in due)
+
+        assert "Restarting" not in flink_isca(*run, "--savepoint", old).stderr
+        trial.burst()
+        assert "/rollback-1/" in flink_isca(*run).stderr
+        trial.verify(check_seq=list)
 
 
 def test_a_lost_task_manager_is_replaced(tmp_path):
@@ -146,11 +180,19 @@ def test_upgrades_apply_each_changed_setting(tmp_path):
 
         (tmp_path / "changed.toml").write_text(CHANGED)
         trial.burst()
+        before = trial.consumer.latest()
         flink_isca(*run, "--config", tmp_path / "changed.toml", "--set", "model.max_clusters=9")
         latest, excluded = trial.consumer.latest().values(), list(trial.consumer.rejected())
         assert len(excluded) == sum(event["a"] > 5 for event in trial.sent[2000:])
         assert sum(summary.events for summary in latest) == len(trial.sent) - len(excluded)
         assert all(s.max_radius == 0.5 and len(s.clusters) <= 9 for s in latest)
+        assert all(len(summary.clusters) > 9 for summary in before.values())
+        # A key has an event every 8 s, of which a half-life of a minute leaves about 11.
+        for summary in latest:
+            assert weight_of(summary) < 20 < 200 < weight_of(before[summary.key])
+        later = [s for s in trial.consumer.summaries() if s.seq > before[s.key].seq]
+        assert sum(summary.reason == "refresh" for summary in later) >= 3 * len(latest)
+        assert "refresh" not in {summary.reason for summary in first}
         assert_each_seq_once(trial.consumer.summaries())
 
         refused = flink_isca(*run, "--key", "a", check=False)

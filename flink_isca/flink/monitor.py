@@ -1,12 +1,12 @@
-"""Follow a running job: explain its failures in one line, and stop it in order."""
+"""Follow a running job: say how it fares, and stop it in order."""
 
 import contextlib
 import logging
 import math
-import re
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,11 @@ from pyflink.common import JobClient
 from pyflink.java_gateway import get_gateway
 
 from flink_isca.errors import SetupError
+from flink_isca.files.disk import check_disks
+from flink_isca.flink.failures import Restarts, explain, failed_start
 from flink_isca.flink.rest import JobApi
 from flink_isca.inputs import Tally
+from flink_isca.java.process import ProcessLog
 from flink_isca.kafka.progress import CaughtUp
 
 log = logging.getLogger(__name__)
@@ -23,23 +26,15 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
 _REPORT_SECONDS = 2.0
 _STOP_SECONDS = 30.0
-_LONGEST_TRACE = 64 << 10  # bytes, of which only some may have been written at the last look
-_OWN_ERROR = re.compile(r"^flink_isca\.errors\.\w+: (.*)", re.MULTILINE)
-# Beam puts words of its own before the traceback, on the same line.
-_PYTHON_ERROR = re.compile(r"Traceback \(most .*\n(?: .*\n)+(\S.*)", re.MULTILINE)
-_JAVA_CAUSE = re.compile(
-    r"^(?:Caused by: )?(?:[\w$]+\.)+([\w$]+(?:Exception|Error).*)", re.MULTILINE
-)
-# A traceback through the place where Beam's worker unpickles and opens a function.
-_FAILED_START = re.compile(r"bundle_processor_cache\.get\(\n(?: .*\n)+(\S.*)\n")
 
 
-def explain(trace: str) -> str:
-    """The root cause in a stack trace."""
-    for pattern in (_OWN_ERROR, _PYTHON_ERROR, _JAVA_CAUSE):
-        if causes := pattern.findall(trace):
-            return causes[-1][:600]
-    return trace.partition("\n")[0]
+@dataclass(frozen=True)
+class EmbeddedJob:
+    """What can be seen of a job that runs inside this command."""
+
+    rest: str  # the address of the REST interface
+    log: ProcessLog
+    folders: Sequence[Path]  # to which it writes
 
 
 def mini_cluster(job: JobClient) -> Any:
@@ -73,39 +68,17 @@ def _noting_interruptions() -> Iterator[list[float]]:
             signal.signal(number, signal.default_int_handler)
 
 
-class FlinkLog:
-    """What an embedded Flink logs from now on."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._start = self._read = path.stat().st_size
-
-    def check_workers(self) -> None:
-        """A worker that fails to start takes no input, and Flink hears why only once it has sent a
-        whole bundle. With a large one it waits for ever, so the log alone has the cause.
-        """
-        with self.path.open("rb") as file:
-            file.seek(max(self._read - _LONGEST_TRACE, self._start))
-            text = file.read().decode(errors="replace")
-            self._read = file.tell()
-        if failure := _FAILED_START.search(text):
-            raise SetupError(
-                f"A Python worker could not start: {failure[1]}. Workers need flink-isca installed "
-                f"in the Python that Flink's python.executable names. See {self.path}."
-            )
-
-
-class Watch:
+class JobMonitor:
     def __init__(
-        self, job: JobClient, savepoints: str, rest: str | None, flink_log: FlinkLog | None
+        self, job: JobClient, savepoints: str, embedded: EmbeddedJob | None, republishing: bool
     ) -> None:
-        """`rest`, the address of the REST interface, and `flink_log` are an embedded job's."""
-        self._job, self._savepoints, self._flink_log = job, savepoints, flink_log
+        self._job, self._savepoints, self._embedded = job, savepoints, embedded
         self._result = job.get_job_execution_result()
-        self._rest = JobApi(rest, str(job.get_job_id())) if rest else None
+        self._rest = JobApi(embedded.rest, str(job.get_job_id())) if embedded else None
         self._failures: set[int] = set()
-        self._python_faults = self._deserted = 0
-        self._alarms, self._told_of_outage = 0, False
+        self._restarts = Restarts()
+        self._deserted = self._alarms = 0
+        self._told_of_outage = republishing  # whose messages would pass for those after an outage
         self._interruptions: list[float] = []
 
     def until(self, caught_up: CaughtUp | None) -> bool:
@@ -127,8 +100,7 @@ class Watch:
                     break
                 if self._rest and time.monotonic() >= next_report:
                     next_report = time.monotonic() + _REPORT_SECONDS
-                    if self._flink_log:
-                        self._flink_log.check_workers()
+                    self._check_log()
                     with contextlib.suppress(OSError):  # it goes away as the job ends
                         self._report_failures(self._rest)
                         self._keep_task_manager(self._rest)
@@ -137,6 +109,7 @@ class Watch:
         try:
             self._result.result()
         except Exception as error:  # PyFlink passes on whatever Java threw
+            self._check_log(str(error))
             raise SetupError(f"The job failed: {explain(str(error))}") from None
         return True
 
@@ -164,18 +137,26 @@ class Watch:
             time.sleep(_POLL_SECONDS / 20)
         return saved.isDone() and not saved.isCompletedExceptionally()
 
+    def _check_log(self, trace: str = "") -> None:
+        """Only the log says why a checkpoint failed, or a worker did not start."""
+        if not self._embedded:
+            return
+        recent = self._embedded.log.recent
+        check_disks(self._embedded.folders, trace + recent)
+        if cause := failed_start(recent):
+            raise SetupError(
+                f"A Python worker could not start: {cause}. Workers need flink-isca installed in "
+                f"the Python that Flink's python.executable names. See {self._embedded.log.path}."
+            )
+
     def _report_failures(self, rest: JobApi) -> None:
-        for failure in rest.failures():
-            if failure["timestamp"] in self._failures:
-                continue
-            self._failures.add(failure["timestamp"])
-            trace = failure["stacktrace"]
-            self._python_faults += bool(_PYTHON_ERROR.search(trace))
-            if _OWN_ERROR.search(trace):
-                raise SetupError(explain(trace))
-            if self._python_faults >= 3:
-                raise SetupError(f"The job failed three times: {explain(trace)}")
-            log.warning("Restarting from the last checkpoint after: %s", explain(trace))
+        for failure in reversed(rest.failures()):
+            moment, trace = failure["timestamp"], failure["stacktrace"]
+            if moment not in self._failures:
+                self._check_log(trace)
+                self._restarts.note(trace, moment / 1000, rest.completed_checkpoints())
+                self._failures.add(moment)
+                log.warning("Restarting from the last checkpoint after: %s", explain(trace))
 
     def _keep_task_manager(self, rest: JobApi) -> None:
         """A restart that interrupts PyFlink in an Arrow batch takes the TaskManager down with it.
