@@ -9,7 +9,7 @@ from flink_isca.decode.json_columns import JsonColumns
 from flink_isca.decode.origin import Origin
 from flink_isca.model.summary import Summary
 from flink_isca.order.batches import pack, unpack
-from flink_isca.order.clock import Clock
+from flink_isca.order.clock import Clock, Commits
 from flink_isca.order.delivery import Timer
 from flink_isca.order.key_timers import KeyTimers
 from flink_isca.order.lane import Lane
@@ -40,26 +40,25 @@ class Rig:
         self.messages = {output: [] for output in OUTPUTS}
         self.restart(overrides, shadow)
 
-    def restart(self, overrides=None, shadow=None, after=0):
+    def restart(self, overrides=None, shadow=None, after=0, **commits):
         """Begin again from the stored bytes alone."""
         self.now += after
         self.settings = load(overrides=ROLES | (overrides or {}))
         candidate = None if shadow is None else load(overrides=ROLES | (overrides or {}) | shadow)
         self.operator = KeyOperator(self.settings, candidate)
         self.operator.states = InDict(self.states)
-        key_timers = KeyTimers(self.settings, "events", outage=900)
+        key_timers = KeyTimers(self.settings, "events", Commits(900, **commits))
         if self.key_timers:
             key_timers.restore(self.key_timers, self.now)
-        self.lane = Lane(self.settings, 0, key_timers, self.held, self.now)
+        self.lane = Lane(self.settings, 0, key_timers, self._fetch, self.held, self.now)
 
     def give(self, events, record_times, partition=0):
         sides, rows = self.operator.variants, np.arange(len(events))
         cells = JsonColumns.of([json.dumps(event).encode() for event in events], sides.fields)
         times = EPOCH + np.broadcast_to(record_times, len(events))
         origin = Origin.in_topic("events", 4e9, times, rows * 0 + partition, rows, None)
-        (batch, *_) = map(unpack, pack(sides.decode(cells, origin), {}, 1))
-        if batch.events:
-            self.lane.on_events(batch.events)
+        (batch, *_) = map(unpack, pack(sides.decode(cells, origin), origin, 1, 0))
+        self.lane.on_events(batch.events)
         self._deliver([])
 
     def tick(self, watermark=None, silence=0, seconds=1):
@@ -76,6 +75,9 @@ class Rig:
 
     def latest(self, output="summaries"):
         return {message.key: message for message in self.messages[output]}
+
+    def _fetch(self, number):
+        return self.held[number]
 
     def _deliver(self, deliveries):
         for key, contents in deliveries:

@@ -23,25 +23,34 @@ from flink_isca.flink.settings import MAX_PARALLELISM
 from flink_isca.order.clock import TICK
 from flink_isca.settings import Settings
 
+_BATCH_SIZE, _BATCH_BYTES = "python.fn-execution.arrow.batch.size", 32 << 20
+
 
 def batches(
-    tables: StreamTableEnvironment, records: Table, packed: Expression, lanes: int, chained: bool
+    tables: StreamTableEnvironment,
+    records: Table,
+    packed: Expression,
+    settings: Settings,
+    chained: bool,
 ) -> DataStream:
     """The (lane, batch) rows that a function of `pack.py` makes of the records.
 
     Packing in the source's own task is faster, but a slow worker then makes partitions look idle.
     So only a source whose lanes have a frontier may be `chained`.
     """
-    query = (
-        f"SELECT MOD(place - 1, {lanes}), batch "
+    # Rejected records follow the lanes' batches, and go to the first lane.
+    sql = (
+        f"SELECT CASE WHEN place <= {settings.order.lanes} THEN place - 1 ELSE 0 END, batch "
         "FROM {}, UNNEST(batches) WITH ORDINALITY p(batch, place)"
     )
-    unnested = _query(tables, query, records.select(packed.alias("batches")))
+    unnested = query(tables, sql, records.select(packed.alias("batches")))
     stream = keyed_rows(tables, unnested, Types.INT())
     pack = next(step for step in upstream(stream) if step.getName().startswith("PythonCalc"))
     if not chained:
         pack.setChainingStrategy(_jvm().streaming.api.operators.ChainingStrategy.HEAD)
-    _tune(pack, STAGE)
+    # A short record may still leave out thousands of features, each of which takes its 8 bytes.
+    rows = min(int(STAGE[_BATCH_SIZE]), _BATCH_BYTES // (8 * len(settings.input.features)))
+    _tune(pack, STAGE | {_BATCH_SIZE: str(rows)})
     return stream
 
 
@@ -62,8 +71,8 @@ def learn(
     stream = _key_by_first(deliveries, Types.STRING()).process(function, message_type())
     _tune(next(upstream(stream)), LEARN_STAGE)
     stream.name("learn").uid(f"{name}-learn").set_max_parallelism(MAX_PARALLELISM)
-    query = "SELECT destination, `key`, message FROM {}, UNNEST(messages) m(message)"
-    return _query(tables, query, tables.from_data_stream(stream))
+    sql = "SELECT destination, `key`, message FROM {}, UNNEST(messages) m(message)"
+    return query(tables, sql, tables.from_data_stream(stream))
 
 
 def keyed_rows(tables: StreamTableEnvironment, table: Table, key: TypeInformation) -> DataStream:
@@ -92,8 +101,8 @@ def _ticks(tables: StreamTableEnvironment, settings: Settings, name: str) -> Dat
     source = TableDescriptor.for_connector("datagen").schema(beats)
     source.option("rows-per-second", str(round(1 / TICK))).option("scan.parallelism", "1")
     source.option("fields.beats.length", str(settings.order.lanes))
-    query = "SELECT place - 1, x'' FROM {}, UNNEST(beats) WITH ORDINALITY b(beat, place)"
-    ticks = _query(tables, query, tables.from_descriptor(source.build()))
+    sql = "SELECT place - 1, x'' FROM {}, UNNEST(beats) WITH ORDINALITY b(beat, place)"
+    ticks = query(tables, sql, tables.from_descriptor(source.build()))
     stream = keyed_rows(tables, ticks, Types.INT())
     sources(stream)[0].setUid(f"{name}-ticks")
     # Once idle it stays idle, since it gives no watermark, and so it holds back no other.
@@ -106,11 +115,11 @@ def _tune(step: Any, options: Mapping[str, str]) -> None:
         step.getOperator().getConfiguration().setString(name, value)
 
 
-def _query(tables: StreamTableEnvironment, query: str, table: Table) -> Table:
+def query(tables: StreamTableEnvironment, sql: str, table: Table) -> Table:
     """SQL over a table that stands as {} in it. Only SQL can unnest an array."""
     view = f"isca_{len(tables.list_temporary_views())}"
     tables.create_temporary_view(view, table)
-    return tables.sql_query(query.format(view))
+    return tables.sql_query(sql.format(view))
 
 
 def _key_by_first(stream: DataStream, key: TypeInformation) -> KeyedStream:

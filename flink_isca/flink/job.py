@@ -1,5 +1,7 @@
 """The whole job: a topic or a spool in, and topics or a folder out."""
 
+import math
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +12,13 @@ from pyflink.table import StreamTableEnvironment
 
 from flink_isca.flink import file_io, graph, kafka_io, transactions
 from flink_isca.flink.learn import Learn
-from flink_isca.flink.order import Order, Upstream
+from flink_isca.flink.order import Order
 from flink_isca.kafka.end_offsets import EndOffsets
 from flink_isca.kafka.reader import Offsets
+from flink_isca.kafka.survey import survey
 from flink_isca.kafka.topic import Topic
+from flink_isca.order.clock import Commits
+from flink_isca.order.sequencer import Upstream
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.settings import Settings
 
@@ -32,7 +37,13 @@ def submit(
     operator: KeyOperator,
     options: Mapping[str, str],
     jars: list[Path],
+    republish_before: float = 0,
+    committed: bool = False,
 ) -> JobClient:
+    """Each key whose state is older than `republish_before` is published again.
+
+    `committed` says that the job whose state is resumed stopped in order, with all its output.
+    """
     to_kafka = isinstance(output, Topic)
     configuration = Configuration()
     if to_kafka:
@@ -44,14 +55,18 @@ def submit(
     tables = StreamTableEnvironment.create(environment)
 
     if isinstance(source, TopicSource):
+        topic, found = source.topic, survey(source.topic, settings.kafka)
         batches = kafka_io.read(
-            tables, source.topic, source.start, source.group, settings, operator
+            tables, topic, source.start, source.group, found, settings, operator
         )
-        outage = settings.kafka.transaction_timeout if to_kafka else float("inf")
-        ends = EndOffsets(source.topic, settings.kafka)
-        interval = settings.job.checkpoint_interval
-        upstream = Upstream(source.topic.name, True, outage, source.start, ends, interval)
-        order = Order(settings, upstream)
+        commits = Commits(
+            timeout=settings.kafka.transaction_timeout if to_kafka else math.inf,
+            interval=settings.job.checkpoint_interval,
+            certain_until=time.time() if committed else 0,
+            republish_before=republish_before,
+        )
+        upstream = Upstream(topic.name, True, commits, found.bounds, source.start)
+        order = Order(settings, upstream, EndOffsets(topic, settings.kafka))
         deliveries = graph.order(tables, batches, order)
     else:
         deliveries = file_io.read(tables, source)

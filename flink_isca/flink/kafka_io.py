@@ -1,13 +1,14 @@
 """The job's Kafka source and its exactly-once sink."""
 
 import hashlib
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pyflink.datastream import DataStream, StreamExecutionEnvironment
 from pyflink.table import DataTypes, Schema, StreamTableEnvironment, Table, TableDescriptor
-from pyflink.table.expressions import col, lit
+from pyflink.table.expressions import call_sql, col, lit
 
 from flink_isca.decode.settings import KAFKA_KEY
 from flink_isca.errors import SettingsError
@@ -17,12 +18,22 @@ from flink_isca.kafka.client import password
 from flink_isca.kafka.outputs import LARGEST_MESSAGE
 from flink_isca.kafka.reader import Offsets
 from flink_isca.kafka.settings import KafkaSettings
+from flink_isca.kafka.survey import Survey
 from flink_isca.kafka.topic import Topic
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.messages import Output
 from flink_isca.settings import Settings
 
 _SHADED = "org.apache.flink.kafka.shaded.org.apache.kafka.common"
+_POLLED_RECORDS, _POLLED_BYTES = 5000, 16 << 20
+_ROW_BYTES = 1024
+# A step may give a million entities, so each one's Kafka key is cut from the start of its line, and
+# one that has no segment becomes a tombstone. These quotes cannot stand unescaped in a JSON string.
+_ENTITY_KEY = """CASE WHEN destination = 'entities'
+    THEN SUBSTRING(message FROM 1 FOR POSITION(',"segment":' IN message) - 1) || '}'
+    ELSE `key` END"""
+_ENTITY_MESSAGE = """CASE
+    WHEN destination <> 'entities' OR POSITION(',"segment":null' IN message) = 0 THEN message END"""
 
 
 def read(
@@ -30,6 +41,7 @@ def read(
     topic: Topic,
     start: Offsets,
     group: str,
+    survey: Survey,
     settings: Settings,
     operator: KeyOperator,
 ) -> DataStream:
@@ -41,7 +53,7 @@ def read(
     schema.column_by_metadata("record_time", DataTypes.TIMESTAMP_LTZ(3), "timestamp", True)
     schema.column_by_metadata("record_partition", DataTypes.INT(), "partition", True)
     schema.column_by_metadata("record_offset", DataTypes.BIGINT(), "offset", True)
-    schema.watermark("record_time", _watermark(settings))
+    polled = min(_POLLED_RECORDS, 1 + _POLLED_BYTES // max(survey.largest_record, 1))
     options = {
         "topic": topic.name,
         "value.format": "raw",
@@ -51,15 +63,16 @@ def read(
         ),
         # Soon enough that a new partition's first records are not late.
         "scan.topic-partition-discovery.interval": "1s",
-        "scan.watermark.idle-timeout": _milliseconds(order.idle),
         "properties.group.id": group,
         "properties.isolation.level": "read_committed",
         "properties.auto.offset.reset": "earliest",
         "properties.allow.auto.create.topics": "false",
-        "properties.max.poll.records": "5000",
+        "properties.max.poll.records": str(polled),
         "properties.receive.buffer.bytes": "-1",
     }
-    if math.isfinite(order.max_lead):
+    if survey.times and math.isfinite(order.max_lead):
+        schema.watermark("record_time", _time_at_offset(survey))
+        options["scan.watermark.idle-timeout"] = _milliseconds(order.idle)
         options["scan.watermark.alignment.group"] = "isca"
         options["scan.watermark.alignment.max-drift"] = _milliseconds(order.max_lead)
         options["scan.watermark.alignment.update-interval"] = "50ms"
@@ -70,7 +83,8 @@ def read(
     names = ["record", "record_time", "record_partition", "record_offset"]
     columns = map(col, names + ["record_key"] * with_key)
     packed = PackRecords(operator, topic.name).of(*columns)
-    batches = graph.batches(tables, records, packed, order.lanes, chained=True)
+    records = _padded(tables, records, with_key)
+    batches = graph.batches(tables, records, packed, operator.live, chained=True)
     # Without a fixed uid, any change to the graph would orphan the stored offsets.
     graph.sources(batches)[0].setUid("isca-source")
     return batches
@@ -88,7 +102,10 @@ def write(
     destination = lit(topic.name).cast(DataTypes.STRING())
     for output in outputs:
         destination = (col("destination") == output).then(topic.beside(output).name, destination)
-    rows = messages.select(col("key"), col("message"), destination)
+    key, message = col("key"), col("message")
+    if "entities" in outputs:
+        key, message = map(call_sql, (_ENTITY_KEY, _ENTITY_MESSAGE))
+    rows = messages.select(key.alias("key"), message.alias("message"), destination)
     schema = Schema.new_builder().column("key", DataTypes.STRING())
     schema.column("message", DataTypes.STRING()).column_by_metadata("topic", DataTypes.STRING())
     # The same prefix at every start lets the job abort what a killed run left open. The digest
@@ -114,15 +131,48 @@ def write(
     steps.get(steps.size() - 1).setUid("isca-sink")
 
 
-def _watermark(settings: Settings) -> str:
-    def interval(seconds: float) -> str:
-        return f"INTERVAL '0.001' SECOND * {int(seconds * 1000)}"
+def _time_at_offset(survey: Survey) -> str:
+    """The source's watermark, which only keeps the partitions of a backlog abreast.
 
-    held_back = f"record_time - {interval(settings.order.delay)}"
-    if math.isinf(limit := settings.input.max_future):
-        return held_back
-    # A record from the far future is rejected, and must not make all the others look old.
-    return f"CASE WHEN record_time <= CURRENT_TIMESTAMP + {interval(limit)} THEN {held_back} END"
+    A record's own time would not do, since one stray would pause its partition for good. This is
+    the time that the survey found near its offset, and past the backlog the same for all.
+    """
+    bounds, count = survey.bounds, len(survey.times[0]) - 1
+    starts, lasts, strides, bases, slopes = [], [], [], [], []
+    for partition, times in enumerate(survey.times):
+        starts.append(start := bounds.starts[partition])
+        lasts.append(bounds.ends[partition] - 1)
+        strides.append(stride := max(bounds.ends[partition] - start, 1) / count)
+        for step, (earlier, later) in enumerate(itertools.pairwise(times)):
+            slopes.append((later - earlier) / stride)
+            bases.append(earlier - slopes[-1] * (start + step * stride))
+
+    def item(values: Iterable[float], index: str = "record_partition + 1") -> str:
+        return f"ARRAY[{', '.join(f'{value:.16E}' for value in values)}][{index}]"
+
+    steps = f"GREATEST(CAST((record_offset - {item(starts)}) / {item(strides)} AS INT), 0)"
+    stretch = f"record_partition * {count} + {steps} + 1"
+    time = f"CAST({item(bases, stretch)} + {item(slopes, stretch)} * record_offset AS BIGINT)"
+    newest = f"CAST({max(map(max, survey.times))} AS BIGINT)"
+    in_backlog = f"record_partition < {len(lasts)} AND record_offset < {item(lasts)}"
+    return f"TO_TIMESTAMP_LTZ(CASE WHEN {in_backlog} THEN {time} ELSE {newest} END, 3)"
+
+
+def _padded(tables: StreamTableEnvironment, records: Table, with_key: bool) -> Table:
+    """Each large record, followed by a row with no partition for each further `_ROW_BYTES`.
+
+    PyFlink sizes its batches and bundles in rows, so this bounds them in bytes.
+    """
+    small = f"record IS NULL OR CAST(record AS VARBINARY({_ROW_BYTES})) = record"
+    rows = f"SPLIT(REPEAT(',', CHAR_LENGTH(CAST(record AS STRING)) / {_ROW_BYTES}), ',')"
+    key = ", CASE WHEN place = 1 THEN record_key END AS record_key" * with_key
+    sql = (
+        "SELECT CASE WHEN place = 1 THEN record END AS record, record_time, record_offset, "
+        f"CASE WHEN place = 1 THEN record_partition END AS record_partition{key} "
+        f"FROM (SELECT *, CASE WHEN {small} THEN ARRAY[''] ELSE {rows} END AS pads FROM {{}}), "
+        "UNNEST(pads) WITH ORDINALITY p(pad, place)"
+    )
+    return graph.query(tables, sql, records)
 
 
 def _descriptor(

@@ -11,7 +11,7 @@ from flink_isca.decode.events import Events
 from flink_isca.flink.metrics import Metrics
 from flink_isca.flink.worker import settle_worker
 from flink_isca.order import delivery
-from flink_isca.order.delivery import Rejects, Timer
+from flink_isca.order.delivery import InputAlert, Rejects, Timer
 from flink_isca.publish.key_operator import InBytes, KeyOperator
 from flink_isca.publish.messages import Message, Output, Tombstone
 from flink_isca.publish.summarizer import Summarizer
@@ -43,6 +43,9 @@ class Learn(KeyedProcessFunction):
         key, contents = context.get_current_key(), delivery.decode(data)
         if isinstance(contents, Rejects):
             yield from (self._row(key, "rejected", record) for record in contents.records)
+            return
+        if isinstance(contents, InputAlert):
+            yield self._row(key, "alerts", contents.alert)
             return
         given = contents if isinstance(contents, Timer) else Events.from_bytes(contents.data)
         for output, message in self.operator.deliver(key, given):

@@ -2,8 +2,9 @@
 
 from typing import get_args
 
-from pyflink.metrics import MetricGroup
+from pyflink.metrics import Counter, MetricGroup
 
+from flink_isca.alerts import AlertRecord
 from flink_isca.decode.rejected import Cause, Rejected
 from flink_isca.model.summary import Summary
 from flink_isca.publish.messages import Message
@@ -14,19 +15,21 @@ _RISING = ("accepted", "late", "merges", "forced_merges")
 
 class Metrics:
     def __init__(self, root: MetricGroup) -> None:
-        group = root.add_group("isca")
+        self._group = group = root.add_group("isca")
+        self._lost = group.counter("input_lost")
+        self._lost_by_partition: dict[int, Counter] = {}
         self._summaries = group.counter("summaries")
         self._resumed = group.counter("republished")
         self._rejected = group.counter("rejected")
         self._causes = {cause: group.counter(f"rejected_{cause}") for cause in get_args(Cause)}
         self._rising = [group.counter(name) for name in _RISING]
-        self._sizes: dict[str, tuple[int, int]] = {}  # the clusters and bytes of each key visited
+        self._sizes: dict[str, tuple[int, int]] = {}  # the clusters and bytes of each key seen
         self._clusters = self._bytes = 0
         group.gauge("keys", lambda: len(self._sizes))
         group.gauge("clusters", lambda: self._clusters)
         group.gauge("state_bytes", lambda: self._bytes)
         self._untouched = [self._summaries, self._resumed, self._rejected, *self._causes.values()]
-        self._untouched += self._rising
+        self._untouched += [self._lost, *self._rising]
 
     def count(self, message: Message) -> None:
         if isinstance(message, Summary):
@@ -35,6 +38,13 @@ class Metrics:
         elif isinstance(message, Rejected):
             self._rejected.inc()
             self._causes[message.cause].inc()
+        elif isinstance(message, AlertRecord) and message.type == "input_lost":
+            partition, records = (int(message.details[name]) for name in ("partition", "records"))
+            if partition not in self._lost_by_partition:
+                group = self._group.add_group("partition", str(partition))
+                self._lost_by_partition[partition] = group.counter("lost_records")
+            self._lost.inc(records)
+            self._lost_by_partition[partition].inc(records)
 
     def before(self, summarizer: Summarizer) -> tuple[int, ...]:
         """The counts in `_RISING`."""

@@ -1,7 +1,7 @@
-"""The first stage: vectorised functions that take a batch of records and give batches.
+"""The first stage: vectorised functions that take a batch of records and split it by lane.
 
-A scalar function must answer every row, so the first row carries all the batches and the others
-are null. Flink finishes the batch before it takes a checkpoint, so nothing here is state.
+A scalar function must answer every row, so the first row carries every lane's batch and the
+others are null. Flink finishes the batch before it takes a checkpoint, so nothing here is state.
 """
 
 import time
@@ -15,12 +15,11 @@ from pyflink.table import DataTypes, Expression, FunctionContext, ScalarFunction
 from pyflink.table.udf import udf
 
 from flink_isca.decode.columns import Columns, FrameColumns
-from flink_isca.decode.json_columns import JsonColumns
 from flink_isca.decode.origin import Origin
+from flink_isca.decode.records import RecordReader
 from flink_isca.flink.arrow import keep_batches_in_arrow
 from flink_isca.flink.worker import settle_worker
 from flink_isca.order.batches import pack
-from flink_isca.order.frontier import progress_in
 from flink_isca.publish.key_operator import KeyOperator
 
 _BATCHES = pa.list_(pa.binary())
@@ -28,18 +27,18 @@ _BATCHES = pa.list_(pa.binary())
 
 class _Pack(ScalarFunction):
     def __init__(self, operator: KeyOperator) -> None:
-        self.variants, self.lanes = operator.variants, operator.live.order.lanes
-        self.max_future = operator.live.input.max_future
+        self.variants, self.order = operator.variants, operator.live.order
+        self.reader = RecordReader(operator.live.input)
 
     def of(self, *columns: Expression) -> Expression:
         """An array of batches, or null."""
         batches = DataTypes.ARRAY(DataTypes.BYTES())
         return udf(self, result_type=batches, func_type="pandas", name="pack")(*columns)
 
-    def _answer(self, cells: Columns, origin: Origin) -> pa.Array:
-        decoded, reach = self.variants.decode(cells, origin), progress_in(origin, self.max_future)
-        first = pa.array([pack(decoded, reach, self.lanes)], _BATCHES)
-        return pa.concat_arrays([first, pa.nulls(len(cells) - 1, _BATCHES)])
+    def _answer(self, columns: Columns, origin: Origin, rows: int) -> pa.Array:
+        decoded = self.variants.decode(columns, origin)
+        first = pa.array([pack(decoded, origin, self.order.lanes, self.order.delay)], _BATCHES)
+        return pa.concat_arrays([first, pa.nulls(rows - 1, _BATCHES)])
 
 
 class PackRecords(_Pack):
@@ -61,10 +60,19 @@ class PackRecords(_Pack):
         offsets: pd.Series,
         keys: pd.Series | None = None,
     ) -> pd.Series:
+        rows = len(values)
+        if partitions.hasnans:  # the rows that pad a large record
+            real = partitions.notna().to_numpy()
+            if not real.any():
+                return pd.Series(pd.arrays.ArrowExtensionArray(pa.nulls(rows, _BATCHES)))
+            values, times, partitions, offsets = (
+                column[real] for column in (values, times, partitions, offsets)
+            )
+            keys = None if keys is None else keys[real]
         places = _milliseconds(times), partitions.to_numpy(), offsets.to_numpy()
         own_keys = None if keys is None else pa.array(keys)
         origin = Origin.in_topic(self.topic, time.time(), *places, own_keys)
-        answer = self._answer(JsonColumns.of(values, self.variants.fields), origin)
+        answer = self._answer(*self.reader.read(values, origin, self.variants.fields), rows)
         return pd.Series(pd.arrays.ArrowExtensionArray(answer))
 
 
@@ -77,15 +85,15 @@ class PackRows(_Pack):
 
     def eval(self, *columns: pd.Series) -> pd.Series:
         columns = tuple(map(_without_zone, columns))
+        now, rows, fields = time.time(), len(columns[0]), self.variants.fields
+        times = _milliseconds(columns[-1]) if self.timed else np.full(rows, int(now * 1000))
+        origin = Origin(lambda row: {"record_time": int(times[row])}, now, times)
         if self.names is None:
-            cells: Columns = JsonColumns.of(columns[0], self.variants.fields)
+            answer = self._answer(*self.reader.read(columns[0], origin, fields), rows)
         else:
             frame = pl.from_pandas(pd.DataFrame(dict(zip(self.names, columns, strict=False))))
-            cells = FrameColumns(frame, self.variants.fields)
-        now = time.time()
-        times = _milliseconds(columns[-1]) if self.timed else np.full(len(cells), int(now * 1000))
-        origin = Origin(lambda row: {"record_time": int(times[row])}, now, times)
-        return pd.Series(self._answer(cells, origin).to_pylist(), dtype=object)
+            answer = self._answer(FrameColumns(frame, fields), origin, rows)
+        return pd.Series(answer.to_pylist(), dtype=object)
 
 
 def _without_zone(column: pd.Series) -> pd.Series:

@@ -12,8 +12,9 @@ from pyflink.table.types import BinaryType, CharType, RowType, VarBinaryType, Va
 from flink_isca.errors import SettingsError
 from flink_isca.flink import graph
 from flink_isca.flink.learn import Learn
-from flink_isca.flink.order import Order, Upstream
+from flink_isca.flink.order import Order
 from flink_isca.flink.pack import PackRows
+from flink_isca.order.sequencer import Upstream
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.settings import load
 
@@ -65,7 +66,7 @@ def messages(
 
     packed = PackRows(operator, names, timed=bool(row_time)).of(*columns)
     order = Order(settings, Upstream(name, timed=bool(row_time)))
-    batches = graph.batches(tables, events, packed, settings.order.lanes, chained=False)
+    batches = graph.batches(tables, events, packed, settings, chained=False)
     deliveries = graph.order(tables, batches, order, name)
     return graph.learn(tables, deliveries, Learn(operator, null_tombstones=True), name)
 

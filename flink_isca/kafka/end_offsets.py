@@ -1,21 +1,20 @@
-"""Where a topic's records end, as a reader at given offsets sees it."""
+"""Where a topic's records start and end, as a reader at given offsets sees it."""
 
 import contextlib
 import logging
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from flink_isca.errors import IscaError
 from flink_isca.kafka.reader import Offsets, TopicReader, open_topic
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS, _FRESH_SECONDS, _STALLED_SECONDS = 0.5, 2.0, 2.0
-# For a consumer that only looks, and must soon notice a new partition or a restarted broker.
+_POLL_SECONDS, _FRESH_SECONDS, _STALLED_SECONDS, _LAST_WORD_SECONDS = 0.5, 2.0, 2.0, 20.0
+# For a consumer that only probes, and must soon notice a new partition or a restarted broker.
 _PROBING = {
     "max_poll_records": 1,
     "max_partition_fetch_bytes": 1024,
@@ -24,58 +23,67 @@ _PROBING = {
 }
 
 
+@dataclass(frozen=True)
+class Bounds:
+    asked_at: float  # wall time
+    topic_id: str
+    starts: Offsets
+    ends: Offsets
+    blank: dict[int, range] = field(default_factory=dict)  # offsets that hold no record to read
+
+
 @dataclass
 class _Stall:
     offset: int
     since: float
-    blank_until: int = 0  # there is no record from `offset` up to here
+    blank_until: int = 0
     record_waits: bool = False
 
 
-class Tails:
-    """A partition's last offsets may hold only transaction markers or aborted records.
+class Probe:
+    """A partition's last offsets may be deleted, or hold only markers and aborted records.
 
-    A reader never gets past those, so where one stands still, this looks at what lies ahead of it.
+    A reader never gets past those, so where one stands still, this checks what lies ahead of it.
     """
 
     def __init__(self, reader: TopicReader) -> None:
         self.reader = reader
         self._stalls: dict[int, _Stall] = {}
 
-    def trim(self, ends: Offsets, reached: Offsets) -> Offsets:
-        """`ends`, less each tail in which a reader at `reached` would find no record."""
-        return {n: self._end(n, end, reached.get(n, 0)) for n, end in ends.items()}
+    def bounds(self, reached: Offsets, ends: Offsets | None = None, hasty: bool = False) -> Bounds:
+        """For a reader at `reached`, up to `ends` or else to the topic's own."""
+        asked_at, ends = time.time(), ends or self.reader.ends()
+        patience = 0 if hasty else _STALLED_SECONDS
+        blank = {n: self._blank(n, reached.get(n, 0), end, patience) for n, end in ends.items()}
+        blank = {partition: offsets for partition, offsets in blank.items() if offsets}
+        return Bounds(asked_at, self.reader.topic_id(), self.reader.starts(), ends, blank)
 
-    def _end(self, partition: int, end: int, at: int) -> int:
-        if at >= end:
-            self._stalls.pop(partition, None)
-            return end
+    def _blank(self, partition: int, at: int, end: int, patience: float) -> range:
         stall, now = self._stalls.get(partition), time.monotonic()
-        if stall is None or stall.offset != at:
-            stall = self._stalls[partition] = _Stall(at, now)
-        unknown = not stall.record_waits and stall.blank_until < end
-        if unknown and now - stall.since > _STALLED_SECONDS:
-            if self.reader.first({partition: max(at, stall.blank_until)}, {partition: end}):
+        if stall is None or stall.offset != at or at >= end:
+            stall = self._stalls[partition] = _Stall(at, now, at)
+        if not stall.record_waits and stall.blank_until < end and now - stall.since >= patience:
+            if self.reader.first({partition: stall.blank_until}, {partition: end}):
                 stall.record_waits = True
             else:
                 stall.blank_until = end
-        return at if stall.blank_until >= end else end
+        return range(at, stall.blank_until)
 
 
 @contextlib.contextmanager
-def open_tails(topic: Topic, settings: KafkaSettings) -> Iterator[Tails]:
+def open_probe(topic: Topic, settings: KafkaSettings) -> Iterator[Probe]:
     with open_topic(topic, settings, **_PROBING) as reader:
-        yield Tails(reader)
+        yield Probe(reader)
 
 
 class EndOffsets:
-    """Keeps knowing where the records end, from a thread of its own."""
+    """Keeps knowing a topic's bounds, from a thread of its own."""
 
     def __init__(self, topic: Topic, settings: KafkaSettings) -> None:
         self._topic, self._settings = topic, settings
-        self._known: tuple[float, Offsets] = -_FRESH_SECONDS, {}
+        self._known: Bounds | None = None
         self._reached: Offsets = {}
-        self._closed = False
+        self._closed = self._hasty = False
 
     def start(self) -> None:
         threading.Thread(target=self._follow, daemon=True).start()
@@ -83,20 +91,27 @@ class EndOffsets:
     def close(self) -> None:
         self._closed = True
 
-    def seen_from(self, reached: Offsets) -> Offsets | None:
-        """Where the records end, for a reader at `reached`. None while the broker does not say."""
-        self._reached = reached
-        asked_at, ends = self._known
-        return ends if time.monotonic() - asked_at < _FRESH_SECONDS else None
+    def seen_from(self, reached: Offsets) -> Bounds | None:
+        """For a reader at `reached`. None while the broker does not say."""
+        self._reached, known = reached, self._known
+        return known if known and 0 <= time.time() - known.asked_at < _FRESH_SECONDS else None
+
+    def at_end(self, reached: Offsets) -> Bounds | None:
+        """Wait for an answer that is newer than all that the reader has read."""
+        self._reached, self._hasty, since = reached, True, time.time()
+        while time.time() - since < _LAST_WORD_SECONDS:
+            if (known := self._known) and known.asked_at > since:
+                return known
+            time.sleep(_POLL_SECONDS / 25)
+        return None
 
     def _follow(self) -> None:
         while not self._closed:
             try:
-                with open_tails(self._topic, self._settings) as tails:
+                with open_probe(self._topic, self._settings) as probe:
                     while not self._closed:
-                        asked_at, ends = time.monotonic(), tails.reader.ends()
-                        self._known = asked_at, tails.trim(ends, self._reached)
+                        self._known = probe.bounds(dict(self._reached), hasty=self._hasty)
                         time.sleep(_POLL_SECONDS)
-            except IscaError as error:
+            except Exception as error:  # if this thread ended, events would be held for ever
                 log.warning("Holding events until the topic's ends are known again. %s", error)
                 time.sleep(_POLL_SECONDS)

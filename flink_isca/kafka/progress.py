@@ -8,7 +8,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from flink_isca.kafka import client
-from flink_isca.kafka.end_offsets import open_tails
+from flink_isca.kafka.end_offsets import open_probe
 from flink_isca.kafka.reader import Offsets
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
@@ -28,8 +28,8 @@ def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[C
     Flink commits up to ten seconds late once a topic is quiet, so the question takes any offsets
     that are known sooner.
     """
-    with open_tails(topic, settings) as tails, client.admin(topic, settings) as admin:
-        starts, ends = tails.reader.starts(), tails.reader.ends()
+    with open_probe(topic, settings) as probe, client.admin(topic, settings) as admin:
+        starts, ends = probe.reader.starts(), probe.reader.ends()
         # An earlier run's offsets would pass for this one's.
         if stale := committed_offsets(admin, topic, group):
             admin.delete_group_offsets(group, [TopicPartition(topic.name, n) for n in stale])
@@ -37,7 +37,9 @@ def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[C
         def caught_up(known: Offsets) -> bool:
             with contextlib.suppress(KafkaError):  # the job waits out an outage, and so does this
                 reached = starts | committed_offsets(admin, topic, group) | known
-                return all(reached[n] >= end for n, end in tails.trim(ends, reached).items())
+                bounds = probe.bounds(reached, ends)
+                reached |= {partition: blank.stop for partition, blank in bounds.blank.items()}
+                return all(reached[partition] >= end for partition, end in ends.items())
             return False
 
         yield caught_up

@@ -4,17 +4,26 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from kafka import TopicPartition
+from kafka.consumer.fetcher import Fetcher
 
+from flink_isca.decode.times import parse_time
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.kafka import client
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 
 Offsets = dict[int, int]  # by partition
+
+
+def _is_abort_marker(_: Any, batch: Any) -> bool:
+    return batch.is_control_batch and getattr(next(batch, None), "abort", False)
+
+
+# Compaction may leave a control batch empty, and kafka-python's own method then raises for ever.
+Fetcher.PartitionRecords._contains_abort_marker = _is_abort_marker
 
 
 class TopicReader:
@@ -28,6 +37,10 @@ class TopicReader:
     def partitions(self) -> list[TopicPartition]:
         numbers = self._consumer.partitions_for_topic(self.topic.name) or ()
         return [TopicPartition(self.topic.name, number) for number in sorted(numbers)]
+
+    def topic_id(self) -> str:
+        """It tells the topic from an earlier one of the same name."""
+        return str(self._consumer._cluster.topic_id(self.topic.name))
 
     def starts(self) -> Offsets:
         return _by_number(self._consumer.beginning_offsets(self.partitions()))
@@ -51,13 +64,11 @@ class TopicReader:
             if unknown := given.keys() - ends.keys():
                 raise SettingsError(f"{self.topic} has no partition {min(unknown)}.")
             return {n: min(max(given.get(n, 0), starts[n]), ends[n]) for n in ends}
-        try:
-            moment = datetime.fromisoformat(place)
-        except ValueError:
+        if (seconds := parse_time(place)) is None:
             raise SettingsError(
                 f"Expected earliest, latest, an ISO 8601 time or partition:offset, got {place!r}"
-            ) from None
-        record_time = max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+            )
+        record_time = max(0, int(seconds * 1000))
         found = self._consumer.offsets_for_times(dict.fromkeys(self.partitions(), record_time))
         return self.ends() | {part.partition: at.offset for part, at in found.items() if at}
 

@@ -1,80 +1,136 @@
-"""How far into each partition a lane has been given records.
+"""How far a lane has been given each partition's records, and the watermark that follows.
 
-Flink calls a partition idle when nothing has come from it for a while, which is also what a slow
-start, a busy machine or a broker's restart looks like. Set against where the partitions really end,
-the frontier tells silence from delay.
+Flink's own watermark is a running maximum, which one stray record would move for good. And Flink
+calls a partition idle when nothing has come from it for a while, which is also what a slow start, a
+busy machine or a broker's restart looks like. Set against where the partitions really end, the
+frontier tells silence from delay.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 
-from flink_isca.decode.origin import Origin
+from flink_isca.decode.events import Events
+from flink_isca.order.batches import LaneBatch
 from flink_isca.order.clock import Clock
+from flink_isca.order.record_clock import RecordClock
+from flink_isca.order.settings import OrderSettings
 from flink_isca.stored import Format
 
 
-class PartitionProgress(NamedTuple):
-    offset: int  # of the next record
-    record_time: int = 0  # the newest so far, in ms
+class Place(msgspec.Struct, omit_defaults=True):
+    offsets: dict[int, int]  # of each partition's next record
+    clock: RecordClock = msgspec.field(default_factory=RecordClock)
+    moved_at: float | None = None  # the wall time at which the clock last moved
+    topic_id: str | None = None
+
+    def to_bytes(self) -> bytes:
+        return _FORMAT.encode(self)
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "Place":
+        return _FORMAT.decode(data)
 
 
-_FORMAT = Format("place in the topic", dict[int, PartitionProgress])
+def _from_version_1(reached: dict[int, list[int]]) -> dict[str, Any]:
+    clocks = {partition: {"time": time or None} for partition, (_, time) in reached.items()}
+    offsets = {partition: offset for partition, (offset, _) in reached.items()}
+    return {"offsets": offsets, "clock": {"partitions": clocks}}
 
 
-def progress_in(origin: Origin, max_future: float) -> dict[int, PartitionProgress]:
-    """How far a batch goes in each of its partitions."""
-    times, partitions, offsets = origin.record_times, origin.partitions, origin.offsets
-    if times is None or partitions is None or offsets is None:
-        return {}
-    times = np.where(times > (origin.now + max_future) * 1000, 0, times)
-    # Kafka hands over long runs from one partition.
-    firsts = np.flatnonzero(np.diff(partitions, prepend=-1))
-    runs = zip(
-        partitions[firsts].tolist(),
-        np.maximum.reduceat(offsets, firsts).tolist(),
-        np.maximum.reduceat(times, firsts).tolist(),
-        strict=True,
-    )
-    frontier = Frontier({})
-    for partition, offset, record_time in runs:
-        frontier.advance({partition: PartitionProgress(offset + 1, record_time)})
-    return frontier.reached
+_FORMAT = Format("place in the topic", Place, _from_version_1)
 
 
 class Frontier:
-    def __init__(self, reached: dict[int, PartitionProgress]) -> None:
-        self.reached = reached
+    """Its methods return the bytes of any `Events` that have found their place in the order."""
+
+    def __init__(self, place: Place, settings: OrderSettings, now: float) -> None:
+        self.place, self._settings = place, settings
+        self.clock = place.clock.start(settings.delay)
+        self.changed = True  # since it was last stored
+        self._time = self.clock.time
+        # Wall times, by partition:
+        self._heard = dict.fromkeys(place.offsets, now)
+        self._waiting_since = {n: now for n, clock in self.clock.partitions.items() if clock.times}
+        if place.moved_at is None:
+            place.moved_at = now
 
     @property
-    def offsets(self) -> dict[int, int]:
-        return {partition: reach.offset for partition, reach in self.reached.items()}
+    def placed_offsets(self) -> dict[int, int]:
+        """Every event before these has been handed on."""
+        waiting = {n: self.clock.partitions[n].waiting_from for n in self._waiting_since}
+        return self.place.offsets | waiting
 
-    def advance(self, further: Mapping[int, PartitionProgress]) -> None:
-        for partition, reach in further.items():
-            earlier = self.reached.get(partition, reach).record_time
-            self.reached[partition] = PartitionProgress(
-                reach.offset, max(reach.record_time, earlier)
-            )
+    def on_batch(self, batch: LaneBatch, now: float) -> bytes:
+        progress, data = batch.progress, batch.events
+        if uneven := self.clock.skim(progress):
+            events = Events.from_bytes(data) if data else None
+            rows = np.frombuffer(batch.rows, np.uint32).astype(np.int64)
+            waited = {n: len(self.clock.partitions[n].times) // 8 for n in self._waiting_since}
+            placed = self.clock.place(progress, uneven, events, rows)
+            for run in uneven:
+                clock = self.clock.partitions[run.partition]
+                if len(clock.times) // 8 < waited.get(run.partition, 0) + run.stop - run.start:
+                    self._waiting_since.pop(run.partition, None)
+                # On a live topic, a pause that the wall clock saw too needs no vote.
+                live = abs(now - run.newest / 1000) <= self._settings.idle
+                if live and clock.times and clock.time is not None:
+                    pause = now - self._heard.get(run.partition, now) + self._settings.delay
+                    trusted = clock.time + int(1000 * (pause + self._settings.idle))
+                    placed += self.clock.trust(run.partition, trusted)
+            data = self._hand_on(placed, now)
+        for run in progress.runs:
+            self.place.offsets[run.partition], self._heard[run.partition] = run.end, now
+        self.changed = True
+        return data
 
-    def restrain(self, clock: Clock, ends: Mapping[int, int] | None, delay: float) -> Clock:
-        """Hold the clock back to each partition with more to give. Without `ends`, any may."""
-        behind = list(self.reached.values())
-        if ends is not None:
-            reaches = (
-                (self.reached.get(number, PartitionProgress(0)), end)
-                for number, end in ends.items()
-            )
-            behind = [reach for reach, end in reaches if reach.offset < end]
-        if not behind:
-            return clock
-        slowest = min(reach.record_time for reach in behind) - int(delay * 1000)
-        return Clock(clock.now, min(clock.watermark, slowest))
+    def skip(self, partition: int, offset: int) -> None:
+        """There is no record before this offset that has not been given."""
+        self.place.offsets[partition], self.changed = offset, True
 
-    def to_bytes(self) -> bytes:
-        return _FORMAT.encode(self.reached)
+    def on_time(self, clock: Clock, ends: Mapping[int, int] | None) -> tuple[Clock, bytes]:
+        """Also returns the lane's own clock. Without `ends`, any partition may have more."""
+        now, offsets = clock.now, self.place.offsets
+        behind = set(offsets) if ends is None else {n for n in ends if offsets.get(n, 0) < ends[n]}
+        if behind or ends is None:
+            clock = clock._replace(silence=0)
+        data = self.flush(now) if clock.is_idle(self._settings) else self._hurry(now, behind)
+        for partition in behind:
+            self._heard.setdefault(partition, now)
+        awaited = behind.union(n for n, at in self._heard.items() if now - at < self._settings.idle)
+        clocks = self.clock.partitions
+        times = ((n in clocks and clocks[n].time) or 0 for n in awaited)
+        slowest = min(times, default=self._time or 0)
+        return clock._replace(watermark=slowest - self.clock.tolerance - 1), data
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Frontier":
-        return cls(_FORMAT.decode(data))
+    def flush(self, now: float) -> bytes:
+        """Let no event wait for records that are not coming."""
+        if not self._waiting_since:
+            return b""
+        return self._hand_on(self.clock.flush(self._expected(now)), now)
+
+    def _hurry(self, now: float, behind: set[int]) -> bytes:
+        """A partition too slow to bring all the votes on a jump makes do with fewer."""
+        expected = self._expected(now)
+        slow = [
+            partition
+            for partition, since in self._waiting_since.items()
+            if now - since >= self._settings.idle
+            and (partition not in behind or self._heard[partition] > since)
+        ]
+        return self._hand_on(self.clock.hurry(slow, expected), now) if slow else b""
+
+    def _expected(self, now: float) -> int:
+        """The clock, and the time that has passed since it last moved."""
+        if (time := self.clock.time) != self._time:
+            self._time, self.place.moved_at = time, now
+        return (time or 0) + int(1000 * (now - (self.place.moved_at or now)))
+
+    def _hand_on(self, placed: list[Events], now: float) -> bytes:
+        waiting = (n for n, clock in self.clock.partitions.items() if clock.times)
+        self._waiting_since = {n: self._waiting_since.get(n, now) for n in waiting}
+        self.changed = True
+        self._expected(now)
+        return Events.join(placed).to_bytes() if placed else b""

@@ -4,41 +4,43 @@ import itertools
 import math
 from collections.abc import Container, Iterator, Mapping
 from operator import itemgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from flink_isca.errors import StateError
+from flink_isca.order.clock import Commits
 from flink_isca.order.delivery import Timer
 from flink_isca.settings import Settings
 from flink_isca.stored import Format
 
-_SETTLING = 60.0  # seconds after a checkpoint is due, when a visit's messages count as committed
 _SAVED_TIMERS = 10.0  # seconds' worth
 
 Moment = TypeVar("Moment", int, float)
 
 
-class _Saved(msgspec.Struct):
+class _KeyList(msgspec.Struct):
     identity: dict[str, object]
-    time: float
+    saved_at: float
     active: dict[str, int]
     expired: dict[str, int]
     unsettled: list[str]
 
 
-_FORMAT = Format("list of keys", _Saved)
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    saved["identity"]["entity.field"] = None
+    return {"saved_at": saved.pop("time")} | saved
+
+
+_FORMAT = Format("list of keys", _KeyList, _from_version_1)
 
 
 class KeyTimers:
-    """Each dict runs from its oldest entry to its newest, so only the front is ever looked at."""
+    """Each dict runs from its oldest entry to its newest, so only the front is ever read."""
 
-    def __init__(
-        self, settings: Settings, source: str, outage: float = math.inf, interval: float = 0
-    ) -> None:
-        """A sink commits every `interval` seconds, and gives up on messages after `outage`."""
-        self.settings, self._outage, self._settling = settings, outage, _SETTLING + interval
-        self._last_look = math.inf
+    def __init__(self, settings: Settings, source: str, commits: Commits) -> None:
+        self.settings, self._commits = settings, commits
+        self._last_check = math.inf
         # What gives stored state its meaning.
         self._identity: dict[str, object] = {
             "the input": source,
@@ -46,6 +48,7 @@ class KeyTimers:
             "input.time": settings.input.time,
             "input.features": list(settings.input.features),
             "order.lanes": settings.order.lanes,
+            "entity.field": settings.entity.field,
         }
         self.changed = True  # since it was last stored
         self.in_doubt: list[str] = []  # keys whose last messages may have been lost
@@ -55,7 +58,7 @@ class KeyTimers:
         # Wall time:
         self._unflushed: dict[str, float] = {}  # of the last events
         self._unchecked: dict[str, float] = {}  # of the first events since a timer
-        self._unsettled: dict[str, float] = {}  # of the last visit
+        self._unsettled: dict[str, float] = {}  # of the last delivery
         self._allowance, self._allowed_at = 0.0, 0.0
 
     @property
@@ -76,9 +79,9 @@ class KeyTimers:
         self, now: float, record_time: int, waiting: Container[str], idle: bool
     ) -> Iterator[tuple[str, Timer]]:
         """What is due. `waiting` keys have events that they have not been given yet."""
-        if now - self._last_look > self._outage / 4:  # a frozen process has no restore to tell it
-            self.in_doubt = list(self._unsettled)
-        self._last_look = now
+        if self._commits.frozen(self._last_check, now):
+            self.in_doubt = list(dict.fromkeys([*self.in_doubt, *self._unsettled]))
+        self._last_check = now
         doubted, self.in_doubt = self.in_doubt, []
         for key, timer in itertools.chain(
             ((key, Timer("resumed")) for key in doubted),
@@ -86,14 +89,16 @@ class KeyTimers:
             self._silences(record_time),
         ):
             _renew(self._unsettled, key, now)
+            self.changed |= timer.occasion == "resumed"
             yield key, timer
-        for key in _older(self._unsettled, now - self._settling):
+        for key in _older(self._unsettled, now - self._commits.settling):
             del self._unsettled[key]
             self.changed |= not self._unsettled
 
     def finish(self) -> list[str]:
         """The input has ended. Returns the keys that may have something left to publish."""
-        keys = list(self._unflushed)
+        # The end groups a key's entities anew, which a message for idleness does not.
+        keys = list(self._active | self._expired if self.settings.entity.field else self._unflushed)
         self._unflushed, self._unchecked, self._unsettled, self.in_doubt = {}, {}, {}, []
         self.changed = True
         return keys
@@ -101,7 +106,7 @@ class KeyTimers:
     def to_bytes(self, now: float) -> bytes:
         self.changed = False
         unsettled = list(self._unflushed | self._unsettled)
-        saved = _Saved(self._identity, now, self._active, self._expired, unsettled)
+        saved = _KeyList(self._identity, now, self._active, self._expired, unsettled)
         return _FORMAT.encode(saved)
 
     def restore(self, data: bytes, now: float) -> None:
@@ -116,9 +121,9 @@ class KeyTimers:
         self._active, self._expired = saved.active, saved.expired
         self._unflushed = dict.fromkeys(saved.unsettled, now)
         self._unsettled = dict.fromkeys(saved.unsettled, now)
-        # The rest is for the transaction's age when this was saved, and for a commit that may wait
-        # for the broker long after this restore.
-        if now - saved.time > self._outage / 2 - _SETTLING:
+        if saved.saved_at < self._commits.republish_before:
+            self.in_doubt = [*self._expired, *self._active]
+        elif self._commits.doubted(saved.saved_at, now):
             self.in_doubt = saved.unsettled
 
     def _flushes(
@@ -145,7 +150,7 @@ class KeyTimers:
 
     def _silences(self, record_time: int) -> Iterator[tuple[str, Timer]]:
         forget_after = self.settings.order.forget_after
-        expire_after = min(self.settings.model.max_cluster_age, forget_after)
+        expire_after = min(self.settings.model.expiring_silence, forget_after)
         expiring = _older(self._active, record_time - 1000 * expire_after)
         self._expired.update((key, self._active.pop(key)) for key in expiring)
         forgotten = _older(self._expired, record_time - 1000 * forget_after)

@@ -12,7 +12,7 @@ class OrderSettings(Section, frozen=True):
 
     delay: Annotated[
         Duration,
-        Meta(description="How far record times may run backwards in a partition, yet not be late."),
+        Meta(description="How far record times may run backwards in a partition and still count."),
     ] = Duration.parse("2s")
     idle: Annotated[
         Duration,
@@ -31,7 +31,7 @@ class OrderSettings(Section, frozen=True):
     forget_after: Annotated[
         Duration,
         Meta(description="Drop a key that has had no record for this long, with a tombstone."),
-    ] = Duration.parse("30d")
+    ] = Duration.parse("100d")
     lanes: Annotated[
         int,
         Meta(

@@ -20,7 +20,7 @@ class KeyClock(msgspec.Struct, omit_defaults=True):
 
     def runs(self, positions: np.ndarray, settings: Settings) -> list[slice]:
         """These sorted positions, cut at each silence that is long enough to matter."""
-        limit = 1000 * min(settings.model.max_cluster_age, settings.order.forget_after)
+        limit = 1000 * min(settings.model.expiring_silence, settings.order.forget_after)
         cuts = []
         if record_time_at(int(positions[-1])) - record_time_at(int(positions[0])) >= limit:
             cuts = (np.flatnonzero(np.diff(record_time_at(positions)) >= limit) + 1).tolist()
@@ -39,9 +39,9 @@ class KeyClock(msgspec.Struct, omit_defaults=True):
         seconds = (record_time - self.heard) / 1000
         if seconds >= settings.order.forget_after:
             return "forgotten"
-        return "expired" if seconds >= settings.model.max_cluster_age else None
+        return "expired" if seconds >= settings.model.expiring_silence else None
 
     def confirm_expiry(self, settings: Settings) -> None:
         """A record from inside the silence would have saved the clusters, so it is now late."""
-        age = math.ceil(settings.model.max_cluster_age * 1000)
+        age = math.ceil(settings.model.expiring_silence * 1000)
         self.position = last_position_at((self.heard or 0) + age - 1)

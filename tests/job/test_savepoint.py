@@ -1,42 +1,45 @@
-"""A stored savepoint resumes in today's code, with an operator that its own job did not have.
+"""The released savepoints resume in today's code.
 
-`PYTHONPATH=tests python tests/job/test_savepoint.py` stores a new one.
-Once a release has written a format, keep its savepoint instead.
+Each is of a job on one partition that had learned 500 events and held 100. They are never written
+anew. A start of Flink is dear, so the topic has since gained a partition with a bad day in it.
 """
 
-import json
-import re
-import shutil
 import subprocess
 import sys
-import tempfile
-import time
-import urllib.request
 from pathlib import Path
 
 import pytest
+from kafka import TopicPartition
 from support import (
     EVENT_OPTIONS,
-    Background,
+    PLAIN,
     Record,
     blob_events,
+    clusters_of,
     create_topic,
     flink_isca,
+    library_summaries,
     send,
-    wait_for,
 )
 
 from flink_isca import Consumer
-from flink_isca.java.process import free_port
-from flink_isca.kafka.broker import local_broker
+from flink_isca.kafka import client
 from flink_isca.kafka.topic import Topic
 
-STORED = Path(__file__).parents[1] / "released/0.1.0/savepoint"
+pytestmark = pytest.mark.flink
+
+RELEASED = Path(__file__).parents[1] / "released/0.1.0"
 EVENTS, LEARNED, SAVED = blob_events(900, ["eu"]), 500, 600
-WITH_ANOTHER_OPERATOR = """
+LATER, DELETED = blob_events(700, ["us"], seed=1), 40
+THEN = 1_700_000_000_000
+OPTIONS = [*EVENT_OPTIONS, "--set", "model.max_radius=0.5", "--set", "order.idle=1h", "--bounded"]
+# With an operator that the savepoint's job did not have, and aligned as a large topic is.
+CHANGED = """
 from flink_isca.cli import main
 from flink_isca.flink import graph
+from flink_isca.kafka import survey
 
+survey.SMALL_TOPIC = 0
 order = graph.order
 graph.order = lambda tables, batches, function: order(
     tables, batches.map(lambda batch: batch, batches.get_type()), function
@@ -45,61 +48,74 @@ main()
 """
 
 
-def arguments(servers):
-    source, output = Topic(servers, "saved-events"), Topic(servers, "saved-summaries")
-    create_topic(source, 1)
-    options = [*EVENT_OPTIONS, "--set", "model.max_radius=0.5", "--set", "order.idle=1h"]
-    # The events from `LEARNED` on are too recent for the watermark, so the savepoint holds them.
-    records = [
-        Record(e, 0, 1_700_000_000_000 + 9000 * (n >= LEARNED)) for n, e in enumerate(EVENTS)
-    ]
-    return source, output, records, ["run", source, "--output", output, *options]
+@pytest.fixture(scope="module")
+def source(broker):
+    source = Topic(broker, "saved-events")
+    create_topic(source, 2, {"retention_ms": -1})
+    # Were the offsets lost, the first of these would be read again and rejected.
+    values = [b"read already"] * SAVED + EVENTS[SAVED:]
+    send(source, [Record(value, 0, THEN + 9000 * (n >= LEARNED)) for n, value in enumerate(values)])
+
+    later = [Record(event, 1, THEN + 100 * n) for n, event in enumerate(LATER)]
+    for n, time_ms in {DELETED: None, 300: None, 400: THEN - 10**10, len(LATER) - 1: None}.items():
+        later[n] = later[n]._replace(time_ms=time_ms)
+    for n in (100, 101, 500):
+        later[n] = later[n]._replace(value=LATER[n] | {"note": "é" * 9000})
+    send(source, later)
+    with client.admin(source, PLAIN) as admin:
+        admin.delete_records({TopicPartition(source.name, 1): DELETED})
+    return source
 
 
-@pytest.mark.flink
-def test_a_stored_savepoint_resumes_with_its_offsets_its_model_and_its_held_events(
-    broker, tmp_path
-):
-    source, output, records, run = arguments(broker)
-    # Were the offsets lost, these would be read again and rejected.
-    send(source, [record._replace(value=b"read already") for record in records[:SAVED]])
-    send(source, records[SAVED:])
-    stored = (STORED / "_metadata").read_bytes()
-    (tmp_path / "_metadata").write_bytes(stored.replace(b"ISCA", b"ISKA"))
-    refused = flink_isca(*run, "--savepoint", tmp_path, "--bounded", check=False)
-    assert "The stored key state is damaged" in refused.stderr
-
-    run += ["--savepoint", STORED, "--bounded", "--set", "model.half_life=1h"]
-    program = [sys.executable, "-c", WITH_ANOTHER_OPERATOR, *map(str, run)]
-    done = subprocess.run(program, capture_output=True, text=True, timeout=240)
+@pytest.fixture(scope="module")
+def resumed(source):
+    """The output, and what the console said."""
+    output = Topic(source.servers, "saved-summaries")
+    run = ["run", source, "--output", output, *OPTIONS, "--savepoint", RELEASED / "savepoint"]
+    run += ["--set", "model.max_cluster_age=24h"]
+    program = [sys.executable, "-c", CHANGED, *map(str, run)]
+    done = subprocess.run(program, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr
+    return Consumer(output), done.stderr
 
-    consumer = Consumer(output)
+
+def assert_goes_on(consumer):
     summary = consumer.latest()["eu"]
     assert (summary.events, summary.late, list(consumer.rejected())) == (len(EVENTS), 0, [])
-    assert min(message.seq for message in consumer.summaries()) > 1
+    assert min(message.seq for message in consumer.summaries() if message.key == "eu") > 1
     for cluster in summary.clusters:
         feature = "abc"[max(range(3), key=cluster.center.__getitem__)]
         assert cluster.size == sum(event[feature] > 5 for event in EVENTS)
 
 
-def store():
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        local_broker(Path(scratch), free_port()) as broker,
-    ):
-        source, output, records, run = arguments(broker.servers)
-        send(source, records[:SAVED])
-        with Background(*run, "--checkpoints", scratch) as job:
-            job.wait_for(lambda: "Running" in job.output and Consumer(output).latest())
-            time.sleep(5)  # so that no transaction of this broker is left in it
-            name, address = re.search(r"job (\w+) at (\S+)", job.output).groups()
-            request = json.dumps({"target-directory": scratch, "formatType": "CANONICAL"})
-            urllib.request.urlopen(f"{address}/jobs/{name}/savepoints", request.encode()).close()
-            (metadata,) = wait_for(lambda: list(Path(scratch).glob("savepoint-*/_metadata")))
-        shutil.rmtree(STORED, ignore_errors=True)
-        shutil.copytree(metadata.parent, STORED)
+def test_a_savepoint_resumes_with_its_offsets_its_model_and_its_held_events(resumed):
+    assert_goes_on(resumed[0])
 
 
-if __name__ == "__main__":
-    store()
+def test_stray_record_times_and_large_records_change_no_cluster(resumed):
+    latest = resumed[0].latest()
+    expected = library_summaries(LATER[DELETED:], max_radius=0.5, max_cluster_age="24h")
+    assert clusters_of(latest)["us"] == clusters_of(expected)["us"]
+    assert [(summary.late, summary.expired_size) for summary in latest.values()] == [(0, 0)] * 2
+
+
+def test_records_that_were_deleted_unread_raise_one_alert(resumed):
+    (alert,) = (alert for alert in resumed[0].alerts() if not alert.key)
+    assert (alert.type, alert.details["partition"], alert.details["records"]) == (
+        "input_lost",
+        1,
+        DELETED,
+    )
+
+
+def test_a_savepoints_shadow_goes_on_with_its_own_clusters(source, tmp_path):
+    output, candidate = Topic(source.servers, "shadowed-summaries"), tmp_path / "candidate.toml"
+    candidate.write_text("[model]\nmax_radius = 9")
+    savepoint = ["--savepoint", RELEASED / "savepoint-with-shadow"]
+    flink_isca("run", source, "--output", output, *OPTIONS, *savepoint, "--shadow", candidate)
+    assert_goes_on(Consumer(output))
+    # A copy of the live model would have kept its three clusters' ids, or spoken of their merges.
+    shadow = [s for s in Consumer(output.beside("shadow")).summaries() if s.key == "eu"]
+    assert [(cluster.id, cluster.size) for cluster in shadow[-1].clusters] == [(0, len(EVENTS))]
+    assert min(summary.seq for summary in shadow) > 1
+    assert not [change for s in shadow for change in s.changes if change.type == "merged"]

@@ -5,10 +5,8 @@ import pytest
 from rig import Rig
 from support import assert_each_seq_once, blob_events, clusters_of, library_summaries
 
-from flink_isca.decode.origin import Origin
 from flink_isca.errors import StateError
-from flink_isca.order.clock import Clock, Listener
-from flink_isca.order.frontier import Frontier, PartitionProgress, progress_in
+from flink_isca.order.clock import Listener
 from flink_isca.publish.messages import Tombstone
 from flink_isca.publish.summarizer import Summarizer
 
@@ -105,7 +103,7 @@ def test_a_quiet_key_loses_its_clusters_and_keeps_only_its_counters():
     assert rig.latest()["eu"].clusters[0].id > max(cluster.id for cluster in before.clusters)
 
 
-@pytest.mark.parametrize("gap", [DAY - 1, DAY, 31 * DAY])
+@pytest.mark.parametrize("gap", [DAY - 1, DAY, 101 * DAY])
 def test_a_timer_does_only_what_the_keys_next_record_would(gap):
     events, timed, untimed = blob_events(600, ["eu"]), Rig(), Rig()
     timed.give(events[:300], 0)
@@ -125,11 +123,13 @@ def test_the_end_of_the_input_ages_nothing():
     assert (rig.latest()["eu"].reason, rig.latest()["eu"].expired_size) == ("end", 0)
 
 
-def test_a_key_silent_for_a_month_leaves_a_tombstone_and_no_state():
+def test_a_key_silent_for_100_days_leaves_a_tombstone_and_no_state():
     rig = Rig()
     rig.give(blob_events(5, ["eu"]), 0)
     rig.tick(0)
-    rig.tick(30 * DAY)
+    rig.tick(99 * DAY)
+    assert rig.states
+    rig.tick(100 * DAY)
     assert (rig.messages["summaries"][-1], rig.states) == (Tombstone("eu"), {})
 
 
@@ -155,6 +155,17 @@ def test_an_outage_is_noticed_without_a_restore_or_without_a_further_tick(outage
         rig.restart(after=3600)
     rig.end()
     assert [summary.reason for summary in rig.summaries] == ["idle", "resumed"]
+
+
+def test_every_key_is_published_once_more_onto_an_output_that_lost_its_summaries():
+    rig = Rig()
+    rig.give(blob_events(50), 0)
+    rig.end()
+    lost_at = rig.now + 1
+    for _ in range(2):
+        rig.restart(after=2, republish_before=lost_at)
+        rig.tick()
+    assert [summary.reason for summary in rig.summaries] == ["end"] * 3 + ["resumed"] * 3
 
 
 def test_a_stall_does_not_count_as_silence():
@@ -208,21 +219,3 @@ def test_damaged_or_newer_state_is_refused_and_never_read_as_empty():
                 Summarizer.from_bytes("eu", damaged, rig.settings)
     with pytest.raises(StateError, match="Upgrade"):
         Summarizer.from_bytes("eu", b"\x03" + state[1:], rig.settings)
-
-
-def test_a_partition_with_unread_records_is_never_taken_for_idle():
-    frontier = Frontier({0: PartitionProgress(10, 50_000), 1: PartitionProgress(7, 9000)})
-    hasty = Clock(now=0, watermark=48_000, silence=60)
-    assert frontier.restrain(hasty, {0: 10, 1: 7}, delay=2) == hasty
-    assert frontier.restrain(hasty, {0: 10, 1: 8}, delay=2) == Clock(0, 7000, silence=0)
-    assert frontier.restrain(hasty, None, delay=2) == Clock(0, 7000, silence=0)
-    assert frontier.restrain(hasty, {0: 10, 1: 7, 2: 1}, delay=2).watermark < 0
-
-
-def test_a_batch_says_how_far_it_goes_without_its_records_from_the_future():
-    times, partitions = np.array([5, 9, 3, 7, 10**15]), np.array([0, 0, 1, 0, 1])
-    origin = Origin.in_topic("events", 1, times, partitions, np.array([4, 5, 0, 6, 1]), None)
-    assert progress_in(origin, max_future=60) == {
-        0: PartitionProgress(7, 9),
-        1: PartitionProgress(2, 3),
-    }
