@@ -5,11 +5,12 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from flink_isca.kafka.reader import Offsets, TopicReader, open_topic
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
+from flink_isca.order.frontier import Bounds
 
 log = logging.getLogger(__name__)
 
@@ -21,15 +22,6 @@ _PROBING = {
     "metadata_max_age_ms": 1000,
     "reconnect_backoff_max_ms": 1000,
 }
-
-
-@dataclass(frozen=True)
-class Bounds:
-    asked_at: float  # wall time
-    topic_id: str
-    starts: Offsets
-    ends: Offsets
-    blank: dict[int, range] = field(default_factory=dict)  # offsets that hold no record to read
 
 
 @dataclass

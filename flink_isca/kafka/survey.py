@@ -5,10 +5,11 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-from flink_isca.kafka.end_offsets import Bounds, Probe
+from flink_isca.kafka.end_offsets import Probe
 from flink_isca.kafka.reader import Offsets, TopicReader, open_topic
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
+from flink_isca.order.frontier import Bounds
 
 SMALL_TOPIC = 100_000  # records, which the lanes can hold in any order
 _STRETCHES, _MOST_STRETCHES = 16, 1024  # in a partition, and in all

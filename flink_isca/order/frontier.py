@@ -7,6 +7,7 @@ frontier tells silence from delay.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -18,6 +19,17 @@ from flink_isca.order.clock import Clock
 from flink_isca.order.record_clock import RecordClock
 from flink_isca.order.settings import OrderSettings
 from flink_isca.stored import Format
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """What the broker says of a topic, by partition."""
+
+    asked_at: float  # wall time
+    topic_id: str
+    starts: dict[int, int]
+    ends: dict[int, int]
+    blank: dict[int, range]  # offsets just ahead of the reader that hold no record to read
 
 
 class Place(msgspec.Struct, omit_defaults=True):

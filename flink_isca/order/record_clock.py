@@ -197,6 +197,12 @@ def by_record_clock(batches: Iterable[tuple[Decoded, Origin]], delay: float) -> 
     yield from clock.flush()
 
 
+def warm_up() -> None:
+    """Compile the vote, or load it."""
+    times = np.zeros(1, np.int64)
+    _judge(times, times.copy(), 0, 0, 0, 0, False)
+
+
 def _opening(times: np.ndarray) -> int:
     """Where a partition's clock starts: at the oldest of its first records that is not far off."""
     first = np.sort(times[:QUORUM])

@@ -2,21 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from flink_isca.alerts import AlertRecord
 from flink_isca.errors import StateError
 from flink_isca.order.batches import LaneBatch
 from flink_isca.order.clock import Clock, Commits
 from flink_isca.order.delivery import NO_KEY, Delivery, EventBlock, InputAlert, Rejects
-from flink_isca.order.frontier import Frontier, Place
+from flink_isca.order.frontier import Bounds, Frontier, Place
 from flink_isca.order.key_timers import KeyTimers
 from flink_isca.order.lane import Lane
 from flink_isca.order.losses import Losses
 from flink_isca.settings import Settings
-
-if TYPE_CHECKING:
-    from flink_isca.kafka.end_offsets import Bounds
 
 # Each state costs a lane an exchange with the JVM in every bundle, so one map holds everything.
 # Blocks of events take the positive numbers.
@@ -32,7 +28,7 @@ class Upstream:
     name: str
     timed: bool = True  # it has record times
     commits: Commits = field(default_factory=Commits)
-    bounds: "Bounds | None" = None  # a topic's, at the launch
+    bounds: Bounds | None = None  # a topic's, at the launch
     start: Mapping[int, int] = field(default_factory=dict)  # a topic's first offsets
 
 
@@ -61,10 +57,10 @@ class Sequencer:
         self.lane.on_events(batch.events)
         return []
 
-    def on_time(self, clock: Clock, bounds: "Bounds | None") -> Deliveries:
+    def on_time(self, clock: Clock, bounds: Bounds | None) -> Deliveries:
         return self.lane.on_time(clock)
 
-    def on_end(self, now: float, bounds: "Bounds | None") -> Deliveries:
+    def on_end(self, now: float, bounds: Bounds | None) -> Deliveries:
         return self.lane.on_end(now)
 
     def take_changes(self, now: float) -> dict[int, bytes | None]:
@@ -108,7 +104,7 @@ class TopicSequencer(Sequencer):
         self.lane.on_events(self.frontier.on_batch(batch, now))
         return due
 
-    def on_time(self, clock: Clock, bounds: "Bounds | None") -> Deliveries:
+    def on_time(self, clock: Clock, bounds: Bounds | None) -> Deliveries:
         due = _alerts(self._check(clock.now, bounds))
         clock, placed = self.frontier.on_time(clock, bounds.ends if bounds else None)
         self.lane.on_events(placed)
@@ -117,7 +113,7 @@ class TopicSequencer(Sequencer):
             self._losses.mark(self.frontier.placed_offsets, *self.lane.block_range, clock.now)
         return due
 
-    def on_end(self, now: float, bounds: "Bounds | None") -> Deliveries:
+    def on_end(self, now: float, bounds: Bounds | None) -> Deliveries:
         due = _alerts(self._check(now, bounds))
         self.lane.on_events(self.frontier.flush(now))
         return due + self._noted(self.lane.on_end(now), now)
@@ -130,7 +126,7 @@ class TopicSequencer(Sequencer):
             changes[_LOSSES] = self._losses.to_bytes()
         return changes
 
-    def _check(self, now: float, bounds: "Bounds | None") -> Iterator[AlertRecord]:
+    def _check(self, now: float, bounds: Bounds | None) -> Iterator[AlertRecord]:
         offsets = self.frontier.place.offsets
         yield from self._losses.lost_output(offsets, now)
         if bounds is None:
@@ -143,7 +139,7 @@ class TopicSequencer(Sequencer):
                 self.frontier.skip(partition, blank.stop)
         yield from self._losses.lost_input(bounds.starts, bounds.asked_at)
 
-    def _check_topic(self, bounds: "Bounds") -> None:
+    def _check_topic(self, bounds: Bounds) -> None:
         place = self.frontier.place
         # State without an id shows another topic only by offsets that this one has not reached.
         if place.topic_id is None and all(

@@ -12,12 +12,11 @@ from flink_isca.decode.events import POSITION, Events, position_of, record_time_
 from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.decode.rejected import Rejected
 from flink_isca.errors import StateError
-from flink_isca.kafka.end_offsets import Bounds
 from flink_isca.order import lane
 from flink_isca.order.batches import pack, unpack
 from flink_isca.order.clock import Commits, Listener
 from flink_isca.order.delivery import EventBlock, InputAlert, Timer
-from flink_isca.order.frontier import Place
+from flink_isca.order.frontier import Bounds, Place
 from flink_isca.order.record_clock import QUORUM, by_record_clock
 from flink_isca.order.sequencer import TopicSequencer, Upstream
 from flink_isca.settings import load
