@@ -1,4 +1,4 @@
-"""Look at an input before reading it: settle its features, and catch a wrong field name early."""
+"""Look at an input before reading it: settle its fields, and catch a wrong name early."""
 
 import collections
 import difflib
@@ -7,17 +7,20 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from flink_isca.decode.columns import Columns
+from flink_isca.decode.date_parser import DateParser
 from flink_isca.decode.decoder import Decoder
-from flink_isca.decode.inference import infer_features, likely_missing_code
+from flink_isca.decode.feature_choice import FeatureChoice, choose_features, likely_missing_codes
+from flink_isca.decode.kinds import changed, settle_kinds, with_kinds
 from flink_isca.decode.origin import Decoded
 from flink_isca.decode.rejected import Rejected
 from flink_isca.decode.settings import KAFKA_KEY, MAX_FEATURES
 from flink_isca.decode.variants import Variants
 from flink_isca.errors import InputError, SettingsError
+from flink_isca.fields import Field
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.settings import Settings
@@ -28,20 +31,93 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 NEARLY_ALL = 0.9
+_TAKES_CATEGORIES = False
 
 
-def settle_file(file: FileInput, settings: Settings, also: Sequence[str] = ()) -> Settings:
-    """The settings with their features filled in. The fields in `also` have some other role."""
+def settle_file(
+    file: FileInput,
+    settings: Settings,
+    also: Sequence[str] = (),
+    known: Sequence[Field] = (),
+    numbers_only: bool = False,
+) -> Settings:
+    """The settings with their features and every field's kind filled in.
+
+    The fields in `also` have some other role. The kinds in `known` win over the first records.
+    """
     if settings.input.key == KAFKA_KEY:
         raise SettingsError(f"A file has no {KAFKA_KEY}. Name a field with --key.")
-    also = [*also, *filter(None, [settings.file.time_of_day, settings.entity.field])]
-    sample = checked_sample(file, Decoder(settings.input, settings.rules, also).fields)
-    if not settings.input.features:
-        chosen = msgspec.structs.replace(settings.input, features=_choose(sample, settings, also))
-        settings = msgspec.structs.replace(settings, input=chosen)
-    if (code := likely_missing_code(sample, settings.input.features)) is not None:
+    also = [*also, *filter(None, [settings.file.time_of_day])]
+    declared = [field.name for field in settings.input.declared if not settings.input.features]
+    wanted = [*_fields(settings, also), *declared, *settings.input.absent_as_zero]
+    sample = _without_missing_code(file, settings, wanted)
+    roles = settings.input
+    if not roles.features:
+        choice = choose_features(
+            sample, roles, _fields(settings, also), not numbers_only and _TAKES_CATEGORIES
+        )
+        if not _TAKES_CATEGORIES:
+            choice.taken[:] = [field for field in choice.taken if field.kind != "array"]
+        _report(choice, sample)
+        roles = changed(roles, features=tuple(field.name for field in choice.taken))
+        known = [*known, *choice.taken]
+    roles = settle_kinds(roles, sample, known)
+    if numbers_only:
+        roles = changed(roles, categories=())
+    numbers = [field.name for field in roles.clustered if field.kind == "number"]
+    for code in likely_missing_codes(sample, numbers) if settings.file.missing == "auto" else ():
         log.warning("If %g means that a value is missing, add --set file.missing=%g", code, code)
-    return settings
+    return replace(settings, input=roles)
+
+
+def settle_topic(
+    reader: "TopicReader", settings: Settings, also: Sequence[str] = (), known: Sequence[Field] = ()
+) -> Settings:
+    """As `settle_file`. The features must be named, since the first records change with time."""
+    from flink_isca.kafka.records import sample_of  # a file's reader should not wait for Kafka
+
+    sample, _ = sample_of(reader)
+    if not settings.input.features:
+        choice = choose_features(sample, settings.input, _fields(settings, also), _TAKES_CATEGORIES)
+        raise SettingsError(f"A topic needs --features. {_suggest(choice, sample)}")
+    fields = _fields(settings, also)
+    _check_names(sample, fields)
+    sample, origin = sample_of(reader, fields)
+    roles = settle_kinds(settings.input, sample, known)
+    if roles.time:
+        (dates := DateParser(roles, "input")).read(sample, fields.index(roles.time))
+        roles = dates.settings
+    tally = Tally()
+    tally.add(Decoder(roles, settings.rules, also, settings.entity.field).decode(sample, origin))
+    if tally.nearly_all_rejected:
+        log.warning("Among the topic's first records: %s", tally)
+    return replace(settings, input=roles)
+
+
+def check_topic(reader: "TopicReader", settings: Settings, also: Sequence[str] = ()) -> None:
+    settle_topic(reader, settings, also)
+
+
+def settle_candidate(
+    source: "FileInput | TopicReader", live: Settings, candidate: Settings
+) -> Settings:
+    """Beside settled live settings, whose features it has unless it names others."""
+    own = changed(candidate.input, features=candidate.input.features or live.input.features)
+    known = (*live.input.clustered, *live.input.described)
+    own = with_kinds(own, known)
+    if own.time == live.input.time:
+        unit = live.input.time_unit if own.time_unit == "auto" else own.time_unit
+        day_first = live.input.day_first if own.day_first is None else own.day_first
+        own = changed(own, time_unit=unit, day_first=day_first)
+    if new := sorted({*own.features, *own.describe} - {field.name for field in known}):
+        if isinstance(source, FileInput):
+            sample = checked_sample(source, new)
+        else:
+            from flink_isca.kafka.records import sample_of
+
+            sample, _ = sample_of(source, new)
+        own = settle_kinds(own, sample, known)
+    return replace(candidate, input=own)
 
 
 def checked_sample(file: FileInput, fields: Sequence[str]) -> Columns:
@@ -57,35 +133,52 @@ def checked_sample(file: FileInput, fields: Sequence[str]) -> Columns:
     return sample
 
 
-def _choose(sample: Columns, settings: Settings, also: Sequence[str]) -> tuple[str, ...]:
-    features, passed_over = infer_features(sample, settings.input, also)
-    if features:
-        log.info("Features: %s", _listed(features, len(features)))
-    for name, why in passed_over.items():
-        log.info("Not a feature: %r %s. Name it in --features to use it.", name, why)
-    if not features:
-        raise InputError(f"Found no numeric field to cluster on. {_describe(sample)}")
-    if len(features) > MAX_FEATURES:
-        raise InputError(f"There are over {MAX_FEATURES:,} numeric fields. Choose with --features.")
-    return tuple(features)
+def _fields(settings: Settings, also: Sequence[str]) -> tuple[str, ...]:
+    """Those that have a role."""
+    return Decoder(settings.input, settings.rules, also, settings.entity.field).fields
 
 
-def check_topic(reader: "TopicReader", settings: Settings, also: Sequence[str] = ()) -> None:
-    from flink_isca.kafka.records import sample_of  # a file's reader should not wait for Kafka
+def _without_missing_code(file: FileInput, settings: Settings, wanted: Sequence[str]) -> Columns:
+    """The sample, once a code such as -200 that stands out in several columns counts as missing."""
+    sample = checked_sample(file, wanted)
+    if settings.file.missing == "auto":
+        codes = likely_missing_codes(sample, sample.fields)
+        if certain := tuple(code for code, fields in codes.items() if fields > 1 and code <= -99):
+            log.info(
+                "%s stands out in several columns, so it is read as a missing value. To keep it, "
+                "add --set file.missing=[]",
+                ", ".join(f"{code:g}" for code in certain),
+            )
+            file.read_as_missing(certain)
+            return file.sample(wanted)
+    return sample
 
-    also = [*also, *filter(None, [settings.entity.field])]
-    sample, _ = sample_of(reader)
-    if not settings.input.features:
-        features, _ = infer_features(sample, settings.input, also)
-        hint = f"Its first records suggest: --features {shlex.quote(','.join(features))}"
-        raise SettingsError(f"A topic needs --features. {hint if features else _describe(sample)}")
-    decoder = Decoder(settings.input, settings.rules, also, settings.entity.field)
-    _check_names(sample, decoder.fields)
-    decoded = decoder.decode(*sample_of(reader, decoder.fields))
-    tally = Tally()
-    tally.add(decoded)
-    if tally.nearly_all_rejected:
-        log.warning("Among the topic's first records: %s", tally)
+
+def _report(choice: FeatureChoice, sample: Columns) -> None:
+    if choice.taken:
+        log.info("Features: %s", ", ".join(map(_shown, choice.taken)))
+    for name, why in choice.passed_over.items():
+        log.info("Not a feature: %r %s.", name, why)
+    if not choice.taken:
+        raise InputError(f"Found no field to cluster on. {_describe(sample)}")
+    if choice.passed_over:
+        log.info("To choose for yourself, name the fields in --features.")
+    if sum(field.length for field in choice.taken) > MAX_FEATURES:
+        raise InputError(f"There are over {MAX_FEATURES:,} numbers. Choose with --features.")
+
+
+def _shown(field: Field) -> str:
+    notes = {"category": " (category)", "array": f" ({field.length:,} numbers)"}
+    return _listed([field.name], 1) + notes.get(field.kind, "")
+
+
+def _suggest(choice: FeatureChoice, sample: Columns) -> str:
+    if not choice.taken:
+        return _describe(sample)
+    options = ["--features", ",".join(field.name for field in choice.taken)]
+    if categories := [field.name for field in choice.taken if field.kind == "category"]:
+        options += ["--set", f"input.categories={','.join(categories)}"]
+    return f"Its first records suggest: {shlex.join(options)}"
 
 
 def decode_file(file: FileInput, sides: Variants, tally: "Tally") -> Iterator[Decoded]:

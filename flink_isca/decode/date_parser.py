@@ -1,5 +1,6 @@
 """Settle what one input's times leave open: which of day and month is first, and a count's unit."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Iterable
 
@@ -26,11 +27,12 @@ class DateParser:
         self,
         settings: InputSettings,
         section: str,
-        every_date: Callable[[], Iterable[pl.Series]] = tuple,
+        every_date: Callable[[], Iterable[pl.Series]] | None = None,
     ) -> None:
         """`section` is that of the settings which an error should name."""
         self._settings, self._section, self._every_date = settings, section, every_date
         self._examples: dict[bool, str] = {}  # of the day coming first, and of it not
+        self._has_searched = False
         self._unit_is_open = settings.time_unit == "auto" and not settings.time_format
 
     @property
@@ -48,8 +50,12 @@ class DateParser:
         rest = np.flatnonzero(np.isnan(seconds) & (columns.kinds[:, field] == TEXT))
         if len(rest) and self._settings.day_first is None and not self._settings.time_format:
             text = columns.text(field).gather(rest)
-            if text.str.contains(EITHER_ORDER).any():
+            in_doubt = text.str.contains(EITHER_ORDER).sum()
+            if 2 * in_doubt > np.count_nonzero(columns.kinds[:, field]):
                 seconds[rest] = read_spelled(text, self._settle_order(text))
+            elif in_doubt and self._every_date:
+                with contextlib.suppress(InputError):  # a few odd records are rejected alone
+                    seconds[rest] = read_spelled(text, self._settle_order(text))
         if clock is not None:
             # A workbook gives a time of day the date at which its own count begins.
             text = columns.text(clock).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
@@ -82,7 +88,8 @@ class DateParser:
     def _settle_order(self, text: pl.Series) -> bool:
         """Only a day above 12 tells, so the whole input may have to be searched for one."""
         self._note_examples(text)
-        if not self._examples:
+        if not self._examples and self._every_date and not self._has_searched:
+            self._has_searched = True
             for dates in self._every_date():
                 self._note_examples(dates)
                 if self._examples:

@@ -75,6 +75,9 @@ class FileInput:
                     return FileColumns(columns, fields, self._settings)
         return FrameColumns(pl.DataFrame(), [])
 
+    def read_as_missing(self, codes: tuple[float, ...]) -> None:
+        self._settings = replace(self._settings, missing=codes)
+
     def lacks(self, name: str) -> bool:
         """Whether no record has this field. JSON may have to be read to the end to tell."""
         for file in self.files:

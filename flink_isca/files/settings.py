@@ -13,8 +13,11 @@ class FileSettings(Section, frozen=True):
 
     missing: Annotated[
         tuple[float | str, ...] | float | str,
-        Meta(description="One or more codes that stand for a missing value, such as -200."),
-    ] = ()
+        Meta(
+            description="One or more codes that stand for a missing value, such as -200. `auto` "
+            "takes one from -99 down that recurs far below all other values in several columns."
+        ),
+    ] = "auto"
     order: Annotated[
         Literal["auto", "as_written", "newest_first"],
         Meta(
@@ -59,4 +62,6 @@ class FileSettings(Section, frozen=True):
 
     @property
     def missing_codes(self) -> tuple[float | str, ...]:
+        if self.missing == "auto":
+            return ()
         return self.missing if isinstance(self.missing, tuple) else (self.missing,)

@@ -117,7 +117,8 @@ def _pattern(name: str) -> str:
 def _decode(file: FileInput, settings: Settings) -> tuple[Events, Array]:
     """The usable records, and their numbers from 1."""
     tally, batches, numbers, before = Tally(), [], [], 0
-    for decoded in decode_file(file, Variants([settle_file(file, settings)]), tally):
+    settings = settle_file(file, settings, numbers_only=True)
+    for decoded in decode_file(file, Variants([settings]), tally):
         batches.append(decoded.events)
         numbers.append(1 + before + decoded.rows)
         before += len(decoded.events) + len(decoded.rejected)
