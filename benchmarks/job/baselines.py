@@ -75,7 +75,7 @@ def main(kind, source, output):
         tempfile.TemporaryDirectory() as folder,
         embedded_flink(ProcessLog(Path(folder, "log")), {}) as local,
     ):
-        options = local | STAGE | job_options(Settings(), f"file://{folder}")
+        options = STAGE | job_options(Settings(), f"file://{folder}") | local
         # Long bundles suit a function that is called for each event.
         options |= {"python.fn-execution.bundle.time": "1000", "restart-strategy.type": "none"}
         configuration = Configuration()

@@ -29,7 +29,7 @@ def latencies(source, output, checkpoints, rate):
     watcher = threading.Thread(target=_watch, args=(output, born, shown, over))
     with contextlib.ExitStack() as stack:
         stack.callback(job.wait), stack.callback(job.terminate)
-        send(producer, source, b"\n".join(lines[:1000]))
+        send(producer, source, lines[:1000])
         next(Consumer(output).summaries(follow=True))
         watcher.start()
         stack.callback(watcher.join), stack.callback(over.set)
@@ -43,14 +43,14 @@ def _load(producer, source, lines, rate, born):
     corners = iter(random.permutation(list(itertools.product([-18.0, 18.0], repeat=8))))
     for tick in range((_WARM_UP + _SECONDS + _GRACE) * _TICKS_PER_SECOND):
         time.sleep(max(0, began + tick / _TICKS_PER_SECOND - time.monotonic()))
-        send(producer, source, b"\n".join(itertools.islice(lines, int(rate / _TICKS_PER_SECOND))))
+        send(producer, source, itertools.islice(lines, int(rate / _TICKS_PER_SECOND)))
         measuring = 0 <= tick / _TICKS_PER_SECOND - _WARM_UP < _SECONDS
         if measuring and not tick % (_TICKS_PER_SECOND // _GROUPS_PER_SECOND):
             key, center = f"k{len(born) % 16}", next(corners)
             values = center + random.normal(size=(_GROUP_EVENTS, 8))
             group = Shape(0, keys=1).encode(random, 0, values).replace(b'"k0"', f'"{key}"'.encode())
             born[key, tuple(center)] = time.monotonic()
-            send(producer, source, group)
+            send(producer, source, group.splitlines())
 
 
 def _watch(output, born, shown, over):

@@ -13,7 +13,7 @@ import psutil
 
 from flink_isca.flink.rest import JobApi
 
-FLINK_ISCA = [sys.executable, "-m", "flink_isca"]
+FLINK_ISCA = [sys.executable, "-P", "-m", "flink_isca"]
 
 
 @dataclass
@@ -26,10 +26,10 @@ class Reading:
     state_bytes: int = 0  # the most in all the keys' models
 
 
-def measure(command) -> Reading:
+def measure(command, environment=None) -> Reading:
     reading, began, next_sample = Reading(), time.perf_counter(), 0.0
     with tempfile.TemporaryFile("a+") as log:
-        process = psutil.Popen(list(map(str, command)), stderr=log)
+        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment)
         spent = {}
         while process.poll() is None:
             with contextlib.suppress(psutil.Error, OSError):

@@ -1,13 +1,18 @@
 """The job's speed, beside its baselines, on a real broker with real workers.
 
     python benchmarks/job/run.py [PART ...] [--broker HOST:PORT]
+    python benchmarks/job/run.py quick [--against FOLDER] [--formats avro protobuf] [--rounds N]
 
 The parts are rate, keys, shapes and latency; all of them take about 20 minutes on two cores.
+`quick` takes under a minute for each run. It sets the job on JSON beside the same events in other
+formats, and beside the `flink_isca` in another folder.
 A broker of your own keeps the generated topics from one run to the next.
 """
 
 import argparse
 import contextlib
+import dataclasses
+import os
 import shutil
 import sys
 import tempfile
@@ -15,6 +20,7 @@ import uuid
 from pathlib import Path
 
 import numpy as np
+from formats import FORMATS
 from latency import latencies
 from meter import FLINK_ISCA, measure
 from traffic import Shape, bytes_in, fill
@@ -23,11 +29,10 @@ from flink_isca import Consumer
 from flink_isca.java.process import free_port
 from flink_isca.kafka.broker import local_broker
 from flink_isca.kafka.topic import Topic
-from flink_isca.publish.warm_up import warm_up
 
 START_UP, HEADLINE, PER_EVENT = Shape(1000), Shape(50_000_000), Shape(200_000)
 KEYS = {"1,000 keys": Shape(15_000_000, keys=1000), "10,000 keys": Shape(12_000_000, keys=10_000)}
-SHORT = 4_000_000
+SHORT, QUICK = 4_000_000, 6_000_000
 SHAPES = {
     "plain": (Shape(SHORT),),
     "1% bad records": (Shape(SHORT, bad_share=0.01),),
@@ -45,9 +50,13 @@ STAGES = ("java", "python:pack", "python:order", "python:learn")
 
 
 class Bench:
-    def __init__(self, servers, scratch):
+    def __init__(self, servers, scratch, package=None):
+        """`package` is a folder with another version of `flink_isca`."""
         self.servers, self.scratch = servers, scratch
+        self.cpu_per_million = 0.0  # of the last job, in all its processes
+        self._environment = package and os.environ | {"PYTHONPATH": package, "PYTHONSAFEPATH": "1"}
         self._start_ups = {}
+        measure([*FLINK_ISCA, "prepare"], self._environment)
 
     def new_topic(self):
         return Topic(self.servers, f"bench-{uuid.uuid4().hex[:8]}")
@@ -63,11 +72,13 @@ class Bench:
 
     def job(self, name, shape, *options, from_file=False):
         """Prints what was measured, and returns the rate with start-up subtracted."""
-        if from_file not in self._start_ups:
-            self._start_ups[from_file] = self._run(START_UP, (), from_file)[0]
-        idle = self._start_ups[from_file]
+        if (kind := (from_file, shape.format)) not in self._start_ups:
+            least = dataclasses.replace(START_UP, format=shape.format)
+            self._start_ups[kind] = self._run(least, (), from_file)[0]
+        idle = self._start_ups[kind]
         reading, written = self._run(shape, options, from_file)
         rate = shape.events / (reading.seconds - idle.seconds)
+        self.cpu_per_million = (reading.cpu.total() - idle.cpu.total()) / shape.events * 1e6
 
         def per_million(cpu):
             return ", ".join(f"{(cpu[s] - idle.cpu[s]) / shape.events * 1e6:.2f}" for s in STAGES)
@@ -97,7 +108,8 @@ class Bench:
             source = fill(self.servers, shape)
             size = bytes_in(source)
         command = [*FLINK_ISCA, "run", source, "--output", output, "--checkpoints", state]
-        reading = measure([*command, "--bounded", *shape.options, *options])
+        command += ["--bounded", *shape.options, *shape.schema_options(self.scratch), *options]
+        reading = measure(command, self._environment)
         shutil.rmtree(state)
         latest = Consumer(output).latest().values()
         learned = sum(summary.events for summary in latest)
@@ -105,6 +117,26 @@ class Bench:
         assert learned + rejected == shape.events, (learned, rejected)
         assert not any(summary.late for summary in latest)
         return reading, bytes_in(output) / size
+
+
+def quick(bench, options):
+    """The runs take turns, so that a change in the machine's load touches them all."""
+    runs = {name: (bench, name) for name in ["json", *options.formats]}
+    if options.against:
+        other = Bench(bench.servers, bench.scratch, options.against)
+        runs[f"json, in {options.against}"] = other, "json"
+    figures = {name: [] for name in runs}
+    for _ in range(options.rounds):
+        for name, (own, kind) in runs.items():
+            rate = own.job(name, Shape(options.events, format=kind))
+            figures[name].append((rate, own.cpu_per_million))
+    medians = {name: np.median(each, axis=0) for name, each in figures.items()}
+    for name, median in medians.items():
+        (rate, cpu), (of_rate, of_cpu) = median, median / medians["json"]
+        print(
+            f"{name}: {rate:,.0f} events/s ({of_rate:.0%}), "
+            f"{cpu:.2f} CPU s per million ({of_cpu:.0%})"
+        )
 
 
 def run(bench, parts, rate):
@@ -133,14 +165,20 @@ def main():
     parser.add_argument("parts", nargs="*", default=["rate", "keys", "shapes", "latency"])
     parser.add_argument("--broker")
     parser.add_argument("--rate", type=float, help="The 16-key rate, if `rate` is not a part.")
+    parser.add_argument("--against", metavar="FOLDER", help="For quick: it holds flink_isca.")
+    parser.add_argument("--formats", nargs="*", choices=FORMATS, default=[], help="For quick.")
+    parser.add_argument("--rounds", type=int, default=1, help="For quick, which gives medians.")
+    parser.add_argument("--events", type=int, default=QUICK, help="For quick.")
     options = parser.parse_args()
     if "rate" not in options.parts and {"keys", "latency"} & {*options.parts} and not options.rate:
         parser.error("keys and latency need either the part `rate` or --rate")
-    warm_up()
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         servers = options.broker or stack.enter_context(local_broker(scratch, free_port())).servers
-        run(Bench(servers, scratch), options.parts, options.rate)
+        bench = Bench(servers, scratch)
+        if "quick" in options.parts:
+            quick(bench, options)
+        run(bench, options.parts, options.rate)
 
 
 if __name__ == "__main__":

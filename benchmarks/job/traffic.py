@@ -1,15 +1,18 @@
-"""Seeded JSON events of several shapes, in a topic or a file."""
+"""Seeded events of several shapes, in a topic or a file."""
 
 import itertools
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import polars as pl
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
+from formats import FORMATS
 
 from flink_isca.kafka import client
 from flink_isca.kafka.settings import KafkaSettings
@@ -34,12 +37,31 @@ class Shape:
     nested: bool = False
     unused_fields: int = 0
     backlog: bool = False  # a day of record time, in partitions of very unequal size
+    format: str = "json"  # or, for flat events in a topic, one of `FORMATS`
 
     @property
     def options(self) -> list[str]:
         """How `run` reads these events."""
-        names = (f"{'visit.' * self.nested}f{feature}" for feature in range(self.features))
+        names = ("visit." * self.nested + name for name in self.names)
         return ["--key", "key", "--time", "ts", "--features", ",".join(names)]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"f{feature}" for feature in range(self.features)]
+
+    def schema_options(self, folder: Path) -> list[str]:
+        """Writes the schema's file, if the format has one."""
+        if self.format not in FORMATS:
+            return []
+        suffix, describe = FORMATS[self.format]
+        (file := folder / f"event{suffix}").write_text(describe(self.names)[0])
+        return ["--set", f"input.schema={file}"]
+
+    def records(self) -> Iterator[bytes]:
+        lines = itertools.chain.from_iterable(chunk.splitlines() for chunk in self.chunks())
+        if self.format not in FORMATS:
+            return lines
+        return map(FORMATS[self.format][1](self.names)[1], map(msgspec.json.decode, lines))
 
     def chunks(self) -> Iterator[bytes]:
         random = np.random.default_rng(0)
@@ -50,7 +72,7 @@ class Shape:
             yield self.encode(random, first, values)
 
     def encode(self, random: np.random.Generator, first: int, values: np.ndarray) -> bytes:
-        names = [f"f{feature}" for feature in range(self.features)]
+        names = self.names
         values = values if self.decimals is None else values.round(self.decimals)
         times = pl.Series(_FIRST_TIME_MS + np.arange(first, first + len(values)) * self.step_ms)
         if self.iso_times:
@@ -76,13 +98,13 @@ def create(topic: Topic) -> Producer:
     )
 
 
-def send(producer: Producer, topic: Topic, chunk: bytes, places=None) -> None:
-    """`places` gives each line's partition and record time, where 0 is now."""
+def send(producer: Producer, topic: Topic, records: Iterable[bytes], places=None) -> None:
+    """`places` gives each record's partition and record time, where 0 is now."""
     places = places or zip(itertools.cycle(range(PARTITIONS)), itertools.repeat(0))
-    for line, (partition, timestamp) in zip(chunk.splitlines(), places, strict=False):
+    for record, (partition, timestamp) in zip(records, places, strict=False):
         while True:
             try:
-                producer.produce(topic.name, line, partition=partition, timestamp=timestamp)
+                producer.produce(topic.name, record, partition=partition, timestamp=timestamp)
                 break
             except BufferError:
                 time.sleep(0.005)
@@ -103,8 +125,7 @@ def fill(servers: str, shape: Shape) -> Topic:
         partitions, span = [0] * 900 + [1] * 90 + [2] * 9 + [3], 86_000
     times = itertools.count((time.time() - span - 60) * 1000, span * 1000 / shape.events)
     places = zip(itertools.cycle(partitions), map(int, times))
-    for chunk in shape.chunks():
-        send(producer, topic, chunk, places)
+    send(producer, topic, shape.records(), places)
     producer.flush()
     return topic
 
