@@ -25,6 +25,15 @@ groups:
           or flink_taskmanager_job_task_operator_failedCommittables{job_name=~"flink_isca.*"} > 0
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.job_name }} could not be sure of a commit. seq may have a gap."}
+      - alert: IscaInputLost
+        # Not its increase, since the first scrape after a restart may already show the loss.
+        expr: sum by (job_name) (flink_taskmanager_job_task_operator_isca_input_lost) > 0
+        labels: {severity: critical}
+        annotations: {summary: "The broker deleted {{ $value }} records before {{ $labels.job_name }} read them."}
+      - alert: IscaStrayRecordTimes
+        expr: sum by (job_name) (increase(flink_taskmanager_job_task_operator_isca_stray_record_times[1h])) > 0
+        labels: {severity: info}
+        annotations: {summary: "A producer of {{ $labels.job_name }} has a wrong clock."}
       - alert: IscaRejectingRecords
         expr: >-
           sum by (job_name) (rate(flink_taskmanager_job_task_operator_isca_rejected[10m])

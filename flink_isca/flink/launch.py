@@ -25,7 +25,7 @@ from flink_isca.flink.destination import has_summaries
 from flink_isca.flink.embedded import embedded_flink
 from flink_isca.flink.failures import explain
 from flink_isca.flink.job import TopicSource, submit
-from flink_isca.flink.monitor import EmbeddedJob, JobMonitor
+from flink_isca.flink.monitor import EmbeddedJob, JobMonitor, relay_losses
 from flink_isca.flink.options import job_options
 from flink_isca.java.process import ProcessLog, find_java
 from flink_isca.kafka import client, outputs
@@ -81,7 +81,8 @@ class Launch:
                 if self.state.local is None:
                     raise SettingsError("An embedded job needs --checkpoints to be a path.")
                 warm_up()  # or each worker would compile the kernels for itself
-                self._log, chosen = ProcessLog(self.state.local / "flink.log"), self.settings.flink
+                self._log = ProcessLog(self.state.local / "flink.log", relay_losses)
+                chosen = self.settings.flink
                 parallelism = chosen.get("parallelism.default", self.settings.job.parallelism or 1)
                 flink = embedded_flink(self._log, chosen, int(parallelism), jvm_options)
                 self._flink_options = stack.enter_context(flink)
@@ -141,7 +142,16 @@ class Launch:
 
         uses_kafka = isinstance(source, TopicSource) or isinstance(self.output, Topic)
         jars = submitted.missing_jars() if uses_kafka else []
-        job = submit(source, self.output, self.settings, self.operator, options, jars)
+        job = submit(
+            source,
+            self.output,
+            self.settings,
+            self.operator,
+            options,
+            jars,
+            republish_before=time.time() if republishing else 0,
+            committed=bool(resumed and "/stopped/savepoint-" in resumed.path),
+        )
         embedded = None
         if self._log:
             rest = f"{options['rest.address']}:{options['rest.bind-port']}"

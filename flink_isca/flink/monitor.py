@@ -1,8 +1,10 @@
 """Follow a running job: say how it fares, and stop it in order."""
 
 import contextlib
+import functools
 import logging
 import math
+import re
 import signal
 import time
 from collections.abc import Iterator, Sequence
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
 _REPORT_SECONDS = 2.0
 _STOP_SECONDS = 30.0
+_LOSS = re.compile(rb"(?:Input was lost|Output may be lost): .*")  # as a lane logs it
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,18 @@ class EmbeddedJob:
     rest: str  # the address of the REST interface
     log: ProcessLog
     folders: Sequence[Path]  # to which it writes
+
+
+def relay_losses(line: bytes) -> None:
+    """Takes each line of Flink's log. A bounded job may end before its metrics show a loss."""
+    if loss := _LOSS.search(line):
+        _warn_once(loss[0].decode(errors="replace"))
+
+
+@functools.cache
+def _warn_once(text: str) -> None:
+    """A restart repeats it."""
+    log.warning("%s", text)
 
 
 def mini_cluster(job: JobClient) -> Any:

@@ -1,6 +1,7 @@
 """`run`: see a job through, on a topic or on files."""
 
 import contextlib
+import dataclasses
 import logging
 import shutil
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from flink_isca import inputs
 from flink_isca.consumer import Consumer
 from flink_isca.decode.rejected import Rejected
 from flink_isca.errors import InputError, SettingsError, SetupError
+from flink_isca.fields import Field
 from flink_isca.files.reader import FileInput
 from flink_isca.flink import file_jobs
 from flink_isca.flink.checkpoints import StateFolder
@@ -20,12 +22,13 @@ from flink_isca.flink.job import TopicSource
 from flink_isca.flink.launch import Launch, LaunchOptions, digest
 from flink_isca.flink.spool import write_spool
 from flink_isca.kafka.progress import catching_up
-from flink_isca.kafka.reader import open_topic
+from flink_isca.kafka.reader import TopicReader, open_topic
 from flink_isca.kafka.topic import Topic
 from flink_isca.model.summary import Head
 from flink_isca.offline import report_fading
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.messages import OUTPUTS, read_update
+from flink_isca.published import published_fields
 from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -44,7 +47,8 @@ def run_topic(
     if isinstance(output, Topic) and topic in map(output.beside, OUTPUTS):
         raise SettingsError(f"{topic} is both the input and an output. Choose another --output.")
     with open_topic(topic, settings.kafka) as reader:
-        inputs.check_topic(reader, settings)
+        settings = inputs.settle_topic(reader, settings, known=_known_fields(options, settings))
+        options = _with_settled_candidate(options, reader, settings)
         group = settings.kafka.group or _group_of(output)
         source = TopicSource(topic, reader.offsets_at(start), group)
     launch = Launch(options, settings)
@@ -63,12 +67,15 @@ def run_topic(
 
 def run_files(path: Path, options: LaunchOptions, settings: Settings) -> None:
     file = FileInput(path, settings.file, settings.input)
-    launch = Launch(options, inputs.settle_file(file, settings))
+    launch = _launch_on(file, options, settings)
     if (state := launch.state.local) is None:
         raise SettingsError("With files as input, --checkpoints must be a path, not a URI.")
-    own = file_jobs.folder_of(state, file.stamp, _variants(launch.settings, launch))
-    if not own.exists() and (released := _released_job(launch, state, file, settings)):
-        own, launch = released
+    own = file_jobs.folder_of(state, file.stamp, _variants(launch.settings, launch.options))
+    if not own.exists() and any(state.glob("files-*")) and launch.has_summaries():
+        # A job of release 0.1.0 keeps the features that it chose, which its summaries tell.
+        then = _with_published_features(options, settings)
+        if released := file_jobs.released_folder_of(state, file.stamp, _variants(then, options)):
+            own, launch = released, _launch_on(file, options, then)
     spool, finished = own / "spool.jsonl", own / "finished"
     if finished.exists() and launch.has_summaries():
         log.info("%s already has the summaries of %s.", options.output, file)
@@ -100,22 +107,35 @@ def run_files(path: Path, options: LaunchOptions, settings: Settings) -> None:
             report_fading(newest.values(), launch.settings, tally.weight)
 
 
-def _released_job(
-    launch: Launch, state: Path, file: FileInput, given: Settings
-) -> tuple[Path, Launch] | None:
-    """A job of release 0.1.0 keeps the features that it chose. Its summaries tell them."""
-    if not any(state.glob("files-*")) or not launch.has_summaries():
-        return None
-    published = (s.features for s in Consumer(launch.output, given.kafka).latest().values())
-    features = given.input.features or tuple(next(published, ()))
-    settings = replace(given, input=replace(given.input, features=features))
-    if not (own := file_jobs.released_folder_of(state, file.stamp, _variants(settings, launch))):
-        return None
-    return own, Launch(launch.options, inputs.settle_file(file, settings))
+def _launch_on(file: FileInput, options: LaunchOptions, given: Settings) -> Launch:
+    settings = inputs.settle_file(file, given)
+    return Launch(_with_settled_candidate(options, file, settings), settings)
 
 
-def _variants(live: Settings, launch: Launch) -> list[Settings]:
-    candidate = launch.options.candidate and KeyOperator(live, launch.options.candidate).candidate
+def _with_settled_candidate(
+    options: LaunchOptions, source: FileInput | TopicReader, live: Settings
+) -> LaunchOptions:
+    candidate = options.candidate and inputs.settle_candidate(source, live, options.candidate)
+    return dataclasses.replace(options, candidate=candidate)
+
+
+def _known_fields(options: LaunchOptions, settings: Settings) -> list[Field]:
+    """The kinds that an earlier run settled, since the topic's first records may be others now."""
+    with contextlib.suppress(InputError):  # an output with other messages is refused later
+        return [] if options.force else published_fields(options.output, settings.kafka)
+    return []
+
+
+def _with_published_features(options: LaunchOptions, given: Settings) -> Settings:
+    if given.input.features:
+        return given
+    newest = Consumer(options.output, given.kafka).latest().values()
+    features = next((tuple(summary.features) for summary in newest), ())
+    return replace(given, input=replace(given.input, features=features))
+
+
+def _variants(live: Settings, options: LaunchOptions) -> list[Settings]:
+    candidate = options.candidate and KeyOperator(live, options.candidate).candidate
     return [live, candidate] if candidate else [live]
 
 

@@ -8,7 +8,7 @@ import shutil
 import socket
 import subprocess
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from flink_isca.errors import SetupError
@@ -23,8 +23,8 @@ _RECENT_LINES = 2000
 class ProcessLog:
     """What a process prints. A full file takes the ending `.1`, in place of the one before."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, listener: Callable[[bytes], None] | None = None) -> None:
+        self.path, self._listener = path, listener
         self._recent: collections.deque[bytes] = collections.deque(maxlen=_RECENT_LINES)
 
     @property
@@ -35,6 +35,8 @@ class ProcessLog:
     def follow(self, lines: Iterable[bytes]) -> None:
         for line in lines:
             self._recent.append(line)
+            if self._listener:
+                self._listener(line)
             # The process would stand still if this stopped reading.
             with contextlib.suppress(OSError), open(self.path, "ab", opener=_private) as file:
                 file.write(line)
