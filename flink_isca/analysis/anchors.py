@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import asdict
 
-from flink_isca.analysis.frames import FEATURE_PREFIX, OWN_COLUMNS, unguarded
+from flink_isca.analysis.frames import FEATURE_PREFIX, is_own, unguarded
 from flink_isca.declare import validate
 from flink_isca.decode.columns import ABSENT, Columns
 from flink_isca.decode.settings import InputSettings
@@ -51,7 +51,7 @@ def _feature_columns(sample: Columns, features: Sequence[str], table: FileInput)
     others = {
         unguarded(column).removeprefix(FEATURE_PREFIX): (field, column)
         for field, column in enumerate(sample.fields)
-        if folded(column) not in OWN_COLUMNS
+        if not is_own(column)
     }
     if not features:
         features = [name for name, (field, _) in others.items() if _has_digits(sample, field)]

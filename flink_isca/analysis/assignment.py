@@ -33,6 +33,7 @@ def assign(summary: Summary, events: Any) -> pl.DataFrame:
     `events` is an array, a data frame, a dict or a list of dicts. Other fields are ignored, missing
     values are left out of the distance, and an event with no values gets nulls.
     """
+    _refuse_entities(summary)
     if not summary.clusters:
         raise InputError(
             f"The summary has no clusters to assign to: of its {summary.events:,} events, "
@@ -48,6 +49,14 @@ def assign(summary: Summary, events: Any) -> pl.DataFrame:
         "distance": distances,
     }
     return pl.DataFrame(found).select(pl.when(pl.col("distance").is_not_nan()).then(pl.all()))
+
+
+def _refuse_entities(summary: Summary) -> None:
+    if summary.entity:
+        raise InputError(
+            f"These are clusters of each {summary.entity}, and not of single events. "
+            "`export --entities` gives each one's persona."
+        )
 
 
 def _rows(events: Any, features: list[str]) -> Array:
@@ -76,6 +85,8 @@ def assign_file(
     summaries: Mapping[str, Summary], path: Path, settings: Settings
 ) -> Iterator[pl.DataFrame]:
     """A row for every record, in order. One that is rejected, or has no summary, has nulls."""
+    for summary in summaries.values():
+        _refuse_entities(summary)
     if settings.input.key is None and len(summaries) > 1:
         raise InputError(
             f"There are summaries of {len(summaries):,} keys. Name a field with --key."

@@ -2,9 +2,9 @@
 
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from flink_isca.files.source import folded
 from flink_isca.model.summary import Cluster, Segment, Summary
 
 Level = Literal["segments", "clusters"]
+Point = TypeVar("Point", bound=Segment | Cluster)
 Summaries = Summary | Iterable[Summary] | Mapping[Any, Summary]
 
 OWN_COLUMNS: dict[str, Any] = {
@@ -28,8 +29,9 @@ OWN_COLUMNS: dict[str, Any] = {
     "cluster": pl.Int64,
     "label": pl.String,
     "exemplars": pl.String,
+    "status_reason": pl.String,
 }
-FEATURE_PREFIX = "feature:"
+FEATURE_PREFIX, DESCRIBE_PREFIX = "feature:", "describe:"
 # A spreadsheet would run this as a formula, unless an apostrophe goes before it.
 _FORMULA = r"^('*\s*[=+\-@]|'*[\t\r])"
 _LONGEST_CELL = 32_767
@@ -48,7 +50,13 @@ def to_frame(summaries: Summaries, level: Level = "segments") -> pl.DataFrame:
     facts_table = pl.DataFrame(own, OWN_COLUMNS, orient="row")
     features = pl.DataFrame(centers, dict.fromkeys(map(column_for, features_of(every)), pl.Float64))
     frame = facts_table.select("name").hstack(features).hstack(facts_table.drop("name"))
-    return frame.drop("cluster") if level == "segments" else frame
+    if level == "clusters":
+        return frame
+    described = [
+        _described(each) for summary in every for each in _heaviest_first(summary.segments)
+    ]
+    more = pl.DataFrame(described, infer_schema_length=None).get_columns() if any(described) else []
+    return frame.drop("cluster").hstack(more)
 
 
 def listed(summaries: Summaries) -> list[Summary]:
@@ -62,10 +70,29 @@ def features_of(summaries: Summaries) -> list[str]:
     return list(dict.fromkeys(name for summary in listed(summaries) for name in summary.features))
 
 
+def is_own(column: str) -> bool:
+    """Whether an exported table has this column for anything but a feature."""
+    return folded(column) in map(folded, OWN_COLUMNS) or column.startswith(DESCRIBE_PREFIX)
+
+
 def column_for(feature: str) -> str:
     """A feature keeps its name, unless the table needs that name itself."""
-    is_taken = folded(feature) in OWN_COLUMNS or feature.startswith(FEATURE_PREFIX)
+    is_taken = is_own(feature) or feature.startswith(FEATURE_PREFIX)
     return FEATURE_PREFIX + feature if is_taken else feature
+
+
+def _heaviest_first(points: Sequence[Point]) -> list[Point]:
+    return sorted(points, key=lambda point: -point.share)
+
+
+def _described(segment: Segment) -> dict[str, str | float]:
+    """Each described field in words and, where it is a number, as one too."""
+    columns: dict[str, str | float] = {}
+    for name, description in segment.describe.items():
+        columns[DESCRIBE_PREFIX + name] = description.text
+        if description.mean is not None:
+            columns[f"{DESCRIBE_PREFIX}{name}:mean"] = description.mean
+    return columns
 
 
 def _rows(summary: Summary, level: Level, name_key: bool) -> Iterable[tuple[tuple, list[float]]]:
@@ -73,18 +100,20 @@ def _rows(summary: Summary, level: Level, name_key: bool) -> Iterable[tuple[tupl
     owners = {member: segment.id for segment in summary.segments for member in segment.members}
     points: list[Segment | Cluster] = getattr(summary, level)
     ids: tuple[int | None, int | None]
-    for point in sorted(points, key=lambda point: -point.share):
+    for point in _heaviest_first(points):
         if isinstance(point, Segment):
             weight, ids = sum(weights[member] for member in point.members), (point.id, None)
         else:
             weight, ids = point.weight, (owners.get(point.id), point.id)
-        name = point.anchor or f"{level[:-1]} {point.id}"
+        name = point.anchor or getattr(point, "name", "") or f"{level[:-1]} {point.id}"
         if name_key and not point.anchor:
             name = f"{summary.key} {name}"
-        status = point.health and point.health.status
+        status, reason = (
+            (point.health.status, point.health.reason) if point.health else (None, None)
+        )
         figures = point.share, point.radius, point.size, weight, status
         yield (
-            (name, *figures, summary.key, *ids, point.label, ", ".join(point.exemplars)),
+            (name, *figures, summary.key, *ids, point.label, ", ".join(point.exemplars), reason),
             point.center,
         )
 

@@ -37,7 +37,7 @@ def export(
     summaries = latest(consumer_of(out, config), keys)
     frame = frames.to_frame(summaries, "clusters" if level else "segments")
     if level == "training set":
-        kept = [name for name in frame.columns if name not in frames.OWN_COLUMNS]
+        kept = [name for name in frame.columns if not frames.is_own(name)]
         frame = frame[[*kept, "key", "weight"]]
     if output:
         frames.write_table(frame, output, level or "segments")

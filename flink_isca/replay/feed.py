@@ -7,7 +7,7 @@ import numpy as np
 
 from flink_isca.decode.columns import Columns
 from flink_isca.decode.events import VALUES, WEIGHT, Events
-from flink_isca.decode.origin import Origin
+from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.decode.variants import Variants
 from flink_isca.errors import SettingsError
 from flink_isca.inputs import Tally
@@ -32,14 +32,15 @@ class Feed:
                 "design. Take it out of the features."
             )
 
-    def decode(self, columns: Columns, origin: Origin) -> Events:
+    def decode(self, columns: Columns, origin: Origin) -> Decoded:
         """The records that any variant accepts. Where a variant rejects one, its weight is NaN."""
         decoded = self._reading.decode(columns, origin)
         self.tally.add(decoded)
         if not self.outcome:
-            return decoded.events
+            return decoded
         outcomes = columns.numbers(columns.fields.index(self.outcome))[decoded.rows]
-        return replace(decoded.events, table=np.column_stack([decoded.events.table, outcomes]))
+        table = np.column_stack([decoded.events.table, outcomes])
+        return decoded._replace(events=replace(decoded.events, table=table))
 
     def events_of(self, variant: int, events: Events) -> Events:
         return self._reading.events_of(variant, events)

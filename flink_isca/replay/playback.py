@@ -11,11 +11,13 @@ from msgspec.structs import replace
 from flink_isca import inputs
 from flink_isca.consumer import Consumer
 from flink_isca.decode.events import Events, gathered
+from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.kafka.topic import Topic
 from flink_isca.offline import report_fading
+from flink_isca.order.record_clock import by_record_clock
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.replay.assess import assess
 from flink_isca.replay.candidates import Candidate
@@ -102,7 +104,7 @@ class _File:
     def events(self, feed: Feed, show: Callable[[float, int], None]) -> Iterator[Events]:
         if any(variant.input != self.live.input or variant.rules for variant in feed.variants):
             inputs.checked_sample(self._file, feed.fields)
-        decoded = (feed.decode(*batch) for batch in self._file.batches(feed.fields))
+        decoded = (feed.decode(*batch).events for batch in self._file.batches(feed.fields))
         for events in read_ahead(decoded):
             show(self._file.done, feed.tally.accepted)
             yield events
@@ -129,13 +131,14 @@ class _Topic:
 
         from flink_isca.kafka.records import cells_of
 
-        def decoded() -> Iterator[Events]:
+        def decoded() -> Iterator[tuple[Decoded, Origin]]:
             for records in filter(None, reader.batches(starts, ends)):
-                yield feed.decode(*cells_of(reader, records, feed.fields))
+                columns, origin = cells_of(reader, records, feed.fields)
+                yield feed.decode(columns, origin), origin
                 show(feed.tally.accepted / work, feed.tally.accepted)
 
         played = 0
-        for events in in_order(decoded()):
+        for events in in_order(by_record_clock(decoded(), self.live.order.delay)):
             played += len(events)
             show((feed.tally.accepted + played) / work, feed.tally.accepted)
             yield events

@@ -78,6 +78,13 @@ def _environment() -> Any:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(shapes=shapes, concerns=concerns)
-    for word in words.number, words.percent, words.counted, words.description, words.moment:
+    for word in (
+        words.members,
+        words.number,
+        words.percent,
+        words.counted,
+        words.description,
+        words.moment,
+    ):
         environment.filters[word.__name__] = word
     return environment

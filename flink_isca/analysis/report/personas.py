@@ -7,16 +7,18 @@ import numpy as np
 from flink_isca.analysis.report.plot import COLOURS, GREY
 from flink_isca.analysis.report.words import percent, short
 from flink_isca.compiled.layout import Array
+from flink_isca.fields import Kind
 from flink_isca.insight.labels import NOTABLE
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.model.summary import SEGMENT_TRAITS, Alert, Cluster, Segment, Summary
 from flink_isca.model.view import Clusters
 
 MOST_FEATURES = 10  # in one chart
+_SELDOM = 0.1  # of a persona's events: the mean of so few says nothing of it
 
 
 class Fact(NamedTuple):
-    feature: str
+    subject: str
     value: str
     comparison: str
 
@@ -45,26 +47,49 @@ class PersonaView:
         spread = np.sqrt(clusters.shares @ clusters.points**2 + within)
         standings = segments.points / np.where(spread, spread, 1)
         self._average = clusters.pooled(0 * self.groups, clusters.ids[:1]).centers[0]
-        self.personas = [
-            Persona(
+        self._fields = {at: field for field in summary.fields for at in field.columns}
+        # An array's items mean nothing one by one.
+        self.named = [at for at in range(len(spread)) if self._kind(at) != "array"]
+        self.personas = []
+        for place, (segment, standing) in enumerate(zip(listed, standings, strict=True)):
+            if segment.present:
+                standing[np.array(segment.present) < _SELDOM] = 0
+            traits = self._traits(standing, segments.shares[place])
+            persona = Persona(
                 segment,
-                segment.anchor or _title(summary.features, found),
+                segment.name or segment.anchor or _title(summary.features, traits),
                 COLOURS[place % len(COLOURS)],
-                [self._fact(feature, segment) for feature, _ in found],
+                [self._fact(feature, segment) for feature, _ in traits],
                 _alert_about(segment, summary),
                 np.flatnonzero(self.groups == place),
-                standings[place],
+                standing,
             )
-            for place, (segment, found) in enumerate(
-                zip(listed, map(_traits, standings, segments.shares), strict=True)
-            )
-        ]
+            self.personas.append(persona)
         # The features that tell the personas apart best, in the user's order.
-        telling = (-np.abs(standings).max(axis=0)).argsort(kind="stable")
-        self.features: list[int] = sorted(telling[:MOST_FEATURES].tolist())
+        telling = sorted(self.named, key=lambda at: -np.abs(standings[:, at]).max())
+        self.features: list[int] = sorted(telling[:MOST_FEATURES])
+
+    def _kind(self, column: int) -> Kind:
+        return self._fields[column].kind if self._fields else "number"
+
+    def _traits(self, standing: Array, share: float) -> list[tuple[int, str]]:
+        """The few columns that set a persona apart, each with "high", "low" or "typical"."""
+        # A persona that holds most events lies near the mean, however far it is from the rest.
+        strengths = np.abs(standing) / max(1 - share, 0.05)
+        # What a category is says more than what it is not.
+        told = [at for at in self.named if self._kind(at) != "category" or standing[at] > 0]
+        order = sorted(told, key=lambda at: -strengths[at])[:SEGMENT_TRAITS]
+        notable = [at for at in order if strengths[at] >= NOTABLE]
+        traits = [(at, "high" if standing[at] > 0 else "low") for at in notable]
+        return traits or [(at, "typical") for at in order[:1]]
 
     def _fact(self, feature: int, segment: Segment) -> Fact:
         value, average = segment.center[feature], self._average[feature]
+        if self._kind(feature) in ("category", "flag"):
+            field, usual = self._fields[feature], f"against {percent(average)} of all"
+            values = {column: text for text, column in field.values.items()}
+            text = "true" if field.kind == "flag" else values.get(feature, "a rare value")
+            return Fact(f"{field.name} is {text} in", percent(value), usual)
         ratio = value / average if value >= 0 and average > 0 else 1
         relation = "against an average of"
         if ratio >= 1.95:
@@ -74,7 +99,7 @@ class PersonaView:
             relation = f"{percent(abs(ratio - 1))} {side} the average of"
         digits = 3 if abs(ratio - 1) >= 0.05 else 5
         comparison = f"{relation} {short(average, digits)}"
-        return Fact(self.summary.features[feature], short(value, digits), comparison)
+        return Fact(f"{self.summary.features[feature]} is about", short(value, digits), comparison)
 
     def colour_like(self, other: "PersonaView") -> None:
         """Give each persona, the heaviest first, the colour of the nearest free one of `other`."""
@@ -105,20 +130,11 @@ def _alert_about(segment: Segment, summary: Summary) -> Alert | None:
     return None
 
 
-def _traits(standing: Array, share: float) -> list[tuple[int, str]]:
-    # A persona that holds most events lies near the mean, however far it is from the rest.
-    strengths = np.abs(standing) / max(1 - share, 0.05)
-    order = (-strengths).argsort(kind="stable")[:SEGMENT_TRAITS].tolist()
-    found = [
-        (at, "high" if standing[at] > 0 else "low") for at in order if strengths[at] >= NOTABLE
-    ]
-    return found or [(order[0], "typical")]
-
-
 def _title(features: list[str], found: list[tuple[int, str]]) -> str:
-    (first, word), *others = found[:2]
-    if word == "typical":
+    """For a segment that has no name."""
+    if not found or found[0][1] == "typical":
         return "Close to the average"
+    (first, word), *others = found[:2]
     title = f"{word.capitalize()} {features[first]}"
     for feature, other in others:
         title += f" and {features[feature]}" if other == word else f", {other} {features[feature]}"

@@ -6,7 +6,7 @@ from flink_isca.analysis.hierarchy import MOST_CLUSTERS, Hierarchy
 from flink_isca.analysis.report import plot
 from flink_isca.analysis.report.personas import Persona, PersonaView
 from flink_isca.analysis.report.plot import Figure, figure, rounded
-from flink_isca.analysis.report.words import description, number, percent, short
+from flink_isca.analysis.report.words import description, members, number, percent, short
 from flink_isca.compiled.layout import Array
 from flink_isca.extras import require
 
@@ -139,7 +139,8 @@ def _directions(view: PersonaView) -> Array:
 
 
 def _meaning(view: PersonaView, direction: Array) -> Figure:
-    strongest = [at for at in (-np.abs(direction)).argsort()[:2] if abs(direction[at]) > 0.02]
+    strongest = sorted(view.named, key=lambda at: -abs(direction[at]))[:2]
+    strongest = [at for at in strongest if abs(direction[at]) > 0.02]
     words = (
         f"{'more' if direction[at] > 0 else 'less'} {plot.name(view.summary.features[at])}"
         for at in strongest
@@ -185,7 +186,7 @@ def dendrogram(view: PersonaView) -> Figure | None:
     ]
     tips: Figure = {"x": list(range(1, len(leaves) + 1)), "y": [0] * len(leaves), "mode": "markers"}
     tips["marker"] = {"color": [colour(leaf, 0) for leaf in leaves], "size": 6}
-    hints = [f"{percent(masses[leaf].sum())} of events" for leaf in leaves]
+    hints = [f"{percent(masses[leaf].sum())} of {members(view.summary)}" for leaf in leaves]
     traces.append(tips | {"hoverinfo": "text", "hovertext": list(map(plot.text, hints))})
     return figure(traces, 380, xaxis={"visible": False}, yaxis={"title": {"text": "merge height"}})
 

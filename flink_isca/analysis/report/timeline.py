@@ -1,7 +1,5 @@
 """Charts of one key over time, with its alerts marked."""
 
-from typing import Any
-
 import numpy as np
 
 from flink_isca.analysis.report import plot
@@ -21,7 +19,12 @@ class Timeline:
         moments = {each.time for each in self.sketches} | {each.time for each in self.alerts}
         self.is_timed = None not in moments and len(moments) > 1
         self.places = list(map(self._place, self.sketches))
-        self.has_own_scale = any(each.scale != history.newest.scale for each in self.sketches)
+        fields, scale = history.newest.fields, history.newest.scale
+        # Numbers keep their columns, while a category gains some.
+        numbers = [field.column for field in fields if field.kind == "number"]
+        self.numbers = numbers if fields else list(range(len(scale)))
+        scales = {tuple(each.scale[at] for at in self.numbers) for each in self.sketches}
+        self.has_own_scale = len(scales) > 1
 
     def shares(self) -> Figure:
         """Segments that are gone by now are grey, and all in one trace."""
@@ -49,21 +52,21 @@ class Timeline:
 
     def deviations(self) -> Figure:
         """Over each feature's median, so that all units share an axis. Those that changed most."""
-        spreads = np.array([self._spread(sketch) for sketch in self.sketches])
+        spreads = np.array([self._spread(sketch)[self.numbers] for sketch in self.sketches])
         usual = np.median(spreads, axis=0)
         ratios = spreads / np.where(usual, usual, np.inf)
         shown = sorted((-np.ptp(ratios, axis=0)).argsort(kind="stable")[: len(_FEATURE_COLOURS)])
-        names = self.sketches[-1].features
+        names = [self.sketches[-1].features[at] for at in self.numbers]
         traces = [
             plot.line(self.places, ratios[:, feature], names[feature][:40], colour)
             for feature, colour in zip(shown, _FEATURE_COLOURS, strict=False)
         ]
         return self._figure(traces, 300, {"ticksuffix": "&#215;"})
 
-    def _spread(self, sketch: Sketch) -> Any:
+    def _spread(self, sketch: Sketch) -> np.ndarray:
         """A fixed scale says nothing of the events, so then it is the segments' spread."""
         if self.has_own_scale:
-            return sketch.scale
+            return np.array(sketch.scale)
         centers = np.array([each.center for each in sketch.segments]).reshape(-1, len(sketch.scale))
         shares = np.array([each.share for each in sketch.segments])
         shares /= shares.sum() or 1

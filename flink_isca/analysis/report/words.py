@@ -3,8 +3,10 @@
 import math
 import re
 from collections.abc import Sequence
+from datetime import datetime
+from typing import Protocol
 
-from flink_isca.model.summary import Alert, Cluster, Segment, Summary
+from flink_isca.model.summary import Cluster, Segment, Summary
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -35,13 +37,23 @@ def joined(parts: Sequence[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def members(summary: Summary) -> str:
+    """What its sizes count."""
+    return "entities" if summary.entity else "events"
+
+
 def title(segment: Segment) -> str:
-    return segment.anchor or segment.label
+    return segment.name or segment.anchor or segment.label
 
 
 def description(point: Cluster | Segment) -> str:
     return f"{point.anchor}: {point.label}" if point.anchor else point.label
 
 
-def moment(event: Summary | Alert) -> str:
+class Dated(Protocol):
+    time: datetime | None
+    events: int
+
+
+def moment(event: Dated) -> str:
     return f"{event.time:%Y-%m-%d %H:%M} UTC" if event.time else f"event {event.events:,}"
