@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from flink_isca.declare import plain
 from flink_isca.errors import SettingsError
 from flink_isca.settings import Settings, overrides_in, parse_override
 
 MAX_CANDIDATES = 64
 # All variants share one reading of the input, and are compared key by key.
-_FIXED = re.compile(r"file\.|kafka\.|input\.(key|time|id|time_unit)$")
+_FIXED = re.compile(
+    r"file\.|kafka\.|entity\.field$|input\.(key|time|id|time_unit|registry|schema)$"
+)
 _OUTSIDE_BRACKETS = re.compile(r",(?![^\[{]*[\]}])")
 
 
@@ -24,16 +24,13 @@ class Candidate:
     name: str
     settings: Settings
 
-    def beside(self, live: Settings) -> "Candidate":
-        """With the live features if it names none. Refuses what cannot share the live reading."""
-        features = self.settings.input.features or live.input.features
-        settings = replace(self.settings, input=replace(self.settings.input, features=features))
-        if fixed := next(filter(_FIXED.match, changes(live, settings)), None):
+    def check_beside(self, live: Settings) -> None:
+        """Refuse what cannot share the live reading."""
+        if fixed := next(filter(_FIXED.match, changes(live, self.settings)), None):
             raise SettingsError(
                 f"{self.name} changes {fixed}, which all variants share. "
                 "Put it in the live settings."
             )
-        return Candidate(self.name, settings)
 
 
 def candidates(

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -13,12 +14,14 @@ from flink_isca.consumer import Consumer
 from flink_isca.decode.events import Events, gathered
 from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.errors import InputError, SettingsError
+from flink_isca.fields import Field
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.kafka.topic import Topic
 from flink_isca.offline import report_fading
 from flink_isca.order.record_clock import by_record_clock
 from flink_isca.publish.key_operator import KeyOperator
+from flink_isca.published import published_fields
 from flink_isca.replay.assess import assess
 from flink_isca.replay.candidates import Candidate
 from flink_isca.replay.feed import Feed
@@ -28,6 +31,9 @@ from flink_isca.replay.trial import Trial
 from flink_isca.replay.verdict import conclude
 from flink_isca.replay.verify import Verifier
 from flink_isca.settings import Settings
+
+if TYPE_CHECKING:
+    from flink_isca.kafka.reader import TopicReader
 
 log = logging.getLogger(__name__)
 
@@ -47,18 +53,18 @@ def replay(
 ) -> Comparison:
     """`show` is given the share that is done and the number of events so far."""
     with contextlib.ExitStack() as stack:
+        published = Consumer(request.verify, live.kafka) if request.verify else None
+        known = _published_fields(published, live) if published else []
         reading: _File | _Topic
         if isinstance(request.source, Topic):
-            reading = _Topic(request.source, request, live, stack)
+            reading = _Topic(request.source, request, live, known, stack)
         else:
-            reading = _File(request.source, request, live)
+            reading = _File(request.source, request, live, known)
         live = reading.live
-        candidates = [candidate.beside(live) for candidate in request.candidates]
+        candidates = [_beside(candidate, live, reading.source) for candidate in request.candidates]
         feed = Feed([live, *(candidate.settings for candidate in candidates)], request.outcome)
         operators = [KeyOperator(_hushed(settings)) for settings in feed.variants]
-        verifier = None
-        if request.verify:
-            verifier = Verifier(Consumer(request.verify, live.kafka), _hushed(live))
+        verifier = Verifier(published, _hushed(live)) if published else None
 
         trials: dict[str, Trial] = {}
         for batch in gathered(reading.events(feed, show or (lambda *_: None))):
@@ -95,18 +101,20 @@ def replay(
 
 
 class _File:
-    def __init__(self, path: Path, request: Request, live: Settings) -> None:
+    def __init__(
+        self, path: Path, request: Request, live: Settings, known: Sequence[Field]
+    ) -> None:
         if request.start or request.end:
             raise SettingsError("--from and --to are places in a topic. A file is read whole.")
-        self._file = FileInput(path, live.file, live.input)
-        self.live = inputs.settle_file(self._file, live, _outcome(request))
+        self.source = FileInput(path, live.file, live.input)
+        self.live = inputs.settle_file(self.source, live, _outcome(request), known)
 
     def events(self, feed: Feed, show: Callable[[float, int], None]) -> Iterator[Events]:
         if any(variant.input != self.live.input or variant.rules for variant in feed.variants):
-            inputs.checked_sample(self._file, feed.fields)
-        decoded = (feed.decode(*batch).events for batch in self._file.batches(feed.fields))
+            inputs.checked_sample(self.source, feed.fields)
+        decoded = (feed.decode(*batch).events for batch in self.source.batches(feed.fields))
         for events in read_ahead(decoded):
-            show(self._file.done, feed.tally.accepted)
+            show(self.source.done, feed.tally.accepted)
             yield events
 
 
@@ -114,16 +122,21 @@ class _Topic:
     """Reads as no group, so it commits nothing, and it has no producer."""
 
     def __init__(
-        self, topic: Topic, request: Request, live: Settings, stack: contextlib.ExitStack
+        self,
+        topic: Topic,
+        request: Request,
+        live: Settings,
+        known: Sequence[Field],
+        stack: contextlib.ExitStack,
     ) -> None:
         from flink_isca.kafka.reader import open_topic  # a file's replay should not wait for it
 
-        self._reader = stack.enter_context(open_topic(topic, live.kafka))
-        self._request, self.live = request, live
-        inputs.check_topic(self._reader, live, _outcome(request))
+        self.source = stack.enter_context(open_topic(topic, live.kafka))
+        self._request = request
+        self.live = inputs.settle_topic(self.source, live, _outcome(request), known)
 
     def events(self, feed: Feed, show: Callable[[float, int], None]) -> Iterator[Events]:
-        reader = self._reader
+        reader = self.source
         starts = reader.offsets_at(self._request.start or "earliest")
         ends = reader.offsets_at(self._request.end or "latest")
         # Every record is handled twice: read, and then played.
@@ -142,6 +155,18 @@ class _Topic:
             played += len(events)
             show((feed.tally.accepted + played) / work, feed.tally.accepted)
             yield events
+
+
+def _beside(candidate: Candidate, live: Settings, source: "FileInput | TopicReader") -> Candidate:
+    settled = Candidate(candidate.name, inputs.settle_candidate(source, live, candidate.settings))
+    settled.check_beside(live)
+    return settled
+
+
+def _published_fields(published: Consumer, live: Settings) -> list[Field]:
+    """The kinds that the job settled, which its input's first records may no longer give."""
+    place = published.place
+    return published_fields(place, live.kafka) if isinstance(place, Topic) or place.is_dir() else []
 
 
 def _hushed(settings: Settings) -> Settings:
