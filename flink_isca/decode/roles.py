@@ -66,10 +66,13 @@ class RoleReader:
         record_times, partitions = self.origin.record_times, self.origin.partitions
         if record_times is None:
             return np.zeros(len(self.columns), np.int64)
+        if partitions is not None:
+            return position_of(record_times, partitions)
+        # A table's rows have no record clock to set a stray time right, and no replay to differ.
         limit = self.settings.max_future
         reason = f"the record's own time is more than {limit} ahead of the clock"
         self._reject(record_times > (self.origin.now + limit) * 1000, "time", reason)
-        return position_of(record_times, np.zeros(1, int) if partitions is None else partitions)
+        return position_of(record_times, np.zeros(1, int))
 
     def times(self) -> np.ndarray | float:
         name, record_times = self.settings.time, self.origin.record_times

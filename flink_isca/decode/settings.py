@@ -108,7 +108,7 @@ class InputSettings(Section, frozen=True):
         Duration,
         Meta(
             description="Reject an event that is further than this ahead of its record's time "
-            "(for a file, of the time of reading), since it would age every cluster."
+            "(for a file, of when it was last written)."
         ),
     ] = Duration.parse("1d")
     registry: Annotated[

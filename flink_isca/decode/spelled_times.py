@@ -40,7 +40,7 @@ _ZONES = {
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _MONTH = rf"(?<month>{'|'.join(_MONTHS)})[a-z]*\.?"
-_YEAR = r"(?<year>[0-9]{4}|\d\d)"
+_YEAR = r"(?<year>\d{4}|\d\d)"
 _CLOCK = (
     r"(?:[ t:,]+(?:at )?(?<hour>\d\d?)"
     r"(?:[:.](?<minute>\d\d)(?:[:.](?<second>\d\d)(?:[.,](?<fraction>\d+))?)?)?"
@@ -81,7 +81,8 @@ def _seconds(parts: pl.DataFrame) -> np.ndarray:
         return pl.col(name).cast(pl.Int64).fill_null(0)
 
     year, hour, minute, second = map(number, ("year", "hour", "minute", "second"))
-    year = pl.when(year < 100).then((year + 31) % 100 + 1969).otherwise(year)
+    is_short = pl.col("year").str.len_bytes() == 2
+    year = pl.when(is_short).then((year + 31) % 100 + 1969).otherwise(year)
     month = pl.col("month").replace({name: str(n) for n, name in enumerate(_MONTHS, 1)}).cast(int)
     first = pl.date(year, month.clip(1, 12), 1)
     is_real = month.is_between(1, 12) & number("day").is_between(1, first.dt.month_end().dt.day())

@@ -219,3 +219,14 @@ def test_whatever_comes_the_counts_add_up(records):
     assert len(events) + len(rejected) == len(records) + 1
     assert np.isfinite(events.table[:, 1:3]).all()
     assert all(record.to_json() for record in rejected)
+
+
+def test_what_a_topic_rejects_does_not_depend_on_when_it_is_read():
+    decoder = Decoder(load(overrides={"input": {"features": ["a"], "time": "at"}}).input)
+    stamps, rows = np.array([NOW, NOW + 10**7, NOW]), np.arange(3)
+    records = [json.dumps({"at": at, "a": 1}).encode() for at in (NOW, NOW + 10**7, NOW + 10**7)]
+    for now in (0, NOW, 2 * NOW):
+        origin = Origin.in_topic("events", now, stamps * 1000, rows * 0, rows, None)
+        _, (rejected,), kept = decoder.decode(JsonColumns.of(records, decoder.fields), origin)
+        assert kept.tolist() == [0, 1]
+        assert "input.max_future" in rejected.reason
