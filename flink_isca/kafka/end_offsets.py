@@ -6,7 +6,10 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
+from flink_isca.errors import InputError
+from flink_isca.kafka import client
 from flink_isca.kafka.reader import Offsets, TopicReader, open_topic
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
@@ -38,8 +41,8 @@ class Probe:
     A reader never gets past those, so where one stands still, this checks what lies ahead of it.
     """
 
-    def __init__(self, reader: TopicReader) -> None:
-        self.reader = reader
+    def __init__(self, reader: TopicReader, admin: Any) -> None:
+        self.reader, self.admin = reader, admin
         self._stalls: dict[int, _Stall] = {}
 
     def bounds(self, reached: Offsets, ends: Offsets | None = None, hasty: bool = False) -> Bounds:
@@ -48,7 +51,12 @@ class Probe:
         patience = 0 if hasty else _STALLED_SECONDS
         blank = {n: self._blank(n, reached.get(n, 0), end, patience) for n, end in ends.items()}
         blank = {partition: offsets for partition, offsets in blank.items() if offsets}
-        return Bounds(asked_at, self.reader.topic_id(), self.reader.starts(), ends, blank)
+        starts = self.reader.starts()
+        # Last, so that no offsets of a topic made anew can come with the old one's id.
+        (described,) = self.admin.describe_topics([self.reader.topic.name])
+        if described["error_code"] or not ends:
+            raise InputError(f"{self.reader.topic} is not there at present.")
+        return Bounds(asked_at, str(described["topic_id"]), starts, ends, blank)
 
     def _blank(self, partition: int, at: int, end: int, patience: float) -> range:
         stall, now = self._stalls.get(partition), time.monotonic()
@@ -63,9 +71,12 @@ class Probe:
 
 
 @contextlib.contextmanager
-def open_probe(topic: Topic, settings: KafkaSettings) -> Iterator[Probe]:
-    with open_topic(topic, settings, **_PROBING) as reader:
-        yield Probe(reader)
+def open_probe(topic: Topic, settings: KafkaSettings, **options: Any) -> Iterator[Probe]:
+    with (
+        open_topic(topic, settings, **_PROBING | options) as reader,
+        client.admin(topic, settings) as admin,
+    ):
+        yield Probe(reader, admin)
 
 
 class EndOffsets:
@@ -78,6 +89,7 @@ class EndOffsets:
         self._closed = self._hasty = False
 
     def start(self) -> None:
+        self._asked = threading.Event()  # only now, since it cannot be pickled
         threading.Thread(target=self._follow, daemon=True).start()
 
     def close(self) -> None:
@@ -91,6 +103,7 @@ class EndOffsets:
     def at_end(self, reached: Offsets) -> Bounds | None:
         """Wait for an answer that is newer than all that the reader has read."""
         self._reached, self._hasty, since = reached, True, time.time()
+        self._asked.set()
         while time.time() - since < _LAST_WORD_SECONDS:
             if (known := self._known) and known.asked_at > since:
                 return known
@@ -103,7 +116,8 @@ class EndOffsets:
                 with open_probe(self._topic, self._settings) as probe:
                     while not self._closed:
                         self._known = probe.bounds(dict(self._reached), hasty=self._hasty)
-                        time.sleep(_POLL_SECONDS)
+                        if self._asked.wait(_POLL_SECONDS):
+                            self._asked.clear()
             except Exception as error:  # if this thread ended, events would be held for ever
                 log.warning("Holding events until the topic's ends are known again. %s", error)
                 time.sleep(_POLL_SECONDS)

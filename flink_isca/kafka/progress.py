@@ -7,6 +7,7 @@ from typing import Any
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
+from flink_isca.errors import InputError
 from flink_isca.kafka import client
 from flink_isca.kafka.end_offsets import open_probe
 from flink_isca.kafka.reader import Offsets
@@ -28,14 +29,15 @@ def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[C
     Flink commits up to ten seconds late once a topic is quiet, so the question takes any offsets
     that are known sooner.
     """
-    with open_probe(topic, settings) as probe, client.admin(topic, settings) as admin:
+    with open_probe(topic, settings) as probe:
+        admin = probe.admin
         starts, ends = probe.reader.starts(), probe.reader.ends()
         # An earlier run's offsets would pass for this one's.
         if stale := committed_offsets(admin, topic, group):
             admin.delete_group_offsets(group, [TopicPartition(topic.name, n) for n in stale])
 
         def caught_up(known: Offsets) -> bool:
-            with contextlib.suppress(KafkaError):  # the job waits out an outage, and so does this
+            with contextlib.suppress(KafkaError, InputError):  # the job waits out an outage too
                 reached = starts | committed_offsets(admin, topic, group) | known
                 bounds = probe.bounds(reached, ends)
                 reached |= {partition: blank.stop for partition, blank in bounds.blank.items()}

@@ -38,10 +38,6 @@ class TopicReader:
         numbers = self._consumer.partitions_for_topic(self.topic.name) or ()
         return [TopicPartition(self.topic.name, number) for number in sorted(numbers)]
 
-    def topic_id(self) -> str:
-        """It tells the topic from an earlier one of the same name."""
-        return str(self._consumer._cluster.topic_id(self.topic.name))
-
     def starts(self) -> Offsets:
         return _by_number(self._consumer.beginning_offsets(self.partitions()))
 

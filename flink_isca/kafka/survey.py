@@ -5,8 +5,8 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-from flink_isca.kafka.end_offsets import Probe
-from flink_isca.kafka.reader import Offsets, TopicReader, open_topic
+from flink_isca.kafka.end_offsets import open_probe
+from flink_isca.kafka.reader import Offsets, TopicReader
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 from flink_isca.order.frontier import Bounds
@@ -26,9 +26,8 @@ class Survey:
 
 
 def survey(topic: Topic, settings: KafkaSettings) -> Survey:
-    options = {"max_poll_records": _SAMPLE, "max_partition_fetch_bytes": 1024}
-    with open_topic(topic, settings, **options) as reader:
-        bounds = Probe(reader).bounds({})
+    with open_probe(topic, settings, max_poll_records=_SAMPLE) as probe:
+        bounds = probe.bounds({})
         starts, ends = bounds.starts, bounds.ends
         small = sum(ends.values()) - sum(starts.values()) < SMALL_TOPIC
         stretches = 0 if small else min(_STRETCHES, _MOST_STRETCHES // len(ends))
@@ -40,7 +39,7 @@ def survey(topic: Topic, settings: KafkaSettings) -> Survey:
                 n: start + int(share * max(ends[n] - _SAMPLE - start, 0))
                 for n, start in starts.items()
             }
-            found = _sample(reader, offsets, ends)
+            found = _sample(probe.reader, offsets, ends)
             for partition, own in times.items():
                 stamps = [record.timestamp for record in found.get(partition, ())]
                 own.append(statistics.median_low(stamps) if stamps else None)

@@ -20,6 +20,8 @@ from flink_isca.order.record_clock import RecordClock
 from flink_isca.order.settings import OrderSettings
 from flink_isca.stored import Format
 
+_PATIENCE = 3.0  # seconds that a jump waits for all its votes, unless more are on their way
+
 
 @dataclass(frozen=True)
 class Bounds:
@@ -55,6 +57,14 @@ def _from_version_1(reached: dict[int, list[int]]) -> dict[str, Any]:
 _FORMAT = Format("place in the topic", Place, _from_version_1)
 
 
+@dataclass
+class _Wait:
+    """A partition's wait for the votes on a jump."""
+
+    since: float
+    end: int | None = None  # where the partition ended when patience ran out
+
+
 class Frontier:
     """Its methods return the bytes of any `Events` that have found their place in the order."""
 
@@ -63,16 +73,15 @@ class Frontier:
         self.clock = place.clock.start(settings.delay)
         self.changed = True  # since it was last stored
         self._time = self.clock.time
-        # Wall times, by partition:
-        self._heard = dict.fromkeys(place.offsets, now)
-        self._waiting_since = {n: now for n, clock in self.clock.partitions.items() if clock.times}
+        self._heard = dict.fromkeys(place.offsets, now)  # when each partition last gave a record
+        self._waits = {partition: _Wait(now) for partition in self.clock.waiting()}
         if place.moved_at is None:
             place.moved_at = now
 
     @property
     def placed_offsets(self) -> dict[int, int]:
         """Every event before these has been handed on."""
-        waiting = {n: self.clock.partitions[n].waiting_from for n in self._waiting_since}
+        waiting = {n: self.clock.partitions[n].waiting_from for n in self._waits}
         return self.place.offsets | waiting
 
     def on_batch(self, batch: LaneBatch, now: float) -> bytes:
@@ -80,17 +89,20 @@ class Frontier:
         if uneven := self.clock.skim(progress):
             events = Events.from_bytes(data) if data else None
             rows = np.frombuffer(batch.rows, np.uint32).astype(np.int64)
-            waited = {n: len(self.clock.partitions[n].times) // 8 for n in self._waiting_since}
+            waited = {n: self.clock.partitions[n].count for n in self._waits}
             placed = self.clock.place(progress, uneven, events, rows)
             for run in uneven:
                 clock = self.clock.partitions[run.partition]
-                if len(clock.times) // 8 < waited.get(run.partition, 0) + run.stop - run.start:
-                    self._waiting_since.pop(run.partition, None)
+                if (wait := self._waits.get(run.partition)) and (
+                    self._is_over(run.partition, wait)
+                    or clock.count < waited[run.partition] + run.stop - run.start
+                ):
+                    del self._waits[run.partition]
                 # On a live topic, a pause that the wall clock saw too needs no vote.
-                live = abs(now - run.newest / 1000) <= self._settings.idle
+                live = abs(now - run.newest / 1000) <= _PATIENCE
                 if live and clock.times and clock.time is not None:
                     pause = now - self._heard.get(run.partition, now) + self._settings.delay
-                    trusted = clock.time + int(1000 * (pause + self._settings.idle))
+                    trusted = clock.time + int(1000 * (pause + _PATIENCE))
                     placed += self.clock.trust(run.partition, trusted)
             data = self._hand_on(placed, now)
         for run in progress.runs:
@@ -108,7 +120,7 @@ class Frontier:
         behind = set(offsets) if ends is None else {n for n in ends if offsets.get(n, 0) < ends[n]}
         if behind or ends is None:
             clock = clock._replace(silence=0)
-        data = self.flush(now) if clock.is_idle(self._settings) else self._hurry(now, behind)
+        data = self.flush(now) if clock.is_idle(self._settings) else self._hurry(now, ends)
         for partition in behind:
             self._heard.setdefault(partition, now)
         awaited = behind.union(n for n, at in self._heard.items() if now - at < self._settings.idle)
@@ -119,20 +131,21 @@ class Frontier:
 
     def flush(self, now: float) -> bytes:
         """Let no event wait for records that are not coming."""
-        if not self._waiting_since:
+        if not self._waits:
             return b""
         return self._hand_on(self.clock.flush(self._expected(now)), now)
 
-    def _hurry(self, now: float, behind: set[int]) -> bytes:
+    def _hurry(self, now: float, ends: Mapping[int, int] | None) -> bytes:
         """A partition too slow to bring all the votes on a jump makes do with fewer."""
-        expected = self._expected(now)
-        slow = [
-            partition
-            for partition, since in self._waiting_since.items()
-            if now - since >= self._settings.idle
-            and (partition not in behind or self._heard[partition] > since)
-        ]
+        expected, patience = self._expected(now), min(_PATIENCE, self._settings.idle)
+        for partition, wait in self._waits.items():
+            if ends and wait.end is None and now - wait.since >= patience:
+                wait.end = ends.get(partition)
+        slow = sorted(n for n, wait in self._waits.items() if self._is_over(n, wait))
         return self._hand_on(self.clock.hurry(slow, expected), now) if slow else b""
+
+    def _is_over(self, partition: int, wait: _Wait) -> bool:
+        return wait.end is not None and self.place.offsets.get(partition, 0) >= wait.end
 
     def _expected(self, now: float) -> int:
         """The clock, and the time that has passed since it last moved."""
@@ -141,8 +154,7 @@ class Frontier:
         return (time or 0) + int(1000 * (now - (self.place.moved_at or now)))
 
     def _hand_on(self, placed: list[Events], now: float) -> bytes:
-        waiting = (n for n, clock in self.clock.partitions.items() if clock.times)
-        self._waiting_since = {n: self._waiting_since.get(n, now) for n in waiting}
+        self._waits = {n: self._waits.get(n) or _Wait(now) for n in self.clock.waiting()}
         self.changed = True
         self._expected(now)
         return Events.join(placed).to_bytes() if placed else b""

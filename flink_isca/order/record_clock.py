@@ -18,6 +18,7 @@ from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.order.batches import Progress, Run
 
 WINDOW = 255  # records that vote on a jump, its own included
+FAR_WINDOW = 8191  # the same for a jump of over a day, which could cost every key its clusters
 QUORUM = 5  # records that confirm a jump, when no more come
 _DAY = 86_400_000
 
@@ -48,7 +49,12 @@ class PartitionClock(msgspec.Struct, omit_defaults=True):
         self.time, self.dissent = max(time, run.newest), 0
         return True
 
-    def waiting(self) -> tuple[np.ndarray, list[Events], np.ndarray]:
+    @property
+    def count(self) -> int:
+        """Of the records that wait."""
+        return len(self.times) // 8
+
+    def unpacked(self) -> tuple[np.ndarray, list[Events], np.ndarray]:
         events = [Events.from_bytes(self.events)] if self.events else []
         return np.frombuffer(self.times, np.int64), events, np.frombuffer(self.rows, np.int64)
 
@@ -71,6 +77,10 @@ class RecordClock(msgspec.Struct, dict=True, omit_defaults=True):
             times.append(min(self.unconfirmed))
         return max(times, default=None)
 
+    def waiting(self) -> list[int]:
+        """The partitions in which records wait for a vote."""
+        return sorted(partition for partition, clock in self.partitions.items() if clock.times)
+
     def skim(self, progress: Progress) -> list[Run]:
         """Returns the runs that need `place`."""
         uneven = [run for run in progress.runs if not self._of(run).skim(run, self.tolerance)]
@@ -86,7 +96,7 @@ class RecordClock(msgspec.Struct, dict=True, omit_defaults=True):
         for run in runs:
             clock, own = self._of(run), np.flatnonzero((rows >= run.start) & (rows < run.stop))
             untouched[own] = False
-            earlier, blocks, earlier_rows = clock.waiting()
+            earlier, blocks, earlier_rows = clock.unpacked()
             blocks += [events.take(own)] if events is not None and len(own) else []
             placed += self._vote(
                 run.partition,
@@ -94,9 +104,9 @@ class RecordClock(msgspec.Struct, dict=True, omit_defaults=True):
                 blocks,
                 np.concatenate([earlier_rows, rows[own] - run.start + len(earlier)]),
             )
-            if len(clock.times) // 8 < len(earlier) + run.stop - run.start:
+            if clock.count < len(earlier) + run.stop - run.start:
                 self.unconfirmed = []
-            if len(clock.times) // 8 <= run.stop - run.start:
+            if clock.count <= run.stop - run.start:
                 clock.waiting_from = run.offset
         if events is not None and untouched.any():
             placed.append(events.take(np.flatnonzero(untouched)))
@@ -104,7 +114,7 @@ class RecordClock(msgspec.Struct, dict=True, omit_defaults=True):
 
     def trust(self, partition: int, until: int) -> list[Events]:
         """Accept a jump as far as this record time, unless it has been outvoted already."""
-        return self._vote(partition, *self.partitions[partition].waiting(), until)
+        return self._vote(partition, *self.partitions[partition].unpacked(), until)
 
     def hurry(self, partitions: list[int], expected: int, last: bool = False) -> list[Events]:
         """Count the votes that there are. With too few, a jump stands if others have come as far.
@@ -116,7 +126,7 @@ class RecordClock(msgspec.Struct, dict=True, omit_defaults=True):
         def count(trusted: int) -> Iterator[Events]:
             for partition in partitions:
                 if (clock := self.partitions[partition]).times:
-                    yield from self._vote(partition, *clock.waiting(), trusted, final=True)
+                    yield from self._vote(partition, *clock.unpacked(), trusted, final=True)
 
         placed = list(count(-1))
         if last:
@@ -129,15 +139,12 @@ class RecordClock(msgspec.Struct, dict=True, omit_defaults=True):
 
     def flush(self, expected: int = 0) -> list[Events]:
         """What too few records confirm goes last, in its own order, and moves no clock."""
-        return self.hurry(self._waiting(), expected, last=True) + self._let_through()
+        return self.hurry(self.waiting(), expected, last=True) + self._let_through()
 
     def _of(self, run: Run) -> PartitionClock:
         if run.partition not in self.partitions:
             self.partitions[run.partition] = PartitionClock()
         return self.partitions[run.partition]
-
-    def _waiting(self) -> list[int]:
-        return sorted(partition for partition, clock in self.partitions.items() if clock.times)
 
     def _vote(
         self,
@@ -171,9 +178,9 @@ class RecordClock(msgspec.Struct, dict=True, omit_defaults=True):
 
     def _let_through(self) -> list[Events]:
         blocks = []
-        for partition in self._waiting():
+        for partition in self.waiting():
             clock = self.partitions[partition]
-            blocks += clock.waiting()[1]
+            blocks += clock.unpacked()[1]
             clock.times = clock.events = clock.rows = b""
         if not blocks:
             return []
@@ -224,8 +231,10 @@ def _judge(
     """Fill `stamps` up to the first record that needs more votes."""
     settled = strays = rising_until = 0
     for row in range(len(times)):
-        time, voters = times[row], times[row : row + WINDOW]
-        full, stray = len(voters) == WINDOW, False
+        time, stray = times[row], False
+        window = FAR_WINDOW if abs(time - clock) > _DAY else WINDOW
+        voters = times[row : row + window]
+        full = len(voters) == window
         if time > clock + tolerance:
             # In a sparse partition every record is a jump, and this spares each its count.
             rising_until = max(rising_until, row + 1)
@@ -242,7 +251,7 @@ def _judge(
             lead = _lead(voters, 0, clock - tolerance, -1)
             if lead >= 0 and not (full or final):
                 break
-            stray = lead < 0 or lead + dissent <= WINDOW // 2
+            stray = lead < 0 or lead + dissent <= max(len(voters), WINDOW) // 2
             clock = clock if stray else time
         clock, dissent = max(clock, time), dissent + 1 if stray else 0
         stamps[settled:row] = clock

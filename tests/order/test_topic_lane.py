@@ -162,14 +162,14 @@ def test_strays_change_nothing_for_other_records_in_the_job_or_a_replay(seed):
     assert "silence" not in job.timers
 
 
-@pytest.mark.parametrize("error", [10_000, -10_000, YEAR, -YEAR])
-@pytest.mark.parametrize("count", [1, 100])
-def test_a_burst_of_strays_near_or_far_takes_the_time_of_its_neighbours(error, count):
-    clean = EPOCH + 10 * np.arange(1000)
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("error", "count"), [(10_000, 1), (10_000, 100), (YEAR, 1500)])
+def test_a_burst_of_strays_near_or_far_takes_the_time_of_its_neighbours(sign, error, count):
+    clean = EPOCH + 10 * np.arange(4000)
     times = clean.copy()
-    times[400 : 400 + count] += error
+    times[400 : 400 + count] += sign * error
     learned = run([times], np.random.default_rng(0)).learned
-    assert places(learned) == [(0, at) for at in range(1000)]
+    assert places(learned) == [(0, at) for at in range(4000)]
     assert np.abs(np.array(learned)[:, 0] - clean).max() <= 10 * count
 
 
@@ -187,11 +187,12 @@ def test_a_stray_that_comes_last_is_learned_and_moves_no_clock_even_over_a_resta
 
 
 def test_a_clock_that_was_misled_comes_back_and_a_real_pause_still_expires_keys():
-    job = Job({0: 900}, {"model.max_cluster_age": "24h"})
-    job.give(0, np.arange(600), np.repeat([EPOCH, EPOCH + 2 * DAY], 300))
-    assert job.lane.frontier.clock.time == EPOCH + 2 * DAY
-    job.give(0, np.arange(600, 900), EPOCH + 5)
-    assert job.lane.frontier.clock.time == EPOCH + 5
+    job = Job({0: 0})
+    for end, time in [(300, EPOCH), (600, EPOCH + 2 * DAY), (900, EPOCH + 5)]:
+        job.ends[0] = end
+        job.give(0, np.arange(end - 300, end), time)
+        job.wait(4)
+        assert job.lane.frontier.clock.time == time
 
     job = Job({0: 300, 1: 6}, {"model.max_cluster_age": "24h"})
     job.give(0, np.arange(300), EPOCH)
@@ -210,6 +211,13 @@ def test_on_a_live_topic_a_record_after_a_pause_keeps_its_time_and_waits_for_no_
         assert job.lane.frontier.clock.time == sent
     job.tick()
     assert len(job.learned) == 301
+
+
+def test_a_few_records_do_not_wait_for_a_long_idle_time():
+    job = Job({0: 60}, {"order.idle": "1h"})
+    job.give(0, np.arange(60), np.repeat([EPOCH, EPOCH + 9000], [50, 10]))
+    job.wait(5)
+    assert len(job.learned) == 50
 
 
 def test_a_partition_with_unread_records_is_never_taken_for_idle():
