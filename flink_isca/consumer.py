@@ -1,18 +1,22 @@
 """Read what a job published, from a topic, a folder or a file of messages, as typed objects."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flink_isca.alerts import AlertRecord
 from flink_isca.decode.rejected import Rejected
+from flink_isca.entities.records import EntityRecord
 from flink_isca.errors import InputError
 from flink_isca.files import folder
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic, locate
 from flink_isca.model.summary import Head, Summary
 from flink_isca.publish.messages import Output, Tombstone, read_update
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Update = Summary | Tombstone | None
 
@@ -41,6 +45,42 @@ class Consumer:
     def alerts(self, follow: bool = False) -> Iterator[AlertRecord]:
         return (AlertRecord.from_json(line) for line in self.lines("alerts", follow) if line)
 
+    def entities(self) -> dict[tuple[str, str], EntityRecord]:
+        """Each entity's current record by (key, entity), without those that have been forgotten."""
+        return {(own.key, own.entity): own for own in map(EntityRecord.from_json, self._current())}
+
+    def entity_frame(self) -> "pl.DataFrame":
+        """The same as a table, in order of key and entity. It takes far less memory."""
+        import polars as pl
+
+        numbers = {"segment": pl.Int64(), "score": pl.Float64()}
+        schema = {name: numbers.get(name, pl.String()) for name in EntityRecord.__struct_fields__}
+        lines = b"\n".join(self._current())
+        frame = pl.read_ndjson(lines, schema=schema) if lines else pl.DataFrame(schema=schema)
+        times = pl.col("time").str.to_datetime("%FT%T%.fZ", time_unit="us", time_zone="UTC")
+        return frame.with_columns(times).sort("key", "entity")
+
+    def entity_changes(self, follow: bool = False) -> Iterator[EntityRecord]:
+        """Every record in the order of writing. One with no segment is of a forgotten entity."""
+        return (EntityRecord.from_json(line) for line in self.lines("entities", follow) if line)
+
+    def entity_news(self, follow: bool = False) -> Iterator[bytes | None]:
+        """As `lines`, but of the records that are there already, only each live entity's newest."""
+        lines, newest = self.lines("entities", follow), dict[bytes, bytes]()
+        for line in iter(lines.__next__, None):
+            name, _, rest = line.partition(b',"segment":')
+            if rest.startswith(b"null"):
+                newest.pop(name, None)
+            else:
+                newest[name] = rest
+        yield from (b'%b,"segment":%b' % record for record in newest.items())
+        newest.clear()
+        yield None
+        yield from lines
+
+    def _current(self) -> Iterator[bytes]:
+        return filter(None, self.entity_news())
+
     def updates(self, follow: bool = False) -> Iterator[Update]:
         """Summaries and tombstones, and None each time the reader has caught up."""
         return map(_update, self.lines("summaries", follow))
@@ -58,7 +98,8 @@ class Consumer:
     def lines(self, output: Output, follow: bool = False) -> Iterator[bytes | None]:
         """An output's messages as JSON, and None each time the reader has caught up."""
         if isinstance(self.place, Topic):
-            return _topic_lines(self.place.beside(output), self._kafka, follow)
+            to_line = _entity_line if output == "entities" else _line
+            return _topic_lines(self.place.beside(output), self._kafka, follow, to_line)
         if self.place.is_dir() and self.place != folder.STANDARD_INPUT:
             return folder.read_lines(self.place, output, follow)
         return self._file_lines(self.place, output)
@@ -79,17 +120,19 @@ def _update(line: bytes | None) -> Update:
     return None if line is None else read_update(line, Summary)
 
 
-def _topic_lines(topic: Topic, settings: KafkaSettings, follow: bool) -> Iterator[bytes | None]:
+def _topic_lines(
+    topic: Topic, settings: KafkaSettings, follow: bool, to_line: Callable[[Any], bytes]
+) -> Iterator[bytes | None]:
     from flink_isca.kafka.reader import open_topic  # a folder's reader should not wait for it
 
     with open_topic(topic, settings) as reader:
         ends = reader.ends()
         for records in reader.batches(reader.starts(), ends):
-            yield from map(_line, records)
+            yield from map(to_line, records)
         yield None
         if follow:
             for records in reader.batches(ends, None):
-                yield from map(_line, records)
+                yield from map(to_line, records)
                 yield None
 
 
@@ -97,3 +140,8 @@ def _line(record: Any) -> bytes:
     return (
         record.value or Tombstone((record.key or b"").decode(errors="replace")).to_json().encode()
     )
+
+
+def _entity_line(record: Any) -> bytes:
+    """A tombstone's key is the beginning of a record."""
+    return record.value or EntityRecord.from_json(record.key or b"").to_json().encode()

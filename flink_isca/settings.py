@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta
+from msgspec.structs import replace
 
-from flink_isca.declare import Section, validate
+from flink_isca.declare import Duration, Section, validate
 from flink_isca.decode.settings import FIELD_LISTS, InputSettings, Rule
-from flink_isca.entities.settings import EntitySettings
+from flink_isca.entities.settings import SILENT_WINDOWS, EntitySettings
 from flink_isca.errors import SettingsError
 from flink_isca.files.settings import FileSettings
 from flink_isca.flink.settings import JobSettings
@@ -39,10 +40,25 @@ class Settings(Section, frozen=True):
     ] = {}  # noqa: RUF012 - msgspec copies it
 
     def __post_init__(self) -> None:
+        if self.entity.field:
+            self._check_entity(self.entity.field)
         if self.output.assignments and self.input.id is None:
             raise ValueError("output.assignments names each event by its id, so give --id too")
-        if self.input.features:
+        if self.input.features and not self.entity.field:
             self.insight.check_rules(self.input.features)
+
+    def _check_entity(self, field: str) -> None:
+        if field == self.input.key or field in self.input.features:
+            role = "the key" if field == self.input.key else "a feature"
+            raise ValueError(f"{field!r} is the entity, and so it cannot be {role} too")
+        for name, given, instead in (
+            ("output.assignments", self.output.assignments, "Read `consume --entities`"),
+            ("model.anchors", self.model.anchors, "Leave them out"),
+            ("model.scale as numbers", not isinstance(self.model.scale, str), 'Use "auto"'),
+            ("model.outlier_deviations", self.model.outlier_deviations, "Use [[rules]]"),
+        ):
+            if given:
+                raise ValueError(f"{name} is for events, and --entity clusters profiles. {instead}")
 
 
 def load(*files: str | Path, overrides: Mapping[str, Any] | None = None) -> Settings:
@@ -53,7 +69,12 @@ def load(*files: str | Path, overrides: Mapping[str, Any] | None = None) -> Sett
     _merge(tree, _leaves(overrides or {}))
     if isinstance(tree.get("model"), dict):
         tree["model"] = with_preset(tree["model"])
-    return validate(Settings, tree)
+    settings = validate(Settings, tree)
+    kept = SILENT_WINDOWS * settings.entity.window if settings.entity.field else 0
+    if "forget_after" not in tree.get("order", {}) and kept > settings.order.forget_after:
+        # A key that was forgotten would take its entities with it.
+        return replace(settings, order=replace(settings.order, forget_after=Duration(kept)))
+    return settings
 
 
 def overrides_in(file: Path) -> dict[str, Any]:

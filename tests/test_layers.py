@@ -14,6 +14,7 @@ LAYERS = [
     {"order"},
     {"model"},
     {"insight"},
+    {"entities"},
     {"publish"},
     {"flink", "kafka", "files", "java"},
     {"motifs", "analysis", "replay"},

@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 @click.command(epilog=ABOUT_OUT)
 @click.argument("out")
 @click.option("--json", "as_json", is_flag=True, help="Print one message on each line.")
-@click.option("--latest", is_flag=True, help="Of what is there now, only each key's newest.")
+@click.option("--latest", is_flag=True, help="Of what is there now, only the newest of each.")
 @click.option("--bounded", is_flag=True, help="Stop at a topic's present end.")
 @click.option("--rejected", is_flag=True, help="Read the rejected records.")
 @click.option("--assignments", is_flag=True, help="Read each event's cluster, as JSON.")
 @click.option("--alerts", is_flag=True, help="Read the alerts about the input, as JSON.")
+@click.option("--entities", is_flag=True, help="Read each entity's segment, as JSON.")
 @config_options()
 def consume(
     out: str,
@@ -33,6 +34,7 @@ def consume(
     rejected: bool,
     assignments: bool,
     alerts: bool,
+    entities: bool,
     config: Config,
 ) -> None:
     """Show the committed summaries in OUT."""
@@ -42,6 +44,8 @@ def consume(
     with contextlib.suppress(KeyboardInterrupt):
         if alerts:
             _print(consumer.lines("alerts", follow))
+        elif entities:
+            _print(consumer.entity_news(follow) if latest else consumer.lines("entities", follow))
         elif assignments or (rejected and as_json):
             _print(consumer.lines("assignments" if assignments else "rejected", follow))
         elif rejected:

@@ -15,7 +15,7 @@ Command = Callable[..., Any]
 
 _EVENT_FIELDS = (
     *("input.key", "input.time", "input.id", "input.weight"),
-    *("input.features", "input.describe"),
+    *("input.features", "input.describe", "entity.field"),
 )
 _METAVARS = {"features": "A,B,C", "describe": "A,B,C", "parallelism": "N"}
 PAGE_SUFFIXES = (".html", ".htm")

@@ -34,3 +34,8 @@ class EntitySettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.window < 1:
             raise ValueError(f'Expected `window` of at least 1s, or "off", got {self.window}')
+
+    @property
+    def decay_rate(self) -> float:
+        """Events then have the same mean age as those of the last window, and weigh 86% in it."""
+        return 2 / self.window

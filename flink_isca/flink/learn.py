@@ -1,25 +1,31 @@
-"""The third stage, keyed by the stream key: each key's model lives in a `ValueState`."""
+"""The third stage, keyed by the stream key: each key's model lives in a `ValueState`.
+
+Its entities, if it has any, are on the pages of a `MapState`.
+"""
 
 from collections.abc import Iterator
 
 from pyflink.common import Row, Types
 from pyflink.common.typeinfo import TypeInformation
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
-from pyflink.datastream.state import ValueState, ValueStateDescriptor
+from pyflink.datastream.state import MapState, MapStateDescriptor, ValueState, ValueStateDescriptor
 
 from flink_isca.decode.events import Events
+from flink_isca.entities.blocks import Pages
 from flink_isca.flink.metrics import Metrics
 from flink_isca.flink.worker import settle_worker
 from flink_isca.order import delivery
 from flink_isca.order.delivery import InputAlert, Rejects, Timer
-from flink_isca.publish.key_operator import InBytes, KeyOperator
+from flink_isca.publish.key_operator import AnySummarizer, InBytes, KeyOperator, counts_of
 from flink_isca.publish.messages import Message, Output, Tombstone
-from flink_isca.publish.summarizer import Summarizer
 from flink_isca.settings import Settings
 
 
 def message_type() -> TypeInformation:
-    """An output, a key, and lines of JSON: one, but for assignments. A tombstone's is null."""
+    """An output, a key, and lines of JSON: one, but for assignments and entities.
+
+    A tombstone's is null.
+    """
     return Types.ROW_NAMED(
         ["destination", "key", "messages"],
         [Types.STRING(), Types.STRING(), Types.BASIC_ARRAY(Types.STRING())],
@@ -37,7 +43,9 @@ class Learn(KeyedProcessFunction):
         data = Types.PRIMITIVE_ARRAY(Types.BYTE())
         self._metrics = Metrics(context.get_metrics_group())
         state = context.get_state(ValueStateDescriptor("model", data))
-        self.operator.states = _InValueState(state, self._metrics)
+        names = ("entities", "shadow-entities") if self.operator.live.entity.field else ()
+        pages = [context.get_map_state(MapStateDescriptor(n, Types.STRING(), data)) for n in names]
+        self.operator.states = _InKeyedState(state, pages, self._metrics)
 
     def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> Iterator[Row]:
         key, contents = context.get_current_key(), delivery.decode(data)
@@ -59,11 +67,11 @@ class Learn(KeyedProcessFunction):
         return Row(output, key or None, message.to_json().split("\n"))
 
 
-class _InValueState(InBytes):
+class _InKeyedState(InBytes):
     """Flink has chosen the key already."""
 
-    def __init__(self, state: ValueState, metrics: Metrics) -> None:
-        self._state, self._metrics = state, metrics
+    def __init__(self, state: ValueState, pages: list[MapState], metrics: Metrics) -> None:
+        self._state, self._variants, self._metrics = state, pages, metrics
         self._data: bytes | None = None
 
     def read(self, key: str) -> bytes | None:
@@ -77,11 +85,15 @@ class _InValueState(InBytes):
             self._state.update(data)
         self._data = data
 
-    def load(self, key: str, settings: Settings) -> Summarizer:
+    def pages(self, key: str, variant: int) -> Pages:
+        return self._variants[variant]
+
+    def load(self, key: str, settings: Settings) -> AnySummarizer:
         summarizer = super().load(key, settings)
-        self._before = self._metrics.before(summarizer)
+        self._before = counts_of(summarizer)
         return summarizer
 
-    def store(self, summarizer: Summarizer) -> None:
+    def store(self, summarizer: AnySummarizer) -> None:
         super().store(summarizer)
-        self._metrics.after(summarizer, self._before, len(self._data or b""))
+        size = len(self._data or b"")
+        self._metrics.note(summarizer.key, self._before, counts_of(summarizer), size)

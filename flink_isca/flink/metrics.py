@@ -8,7 +8,8 @@ from flink_isca.alerts import AlertRecord
 from flink_isca.decode.rejected import Cause, Rejected
 from flink_isca.model.summary import Summary
 from flink_isca.publish.messages import Message
-from flink_isca.publish.summarizer import Summarizer
+
+Counts = dict[str, int]
 
 _RISING = ("accepted", "late", "merges", "forced_merges")
 
@@ -22,14 +23,14 @@ class Metrics:
         self._resumed = group.counter("republished")
         self._rejected = group.counter("rejected")
         self._causes = {cause: group.counter(f"rejected_{cause}") for cause in get_args(Cause)}
-        self._rising = [group.counter(name) for name in _RISING]
+        self._rising = {name: group.counter(name) for name in _RISING}
         self._sizes: dict[str, tuple[int, int]] = {}  # the clusters and bytes of each key seen
         self._clusters = self._bytes = 0
         group.gauge("keys", lambda: len(self._sizes))
         group.gauge("clusters", lambda: self._clusters)
         group.gauge("state_bytes", lambda: self._bytes)
         self._untouched = [self._summaries, self._resumed, self._rejected, *self._causes.values()]
-        self._untouched += [self._lost, *self._rising]
+        self._untouched += [self._lost, *self._rising.values()]
 
     def count(self, message: Message) -> None:
         if isinstance(message, Summary):
@@ -46,21 +47,17 @@ class Metrics:
             self._lost.inc(records)
             self._lost_by_partition[partition].inc(records)
 
-    def before(self, summarizer: Summarizer) -> tuple[int, ...]:
-        """The counts in `_RISING`."""
-        model = summarizer.model
-        return model.events, summarizer.state.clock.late, model.merges, model.forced_merges
-
-    def after(self, summarizer: Summarizer, before: tuple[int, ...], state_bytes: int) -> None:
+    def note(self, key: str, before: Counts, after: Counts, state_bytes: int) -> None:
+        """A key's counts at either side of a delivery."""
         # A counter is reported only once an element has touched it, and an alert needs its zero.
         while self._untouched:
             self._untouched.pop().inc(0)
-        for counter, old, new in zip(self._rising, before, self.before(summarizer), strict=True):
-            if new > old:
-                counter.inc(new - old)
-        old_clusters, old_bytes = self._sizes.pop(summarizer.key, (0, 0))
-        clusters = summarizer.state.trigger.clusters if state_bytes else 0
+        for name, counter in self._rising.items():
+            if (rise := after.get(name, 0) - before.get(name, 0)) > 0:
+                counter.inc(rise)
+        old_clusters, old_bytes = self._sizes.pop(key, (0, 0))
+        clusters = after["clusters"] if state_bytes else 0
         if state_bytes:
-            self._sizes[summarizer.key] = clusters, state_bytes
+            self._sizes[key] = clusters, state_bytes
         self._clusters += clusters - old_clusters
         self._bytes += state_bytes - old_bytes

@@ -4,20 +4,26 @@ A shadow's candidate lives inside the live key's state, so that it costs no stat
 and can be added or removed across a savepoint.
 """
 
+import collections
 import contextlib
+import functools
 import hashlib
 import logging
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
 from flink_isca.declare import plain
 from flink_isca.decode.events import Events
 from flink_isca.decode.variants import Variants
+from flink_isca.entities.blocks import Pages, PagesInMemory
+from flink_isca.entities.profiles import check_rules
 from flink_isca.errors import SettingsError, StateError
 from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
+from flink_isca.publish import entity_summarizer
+from flink_isca.publish.entity_summarizer import EntitySummarizer, Placed
 from flink_isca.publish.key_state import Shadow
 from flink_isca.publish.messages import Message, Output, Tombstone, output_of, outputs_of
 from flink_isca.publish.summarizer import Summarizer
@@ -25,30 +31,64 @@ from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_LIVE, _CANDIDATE = 0, 1
+LIVE, CANDIDATE = 0, 1
 _SHARED = ("key", "time", "id", "time_unit", "max_future")
-_CANDIDATES_OWN = ("input", "rules", "model", "insight", "trigger")
+_CANDIDATES_OWN = ("input", "rules", "entity", "model", "insight", "trigger")
 _WARM_EVENTS_PER_CLUSTER = 100
 
 
-class KeyStates(Protocol):
+AnySummarizer = Summarizer | EntitySummarizer
+
+
+class KeyStates:
     """Where the keys are kept between two deliveries."""
 
-    def load(self, key: str, settings: Settings) -> Summarizer: ...
+    def load(self, key: str, settings: Settings) -> AnySummarizer:
+        raise NotImplementedError
 
-    def store(self, summarizer: Summarizer) -> None: ...
+    def store(self, summarizer: AnySummarizer) -> None:
+        raise NotImplementedError
+
+    def pages(self, key: str, variant: int) -> Pages:
+        """For a key's entities."""
+        return self._pages[key, variant]
+
+    @functools.cached_property
+    def _pages(self) -> dict[tuple[str, int], PagesInMemory]:
+        return collections.defaultdict(PagesInMemory)
+
+    def summarizer_of(
+        self, key: str, data: bytes | None, settings: Settings, variant: int = LIVE
+    ) -> AnySummarizer:
+        """No bytes mean that the key is new or forgotten."""
+        if data and data.startswith(entity_summarizer.MARK) != bool(settings.entity.field):
+            built, given = ("without", "with") if settings.entity.field else ("with", "without")
+            raise StateError(
+                f"The stored state was built {built} --entity, and means nothing {given} it. "
+                "Change that back, or start with a new output."
+            )
+        if not settings.entity.field:
+            return Summarizer.from_bytes(key, data, settings) if data else Summarizer(key, settings)
+        pages = self.pages(key, variant)
+        if data:
+            return EntitySummarizer.from_bytes(key, data, settings, pages)
+        return EntitySummarizer(key, settings, pages)
 
 
-class InMemory(dict[str, Summarizer]):
-    def load(self, key: str, settings: Settings) -> Summarizer:
-        return self.get(key) or Summarizer(key, settings)
+class InMemory(KeyStates, dict[str, AnySummarizer]):
+    def load(self, key: str, settings: Settings) -> AnySummarizer:
+        return self.get(key) or self.summarizer_of(key, None, settings)
 
-    def store(self, summarizer: Summarizer) -> None:
+    def store(self, summarizer: AnySummarizer) -> None:
         self[summarizer.key] = summarizer
 
+    def release(self, key: str) -> None:
+        del self[key]
+        self._pages.pop((key, LIVE), None)
 
-class InBytes:
-    """Subclasses say where the bytes are. No bytes mean that the key is new or forgotten."""
+
+class InBytes(KeyStates):
+    """Subclasses say where the bytes are."""
 
     def read(self, key: str) -> bytes | None:
         raise NotImplementedError
@@ -56,11 +96,10 @@ class InBytes:
     def write(self, key: str, data: bytes) -> None:
         raise NotImplementedError
 
-    def load(self, key: str, settings: Settings) -> Summarizer:
-        data = self.read(key)
-        return Summarizer.from_bytes(key, data, settings) if data else Summarizer(key, settings)
+    def load(self, key: str, settings: Settings) -> AnySummarizer:
+        return self.summarizer_of(key, self.read(key), settings)
 
-    def store(self, summarizer: Summarizer) -> None:
+    def store(self, summarizer: AnySummarizer) -> None:
         self.write(summarizer.key, b"" if summarizer.is_blank else summarizer.to_bytes())
 
 
@@ -69,7 +108,10 @@ class KeyOperator:
         self.live = live
         self.candidate = candidate and _beside(live, candidate)
         self.variants = Variants([live, self.candidate] if self.candidate else [live])
-        if self.candidate:  # Settings that make no model are refused now, and not at each key.
+        if live.entity.field:
+            check_rules(live)
+            check_rules(self.candidate or live)
+        elif self.candidate:  # Settings that make no model are refused now, and not at each key.
             Summarizer("", self.candidate)
         self.states: KeyStates = InMemory()
         changes = _changes(plain(live), plain(self.candidate or live))
@@ -83,7 +125,15 @@ class KeyOperator:
 
     def summarizer(self, key: str) -> Summarizer:
         """The live variant of a key, to be read."""
-        return self.states.load(key, self.live)
+        summarizer = self.states.load(key, self.live)
+        assert isinstance(summarizer, Summarizer), "entities have no model between their steps"
+        return summarizer
+
+    def placed(self, key: str) -> Iterator[Placed]:
+        """A key's entities, as the end of the input finds them."""
+        summarizer = self.states.load(key, self.live)
+        assert isinstance(summarizer, EntitySummarizer)
+        return summarizer.placed()
 
     def on_events(self, events: Events) -> Iterator[tuple[Output, Message]]:
         """Events of any keys, in the order in which they are to be learned."""
@@ -96,11 +146,11 @@ class KeyOperator:
         assert isinstance(states, InMemory)
         for key in list(states):
             yield from self.deliver(key, Timer("end"))
-            del states[key]
+            states.release(key)
 
     def deliver(self, key: str, given: Events | Timer) -> Iterator[tuple[Output, Message]]:
         """The state is stored once all messages have been taken."""
-        live = self.summarizer(key)
+        live = self.states.load(key, self.live)
         shadow = live.state.shadow
         live.state.shadow = kept = Shadow(shadow.seq)
         shadowed: list[Message] = []
@@ -109,42 +159,71 @@ class KeyOperator:
                 shadowed, kept = self._run_shadow(live, shadow, self.candidate, given)
             except Exception:  # An experiment must not stop the live job.
                 log.exception("The shadow of the key %r failed, and starts again.", key)
-        yield from ((output_of(message), message) for message in self._hand(_LIVE, live, given))
+        yield from ((output_of(message), message) for message in self._hand(LIVE, live, given))
         live.state.shadow = kept
+        if self.live.entity.field and (live.is_blank or (shadow.state and not kept.state)):
+            self.states.pages(key, CANDIDATE).clear()
         yield from (("shadow", message) for message in shadowed)
         self.states.store(live)
 
     def _run_shadow(
-        self, live: Summarizer, shadow: Shadow, settings: Settings, given: Events | Timer
+        self, live: AnySummarizer, shadow: Shadow, settings: Settings, given: Events | Timer
     ) -> tuple[list[Message], Shadow]:
         candidate, warm_at = self._candidate_of(live, shadow, settings)
         messages: list[Message] = []
-        for message in self._hand(_CANDIDATE, candidate, given):
+        for message in self._hand(CANDIDATE, candidate, given):
             if isinstance(message, Summary):
-                message.warming_up = message.events < warm_at
+                message.warming_up = message.events < warm_at or _is_younger(candidate, live)
             if isinstance(message, Summary | Tombstone):
                 messages.append(message)
         return messages, Shadow(candidate.state.seq, self._digest, warm_at, candidate.to_bytes())
 
-    def _hand(self, variant: int, own: Summarizer, given: Events | Timer) -> Iterator[Message]:
+    def _hand(self, variant: int, own: AnySummarizer, given: Events | Timer) -> Iterator[Message]:
         if isinstance(given, Timer):
             return own.on_timer(given)
         events = self.variants.events_of(variant, given)
         return own.on_events(events) if len(events) else iter(())
 
     def _candidate_of(
-        self, live: Summarizer, shadow: Shadow, settings: Settings
-    ) -> tuple[Summarizer, int]:
+        self, live: AnySummarizer, shadow: Shadow, settings: Settings
+    ) -> tuple[AnySummarizer, int]:
+        restore = functools.partial(
+            self.states.summarizer_of, live.key, settings=settings, variant=CANDIDATE
+        )
         if shadow.digest in (self._digest, None):
             with contextlib.suppress(StateError):  # it was a shadow of other features
-                return Summarizer.from_bytes(live.key, shadow.state, settings), shadow.warm_at
+                return restore(shadow.state), shadow.warm_at
+        if isinstance(live, EntitySummarizer):
+            self.states.pages(live.key, CANDIDATE).clear()
         try:
-            candidate, warm_at = Summarizer.from_bytes(live.key, live.to_bytes(), settings), 0
+            candidate, warm_at = restore(live.to_bytes()), 0
         except StateError:  # the live model means nothing to the candidate
             enough = _WARM_EVENTS_PER_CLUSTER * settings.model.max_clusters
-            candidate, warm_at = Summarizer(live.key, settings), min(live.model.events, enough)
+            candidate, warm_at = restore(None), min(counts_of(live)["accepted"], enough)
+        else:
+            if isinstance(live, EntitySummarizer):
+                live.ledger.copy_to(self.states.pages(live.key, CANDIDATE))
         candidate.state.seq = shadow.seq
         return candidate, warm_at
+
+
+def counts_of(summarizer: AnySummarizer) -> dict[str, int]:
+    """For the job's metrics. All but `clusters` only rise."""
+    counts = {"late": summarizer.state.clock.late}
+    if isinstance(summarizer, EntitySummarizer):
+        clusters = summarizer.state.message.clusters
+        return counts | {"accepted": summarizer.events, "clusters": clusters}
+    model = summarizer.model
+    counts |= {"merges": model.merges, "forced_merges": model.forced_merges}
+    return counts | {"accepted": model.events, "clusters": summarizer.state.trigger.clusters}
+
+
+def _is_younger(candidate: AnySummarizer, live: AnySummarizer) -> bool:
+    """Whether the candidate's profiles began later than the live ones, and within its window."""
+    if not isinstance(candidate, EntitySummarizer) or not isinstance(live, EntitySummarizer):
+        return False
+    start = candidate.state.now - candidate.settings.entity.window
+    return candidate.state.since > max(live.state.since, start) and not live.is_blank
 
 
 def _beside(live: Settings, candidate: Settings) -> Settings:
@@ -152,6 +231,8 @@ def _beside(live: Settings, candidate: Settings) -> Settings:
     for name in _SHARED:
         if getattr(candidate.input, name) != getattr(live.input, name):
             raise SettingsError(f"A shadow shares the job's events, so it cannot set input.{name}.")
+    if candidate.entity.field != live.entity.field:
+        raise SettingsError("A shadow shares the job's events, so it cannot set entity.field.")
     own = {section: getattr(candidate, section) for section in _CANDIDATES_OWN}
     own["input"] = replace(candidate.input, features=own["input"].features or live.input.features)
     return replace(live, **own, output=replace(live.output, assignments=False))

@@ -9,11 +9,12 @@ import numpy as np
 from flink_isca.alerts import AlertRecord
 from flink_isca.decode.rejected import KEPT_BYTES, Rejected
 from flink_isca.decode.settings import MAX_KEY_BYTES
+from flink_isca.entities.records import EntityUpdates
 from flink_isca.model import summary
 from flink_isca.model.summary import Part, Summary, read_summary
 from flink_isca.settings import Settings
 
-Output = Literal["summaries", "rejected", "assignments", "shadow", "alerts"]
+Output = Literal["summaries", "rejected", "assignments", "shadow", "alerts", "entities"]
 OUTPUTS: tuple[Output, ...] = get_args(Output)
 
 _FRAME = 8 * MAX_KEY_BYTES + 4096  # the key, escaped and again as Kafka's, and Kafka's headers
@@ -66,11 +67,12 @@ class Assignments:
         return rows.write_ndjson().rstrip()
 
 
-Message = Summary | Tombstone | Rejected | Assignments | AlertRecord
+Message = Summary | Tombstone | Rejected | Assignments | AlertRecord | EntityUpdates
 _OUTPUTS: dict[type, Output] = {
     Rejected: "rejected",
     Assignments: "assignments",
     AlertRecord: "alerts",
+    EntityUpdates: "entities",
 }
 
 
@@ -84,13 +86,21 @@ def output_of(message: Message) -> Output:
 
 
 def outputs_of(settings: Settings) -> list[Output]:
-    always: list[Output] = ["summaries", "rejected", "alerts"]
-    return [*always, "assignments"] if settings.output.assignments else always
+    outputs: list[Output] = ["summaries", "rejected", "alerts"]
+    if settings.output.assignments:
+        outputs.append("assignments")
+    if settings.entity.field:
+        outputs.append("entities")
+    return outputs
 
 
 def largest_message(output: Output, settings: Settings) -> int:
     """An upper bound on the bytes of one Kafka record."""
     if output in ("summaries", "shadow"):
-        with_ids = settings.input.id is not None
-        return _FRAME + summary.largest_message(settings.model, settings.input.features, with_ids)
+        features, with_ids = list(settings.input.features), settings.input.id is not None
+        if settings.entity.field:
+            from flink_isca.entities.profiles import most_features  # a consumer has no need of it
+
+            features, with_ids = most_features(settings), True
+        return _FRAME + summary.largest_message(settings.model, features, with_ids)
     return _FRAME + (8 * KEPT_BYTES if output == "rejected" else 0)

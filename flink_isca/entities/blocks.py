@@ -1,0 +1,153 @@
+"""Where a key's entities are kept: in blocks by the hash of their ids, each on pages of its own."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import lz4.block
+import msgspec
+import numpy as np
+
+from flink_isca.compiled.layout import Array, frozen
+from flink_isca.entities.sums import hashes
+from flink_isca.stored import Format
+
+_BLOCK_BYTES = 1 << 20  # A block of twice this size is split.
+# What is known of an entity beside its profile. All of it is zero for a new one.
+_MARKS = {
+    "segment": "<i4",  # 1 + its segment at the last step
+    "since": "<f8",  # the time of the step that last changed its segment or label
+    "forgotten": "?",
+    "written": "<i4",  # 1 + the segment in its last record
+    "ahead": "?",  # whether that record was written since the last step
+}
+
+
+class Pages(Protocol):
+    """One key's bytes by name. Flink's `MapState` is one."""
+
+    def get(self, name: str, /) -> bytes | None: ...
+
+    def put(self, name: str, data: bytes, /) -> None: ...
+
+    def remove(self, name: str, /) -> None: ...
+
+    def clear(self) -> None: ...
+
+
+class PagesInMemory(dict[str, bytes]):
+    put, remove = dict.__setitem__, dict.__delitem__
+
+
+class _Table(msgspec.Struct):
+    """A row for each entity of a block. Each column is the bytes of an array, compressed."""
+
+    rows: int
+    columns: dict[str, bytes]
+    events: int = 0  # of the key, when it was written
+    texts: list[str] = []
+
+
+_FORMAT = Format("block of entities", _Table)
+
+
+def sort_keys(ids: Array) -> tuple[Array, Array]:
+    """Each id's hash, and the id behind that hash, which sorts as entities are kept."""
+    text = frozen(ids).view(np.uint8).reshape(len(ids), ids.itemsize)
+    found = hashes(text)
+    keys = np.hstack([found.astype(">u4").view(np.uint8).reshape(-1, 4), text])
+    return found, keys.view(f"S{keys.shape[1]}")[:, 0]
+
+
+@dataclass
+class Roll:
+    """A block's entities, in order, and what has been said of each."""
+
+    keys: Array  # as from `sort_keys`
+    marks: dict[str, Array]
+
+    @property
+    def ids(self) -> Array:
+        text = self.keys.view(np.uint8).reshape(len(self.keys), self.keys.itemsize)[:, 4:]
+        return np.ascontiguousarray(text).view(f"S{text.shape[1]}")[:, 0]
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.keys[rows], {name: own[rows] for name, own in self.marks.items()})
+
+
+@dataclass
+class Sums:
+    """A block's tables by name, in the order of its roll, and the texts of their codes."""
+
+    tables: dict[str, Array]
+    events: int
+    texts: list[str]
+
+    def take(self, rows: Array | slice) -> Self:
+        tables = {name: table[rows] for name, table in self.tables.items()}
+        return type(self)(tables, self.events, self.texts)
+
+
+class Blocks:
+    def __init__(self, pages: Pages, starts: list[int]) -> None:
+        """`starts` has each block's least hash, and is kept up to date."""
+        self._pages, self.starts = pages, starts
+
+    def roll(self, start: int) -> Roll:
+        if not (stored := self._read(f"roll {start}")):
+            return Roll(np.empty(0, "S5"), {name: np.empty(0, of) for name, of in _MARKS.items()})
+        keys = _expanded(stored.columns["keys"], np.uint8)
+        marks = {name: _expanded(stored.columns[name], of) for name, of in _MARKS.items()}
+        return Roll(keys.view(f"S{len(keys) // stored.rows}"), marks)
+
+    def sums(self, start: int, rows: int, widths: Mapping[str, int]) -> Sums:
+        """With the tables of these names. One that is new, as for a field to describe, is zero."""
+        stored = self._read(f"sums {start}") or _Table(0, {})
+        tables = {
+            name: _expanded(stored.columns[name], "<f8").reshape(rows, width)
+            if name in stored.columns
+            else np.zeros((rows, width))
+            for name, width in widths.items()
+        }
+        return Sums(tables, stored.events, stored.texts)
+
+    def put_roll(self, start: int, roll: Roll) -> None:
+        self._write(f"roll {start}", len(roll.keys), roll.marks | {"keys": roll.keys})
+
+    def put_sums(self, start: int, rows: int, sums: Sums) -> None:
+        self._write(f"sums {start}", rows, sums.tables, sums.events, sums.texts)
+
+    def split(self, start: int, roll: Roll, sums: Sums) -> Iterator[tuple[int, slice]]:
+        """The start and the rows of each block that this one is to be stored as."""
+        size = roll.keys.nbytes + sum(table.nbytes for table in sums.tables.values())
+        starts, bounds = [start], [0]
+        if (count := size // _BLOCK_BYTES) > 1:
+            found = sort_keys(roll.ids)[0]
+            cuts = np.unique(found[np.arange(1, count) * len(found) // count])
+            cuts = cuts[cuts > found[0]]
+            starts, bounds = [start, *cuts.tolist()], [0, *found.searchsorted(cuts).tolist()]
+            self.starts[:] = sorted({*self.starts, *starts})
+        return zip(starts, map(slice, bounds, [*bounds[1:], len(roll.keys)]), strict=True)
+
+    def names(self) -> list[str]:
+        return [f"{kind} {start}" for start in self.starts for kind in ("roll", "sums")]
+
+    def _read(self, name: str) -> _Table | None:
+        data = self._pages.get(name)
+        return _FORMAT.decode(data) if data else None
+
+    def _write(
+        self,
+        name: str,
+        rows: int,
+        arrays: Mapping[str, Array],
+        events: int = 0,
+        texts: list[str] | None = None,
+    ) -> None:
+        columns = {name: lz4.block.compress(array.tobytes()) for name, array in arrays.items()}
+        table = _Table(rows, columns, events, texts or [])
+        self._pages.put(name, _FORMAT.encode(table) if rows else b"")
+
+
+def _expanded(data: bytes, dtype: object) -> Array:
+    return np.frombuffer(lz4.block.decompress(data, return_bytearray=True), dtype)  # type: ignore[call-overload]

@@ -1,0 +1,173 @@
+"""One key's entities: events go to a journal, which is now and then added to the blocks.
+
+So a delivery writes one page, however many entities there are. When the journal is added plays no
+part in the result.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from flink_isca.compiled.layout import Array
+from flink_isca.decode.events import POSITION, TIME, VALUES, WEIGHT, Events, spans_of
+from flink_isca.decode.words import Words, code_of
+from flink_isca.entities import sums as adding
+from flink_isca.entities.blocks import Blocks, Pages, Roll, Sums, sort_keys
+from flink_isca.entities.settings import SILENT_WINDOWS
+from flink_isca.fields import Field
+from flink_isca.limits import MOST_VALUES
+from flink_isca.model.vocabulary import OTHER, Vocabulary
+from flink_isca.settings import Settings
+
+ACTIVITY = "activity"
+
+_JOURNAL_PAGES, _JOURNAL_BYTES = 2048, 96 << 20  # the most of either, the latter once expanded
+_SLOTS = {"category": 16, "text": 4}  # the values of a described field that an entity keeps
+
+
+class Index(msgspec.Struct, omit_defaults=True):
+    """What is needed to find the pages, and to read them."""
+
+    events: int = 0
+    starts: list[int] = msgspec.field(default_factory=lambda: [0])
+    journal_pages: int = 0
+    journal_bytes: int = 0
+    vocabularies: dict[str, Vocabulary] = {}
+    arrivals: dict[str, list[int]] = {}  # for each place, the event at which its value came
+
+
+def table_of(field: Field, is_described: bool = False) -> str:
+    return f"{'described ' if is_described else ''}{field.kind} {field.name}"
+
+
+class Ledger:
+    def __init__(self, settings: Settings, index: Index, pages: Pages) -> None:
+        self.index, self._pages, self._entity = index, pages, settings.entity
+        self.blocks = Blocks(pages, index.starts)
+        self._fields = {table_of(field): field for field in settings.input.clustered}
+        self._mixes = [name for name, field in self._fields.items() if field.kind == "category"]
+        self._fields |= {table_of(field, True): field for field in settings.input.described}
+        self._samples = [
+            name
+            for name, field in self._fields.items()
+            if field.holds_words and name not in self._mixes
+        ]
+        self._layout = {"": VALUES.start} | {name: f.length for name, f in self._fields.items()}
+        self._spans = spans_of(self._layout)
+        self._widths = {ACTIVITY: adding.ACTIVITY_WIDTH}
+        self._widths |= {name: adding.NUMBER_WIDTH * f.length for name, f in self._fields.items()}
+        self._widths |= dict.fromkeys(self._mixes, 1 + MOST_VALUES)
+        self._widths |= {name: 2 * _SLOTS[self._fields[name].kind] for name in self._samples}
+
+    def add(self, events: Events, times: Array) -> None:
+        """Note the next events, which count at these times. Their ids name their entities."""
+        index, table = self.index, events.table[:, : sum(self._layout.values())].copy()
+        table[:, POSITION], table[:, TIME] = index.events + np.arange(len(table)), times
+        for name in self._mixes:
+            column = self._spans[name].start
+            vocabulary = index.vocabularies.setdefault(name, Vocabulary())
+            table[:, column], arrivals = vocabulary.place(table[:, column], events.words.texts)
+            came = index.arrivals.setdefault(name, [0] * (1 + MOST_VALUES))
+            for arrival in arrivals:
+                came[arrival.place] = index.events + arrival.row
+        words = Words(tuple(self._spans[name].start for name in self._samples), events.words.texts)
+        page = replace(events, table=table, layout=self._layout, words=words)
+        self._pages.put(f"journal {index.journal_pages}", page.to_bytes())
+        index.events += len(table)
+        index.journal_pages += 1
+        index.journal_bytes += table.nbytes + page.ids.nbytes  # type: ignore[union-attr]
+        if index.journal_pages >= _JOURNAL_PAGES or index.journal_bytes >= _JOURNAL_BYTES:
+            self.settle()
+
+    def settle(self) -> None:
+        """Add the journal to the blocks that it concerns."""
+        index = self.index
+        if not index.journal_pages:
+            return
+        names = self._journal_names()
+        journal = Events.join([Events.from_bytes(self._pages.get(name) or b"") for name in names])
+        journal = journal.arranged(self._layout, sum(self._layout.values()))
+        assert journal.ids is not None
+        found, keys = sort_keys(journal.ids)
+        starts = list(index.starts)
+        owners = np.searchsorted(starts, found, "right") - 1
+        order = np.argsort(owners.astype(np.min_scalar_type(len(starts))), kind="stable")
+        for start, rows in zip(starts, np.split(order, np.bincount(owners).cumsum()), strict=False):
+            if len(rows):
+                self._update(start, keys[rows], journal.table.take(rows, axis=0), journal.words)
+        for name in names:
+            self._pages.remove(name)
+        index.journal_pages = index.journal_bytes = 0
+
+    def rolls(self) -> Iterator[tuple[int, Roll]]:
+        """Each block that has entities, with its start."""
+        for start in list(self.index.starts):
+            if len((roll := self.blocks.roll(start)).keys):
+                yield start, roll
+
+    def sums(self, start: int, roll: Roll) -> Sums:
+        sums = self.blocks.sums(start, len(roll.keys), self._widths)
+        for name, came in self.index.arrivals.items():
+            vacated = np.flatnonzero(np.array(came[1:]) >= sums.events) + 1
+            sums.tables[name][:, vacated] = 0
+        return sums
+
+    def sweep(self, start: int) -> None:
+        """Free the room of a block's forgotten entities, as its next event would."""
+        self._update(start, np.empty(0, "S5"), np.empty((0, sum(self._layout.values()))), Words())
+
+    def copy_to(self, pages: Pages) -> None:
+        for name in (*self.blocks.names(), *self._journal_names()):
+            if data := self._pages.get(name):
+                pages.put(name, data)
+
+    def _journal_names(self) -> list[str]:
+        return [f"journal {page}" for page in range(self.index.journal_pages)]
+
+    def _update(self, start: int, keys: Array, table: Array, words: Words) -> None:
+        old = self.blocks.roll(start)
+        before, kept = self.sums(start, old), ~old.marks["forgotten"]
+        known = old.keys[kept]
+        everyone, places = np.unique(np.concatenate([known, keys]), return_inverse=True)
+
+        def widened(array: Array) -> Array:
+            wide = np.zeros((len(everyone), *array.shape[1:]), array.dtype)
+            wide[places[: len(known)]] = array if kept.all() else array[kept]
+            return wide
+
+        roll = Roll(everyone, {name: widened(own) for name, own in old.marks.items()})
+        tables = {name: widened(own) for name, own in before.tables.items()}
+        self._add_events(tables, places[len(known) :], table)
+        sums, texts = Sums(tables, self.index.events, []), {code_of(t): t for t in before.texts}
+        for first, rows in self.blocks.split(start, roll, sums):
+            part = sums.take(rows)
+            part.texts = [texts.get(code) or words.texts[code] for code in self._codes_in(part)]
+            self.blocks.put_roll(first, roll.take(rows))
+            self.blocks.put_sums(first, rows.stop - rows.start, part)
+
+    def _add_events(self, tables: dict[str, Array], rows: Array, events: Array) -> None:
+        def column(at: int | slice) -> Array:
+            return np.ascontiguousarray(events[:, at])
+
+        entity, numbers = self._entity, column(POSITION)
+        rules = entity.decay_rate, float(entity.visit_gap), SILENT_WINDOWS * entity.window
+        weights = column(WEIGHT)
+        changes = rows, *adding.add_activity(tables[ACTIVITY], rows, column(TIME), weights, *rules)
+        for name in self._fields:
+            span = self._spans[name]
+            if name in self._mixes:
+                places = events[:, span.start].astype(np.int64)
+                came = np.array([*self.index.arrivals[name], 0])  # the last is for `ABSENT`
+                places[numbers < came[places]] = OTHER  # Their value has lost its place since.
+                adding.add_mix(tables[name], *changes, places)
+            elif name in self._samples:
+                adding.add_sample(tables[name], *changes, column(span.start), numbers)
+            else:
+                adding.add_numbers(tables[name], *changes, column(span))
+
+    def _codes_in(self, sums: Sums) -> list[float]:
+        halves = (np.hsplit(sums.tables[name], 2) for name in self._samples)
+        used = [codes[weights > 0] for codes, weights in halves]
+        return np.unique(np.concatenate(used)).tolist() if used else []
