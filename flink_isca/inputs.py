@@ -76,13 +76,13 @@ def settle_topic(
     """As `settle_file`. The features must be named, since the first records change with time."""
     from flink_isca.kafka.records import sample_of  # a file's reader should not wait for Kafka
 
-    sample, _ = sample_of(reader)
+    sample, _ = sample_of(reader, settings.input)
     if not settings.input.features:
         choice = choose_features(sample, settings.input, _fields(settings, also), _TAKES_CATEGORIES)
         raise SettingsError(f"A topic needs --features. {_suggest(choice, sample)}")
     fields = _fields(settings, also)
     _check_names(sample, fields)
-    sample, origin = sample_of(reader, fields)
+    sample, origin = sample_of(reader, settings.input, fields)
     roles = settle_kinds(settings.input, sample, known)
     if roles.time:
         (dates := DateParser(roles, "input")).read(sample, fields.index(roles.time))
@@ -115,7 +115,7 @@ def settle_candidate(
         else:
             from flink_isca.kafka.records import sample_of
 
-            sample, _ = sample_of(source, new)
+            sample, _ = sample_of(source, live.input, new)
         own = settle_kinds(own, sample, known)
     return replace(candidate, input=own)
 

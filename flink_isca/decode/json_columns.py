@@ -1,4 +1,4 @@
-"""JSON records as cells, and the reason when a record is not a JSON object."""
+"""JSON records as columns, and the reason when a record is not a JSON object."""
 
 import codecs
 import functools
@@ -11,86 +11,102 @@ import polars as pl
 import pyarrow as pa
 
 from flink_isca.decode import json_scan
-from flink_isca.decode.columns import NUMBER, TEXT, Columns
+from flink_isca.decode.columns import NESTED, NUMBER, TEXT, Columns
+from flink_isca.decode.numbers import read_lists
+from flink_isca.decode.raw import EMPTY, HEADER_BYTES, MAX_RECORD_BYTES, TOO_LARGE, RawRecords
 
-MAX_RECORD_BYTES = 8 << 20
-_REGISTRY_HEADER = 5  # a schema registry's zero byte and schema id
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 
 
 class JsonColumns(Columns):
-    def __init__(
-        self,
-        data: bytes | memoryview,
-        starts: np.ndarray,
-        ends: np.ndarray,
-        fields: Sequence[str],
-    ) -> None:
-        """Record `i` is `data[starts[i]:ends[i]]`."""
-        self._data, self._starts, self._ends, self.fields = data, starts, ends, fields
-        self._scanned = _scannable(data)
-        shape = (len(starts), len(fields))
+    def __init__(self, records: RawRecords, fields: Sequence[str]) -> None:
+        self.records, self.fields = records, fields
+        self.bodies = bodies = _without_preambles(records)
+        self._scanned = _scannable(records.data)
+        shape = (len(records), len(fields))
         self.kinds = np.zeros(shape, np.uint8)
         self.plain_numbers = np.full(shape, np.nan)
         self._spans = np.empty((*shape, 2), np.int32)
-        bodies = np.where(ends - starts > MAX_RECORD_BYTES, ends, starts + self._preambles())
-        verdicts = json_scan.scan(
+        self.verdicts = verdicts = json_scan.scan(
             self._scanned,
-            np.minimum(bodies, ends),
-            ends,
+            np.where(records.sizes > MAX_RECORD_BYTES, bodies.ends, bodies.starts),
+            bodies.ends,
             *_index(tuple(fields)),
             self.kinds,
             self.plain_numbers,
             self._spans,
         )
-        if self._scanned.max() > 127 and not _is_utf8(data):
-            pairs = zip(bodies.tolist(), ends.tolist(), strict=True)
-            verdicts[[not _is_utf8(data[start:end]) for start, end in pairs]] = json_scan.BROKEN
+        if self._scanned.max() > 127 and not _is_utf8(records.data):
+            verdicts[[not _is_utf8(bodies[row]) for row in range(len(bodies))]] = json_scan.BROKEN
         unsound = np.flatnonzero(verdicts)
         self.kinds[unsound], self.plain_numbers[unsound] = 0, np.nan
-        self.unreadable = {row: _why(self.record(row), verdicts[row]) for row in unsound.tolist()}
+        self.unreadable = {
+            row: _why(records[row], bodies[row], verdicts[row]) for row in unsound.tolist()
+        }
 
     @classmethod
     def of(cls, records: Any, fields: Sequence[str]) -> Self:
         """From a sequence or an Arrow column of bytes, with None for a record that has no value."""
-        column = pa.array(records).cast(pa.large_binary())
-        _, offsets, data = column.buffers()
-        bounds = np.frombuffer(offsets, np.int64)[column.offset :][: len(column) + 1].copy()
-        return cls(memoryview(data or b"").cast("B"), bounds[:-1], bounds[1:], fields)
+        return cls(RawRecords.of(records), fields)
 
     def text(self, field: int) -> pl.Series:
         written = (self.kinds[:, field] == NUMBER) | (self.kinds[:, field] == TEXT)
-        text, bounds = json_scan.gather(self._scanned, self._spans[:, field] * written[:, None])
-        validity = np.packbits(written, bitorder="little")
-        buffers = [pa.py_buffer(part) for part in (validity, bounds, text)]
-        return pl.Series(pa.Array.from_buffers(pa.large_string(), len(self), buffers))
+        return _as_text(self._parts(self._scanned, field, written), written)
+
+    def lists(self, field: int) -> pl.Series:
+        arrays = self.nested(field)
+        bounds, items, plain = json_scan.read_arrays(self._scanned, arrays.starts, arrays.ends)
+        lists = pl.Series(pa.LargeListArray.from_arrays(bounds, items, mask=pa.array(~plain)))
+        others = (arrays.byte(0) == json_scan.OPEN_ARRAY) & ~plain
+        if not others.any() and not (self.kinds[:, field] == TEXT).any():
+            return lists
+        spelled = _as_text(self._parts(self.records.data, field, others), others)
+        return lists.zip_with(pl.Series(plain), read_lists(spelled.fill_null(self.text(field))))
+
+    def nested(self, field: int) -> RawRecords:
+        """The JSON of a field where it is an object or an array. Elsewhere it is empty."""
+        return self._parts(self.records.data, field, self.kinds[:, field] == NESTED)
 
     def record(self, row: int) -> bytes:
-        return bytes(self._data[self._starts[row] : self._ends[row]])
+        return self.records[row]
 
-    def _preambles(self) -> np.ndarray:
-        """The length of a byte order mark or a registry's header before each record's JSON."""
-        first = self._scanned[self._starts]
-        lengths = np.where(first == 0, _REGISTRY_HEADER, 0)
-        for row in np.flatnonzero(first == codecs.BOM_UTF8[0]):
-            lengths[row] = len(codecs.BOM_UTF8) * self.record(row).startswith(codecs.BOM_UTF8)
-        return lengths
+    def _parts(self, data: np.ndarray, field: int, chosen: np.ndarray) -> RawRecords:
+        starts, ends = (self._spans[:, field, side] * chosen.astype(np.int64) for side in (0, 1))
+        return RawRecords.within(data, starts, ends)
 
 
-def _scannable(data: bytes | memoryview) -> np.ndarray:
+def _as_text(parts: RawRecords, valid: np.ndarray) -> pl.Series:
+    validity = pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [validity, *parts.to_arrow().buffers()[1:]]
+    return pl.Series(pa.Array.from_buffers(pa.large_string(), len(parts), buffers))
+
+
+def _without_preambles(records: RawRecords) -> RawRecords:
+    """A byte order mark or a registry's header may come before a record's JSON."""
+    first = records.byte(0)
+    lengths = np.where(first == 0, HEADER_BYTES, 0)
+    for row in np.flatnonzero(first == codecs.BOM_UTF8[0]).tolist():
+        lengths[row] = len(codecs.BOM_UTF8) * records[row].startswith(codecs.BOM_UTF8)
+    return records.without_first(lengths)
+
+
+def _scannable(data: np.ndarray) -> np.ndarray:
     """A copy that the scanner may write to, with the padding that it needs."""
     copy = np.empty(len(data) + json_scan.PADDING, np.uint8)
-    copy[: len(data)], copy[len(data) :] = np.frombuffer(data, np.uint8), ord("\n")
+    copy[: len(data)], copy[len(data) :] = data, json_scan.NEWLINE
     return copy
 
 
 @functools.lru_cache(maxsize=16)
-def _index(fields: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _index(fields: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray, bool]:
     paths = [field.encode() for field in fields]
     joined = np.frombuffer(bytearray().join(paths), np.uint8)
-    return json_scan.index_paths(joined, np.cumsum([0, *map(len, paths)]))
+    names_items = any(step.isdigit() for path in paths for step in path.split(b".")[1:])
+    hashes, places = json_scan.index_paths(joined, np.cumsum([0, *map(len, paths)]))
+    return hashes, places, names_items
 
 
-def _is_utf8(data: bytes | memoryview) -> bool:
+def _is_utf8(data: Any) -> bool:
     try:
         str(data, "utf-8")
     except UnicodeDecodeError:
@@ -98,27 +114,33 @@ def _is_utf8(data: bytes | memoryview) -> bool:
     return True
 
 
-def _why(record: bytes, verdict: int) -> str:
+def _why(record: bytes, body: bytes, verdict: int) -> str:
+    if verdict == json_scan.ARRAY:
+        return "the record is an array with no object in it; send a JSON object for each event"
     if len(record) > MAX_RECORD_BYTES:
-        return f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
+        return TOO_LARGE
     if not record.strip():
-        return "the record is null or empty"
+        return EMPTY
     if verdict == json_scan.TOO_DEEP:
         return f"the record nests deeper than the limit of {json_scan.MAX_DEPTH} levels"
     if record.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{")):
         return "the record is UTF-16 or UTF-32; send UTF-8"
-    if record.startswith((b"Obj\x01", b"\xc3\x01")):
-        return "the record is Avro, which is not supported; send JSON"
-    opening = record.lstrip()[:1]
-    if opening not in b"{[" and (
-        min(record.translate(None, b"\t\n\r")) < 32 or not _is_utf8(record)
-    ):
-        return "the record is binary, like Avro or Protobuf, which are not supported; send JSON"
-    if opening == b"[":
-        return "the record is an array; send one JSON object for each event"
+    if record.startswith(b"Obj\x01"):
+        return "the record is a whole Avro file; send each of its events as a record"
+    if not body.lstrip().startswith((b'{"', b"[{", b"{\n", b"{ ", b"{\r")):
+        if record[0] == 0 and len(record) >= HEADER_BYTES:
+            return (
+                "the record is Avro or Protobuf behind a schema registry's header, with schema id "
+                f"{int.from_bytes(record[1:HEADER_BYTES])}; set input.registry to its URL"
+            )
+        if len(record.translate(None, _CONTROLS)) < len(record) or not _is_utf8(record):
+            return (
+                "the record is binary, like Avro or Protobuf, and has no schema registry's header; "
+                "set input.schema to its .avsc or .proto file"
+            )
     try:
         if verdict == json_scan.BROKEN:
-            json.loads(record.decode("utf-8-sig"), parse_int=float)
+            json.loads(body.decode(), parse_int=float)
     except UnicodeDecodeError as error:
         return f"the record is not UTF-8, at byte {error.start}"
     except json.JSONDecodeError as error:

@@ -9,20 +9,29 @@ import numpy as np
 
 from flink_isca.compiled.compiler import jit
 from flink_isca.compiled.steps import inlined, step
+from flink_isca.decode.json_numbers import (
+    DOT,
+    LOWER_CASE,
+    MINUS,
+    ZERO,
+    byte_at,
+    is_digit,
+    read_number,
+    value_of,
+)
 
-ABSENT, NUMBER, TEXT, NESTED = range(4)  # what a cell holds
-SOUND, BROKEN, NOT_OBJECT, TOO_DEEP = range(4)  # what a record is
+ABSENT, NUMBER, TEXT, NESTED = range(4)  # what a field holds
+SOUND, BROKEN, NOT_OBJECT, TOO_DEEP, ARRAY = range(5)  # what a record is
 MAX_DEPTH = 64
 PADDING = 16
 
-QUOTE, BACKSLASH, COMMA, COLON, DOT, MINUS, PLUS, ZERO, SPACE, NEWLINE = b'"\\,:.-+0 \n'
+QUOTE, BACKSLASH, COMMA, COLON, SPACE, NEWLINE = b'"\\,: \n'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
-LOWER_A, LOWER_E, LOWER_U = b"aeu"
-LOWER_CASE = 0x20
+LOWER_A, LOWER_U = b"au"
 
 _ROOT = np.uint64(0xCBF29CE484222325)  # FNV-1a
 _PRIME = np.uint64(0x100000001B3)
-_POWERS_OF_TEN = 10.0 ** np.arange(23)  # the ones that a float64 holds exactly
+_UNNAMED = np.uint64(1)  # the path of what no field can name
 _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 # NaN and Infinity are not JSON, but Python writes them.
@@ -54,26 +63,30 @@ def scan(
     ends: np.ndarray,
     hashes: np.ndarray,
     fields: np.ndarray,
+    names_items: bool,  # whether any field names an item of an array
     kinds: np.ndarray,  # out (records, fields), all ABSENT
     numbers: np.ndarray,  # out (records, fields), all NaN
-    spans: np.ndarray,  # out (records, fields, 2): where a cell's text lies in `data`
+    spans: np.ndarray,  # out (records, fields, 2): where a field's text lies in `data`
 ) -> np.ndarray:
-    """Fill the cells, and return what each record is."""
+    """Fill the columns, and return what each record is."""
     verdicts = np.full(len(starts), BROKEN, np.uint8)
     prefixes = np.empty(MAX_DEPTH + 1, np.uint64)  # for each open container, its path and a dot
     items = np.empty(MAX_DEPTH + 1, np.int64)  # the items seen in an array; -1 in an object
+    owners = np.full(MAX_DEPTH + 1, -1, np.int64)  # the field that it is, if any
     for record in range(len(starts)):
         end = ends[record]
         behind, data[end] = data[end], NEWLINE
         at = _skip_space(data, starts[record], end)
-        if data[at] != OPEN_OBJECT:
+        if data[at] != OPEN_OBJECT and data[at] != OPEN_ARRAY:
             verdicts[record], data[end] = NOT_OBJECT, behind
             continue
-        depth, prefixes[1], items[1] = 1, _ROOT, -1
+        depth, prefixes[1], items[1] = 1, _ROOT, -1 if data[at] == OPEN_OBJECT else 0
         at, just_opened = at + 1, True
         while depth and 0 <= at < end:
             at = _skip_space(data, at, end)
             if data[at] == (CLOSE_OBJECT if items[depth] < 0 else CLOSE_ARRAY):
+                if owners[depth] >= 0:
+                    spans[record, owners[depth], 1] = at + 1
                 at, depth, just_opened = at + 1, depth - 1, False
                 continue
             if not just_opened:
@@ -85,9 +98,10 @@ def scan(
                 if at < 0:
                     break
             else:
-                path = _extend_by_index(prefixes[depth], items[depth])
+                path = _extend_by_index(prefixes[depth], items[depth]) if names_items else _UNNAMED
                 items[depth] += 1
 
+            field = fields[_slot_of(path, hashes, fields)]
             first, number = at, np.nan
             just_opened = data[at] == OPEN_OBJECT or data[at] == OPEN_ARRAY
             if just_opened:
@@ -95,46 +109,45 @@ def scan(
                     verdicts[record] = TOO_DEEP
                     break
                 depth += 1
-                prefixes[depth] = _extend(path, np.uint8(DOT))
+                prefixes[depth], owners[depth] = _extend(path, np.uint8(DOT)), field
                 items[depth] = -1 if data[at] == OPEN_OBJECT else 0
                 kind, at, last = NESTED, at + 1, at + 1
             elif data[at] == QUOTE:
                 kind, first = TEXT, at + 1
                 at, last = _read_string(data, first)
             else:
-                at, kind, number = _read_number(data, first)
-                if at < 0:
-                    at, kind, number = _read_word(data, first)
+                at, kind, number = _read_plain(data, first, field >= 0)
                 last = at
 
-            field = fields[_slot_of(path, hashes, fields)]
             if field >= 0:
                 kinds[record, field], numbers[record, field] = kind, number
                 spans[record, field, 0], spans[record, field, 1] = first, last
         if depth == 0 and _skip_space(data, at, end) == end:
-            verdicts[record] = SOUND
+            verdicts[record] = SOUND if items[1] < 0 else ARRAY
         data[end] = behind
     return verdicts
 
 
 @jit(nogil=True)
-def gather(data: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The spans' bytes side by side, and where each begins: the layout of an Arrow text column."""
-    bounds = np.zeros(len(spans) + 1, np.int64)
-    for cell in range(len(spans)):
-        bounds[cell + 1] = bounds[cell] + spans[cell, 1] - spans[cell, 0]
-    text = np.empty(bounds[-1], np.uint8)
-    for cell in range(len(spans)):
-        source, target = data[spans[cell, 0] : spans[cell, 1]], text[bounds[cell] :]
-        for at in range(len(source)):
-            target[at] = source[at]
-    return text, bounds
-
-
-@inlined
-def _byte(data: np.ndarray, at: int) -> int:
-    # An unsigned index spares numba's test for a negative one.
-    return int(data[np.uint64(at)])
+def read_arrays(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Scanned arrays of plain numbers, as an Arrow column of lists: bounds, items and validity."""
+    commas = 0
+    for row in range(len(starts)):
+        for at in range(starts[row], ends[row]):
+            commas += byte_at(data, at) == COMMA
+    bounds, items = np.zeros(len(starts) + 1, np.int64), np.empty(commas + len(starts))
+    plain = np.zeros(len(starts), np.bool_)
+    for row in range(len(starts)):
+        at, end, count, kind = starts[row], ends[row], bounds[row], NUMBER
+        if at < end and byte_at(data, at) == OPEN_ARRAY:
+            while kind == NUMBER and byte_at(data, at) != CLOSE_ARRAY:
+                at, kind, items[count] = _read_plain(data, _skip_space(data, at + 1, end), True)
+                at, count = _skip_space(data, max(at, 0), end), count + 1
+            plain[row] = kind == NUMBER
+        bounds[row + 1] = count if plain[row] else bounds[row]
+    return bounds, items[: bounds[-1]], plain
 
 
 @inlined
@@ -164,8 +177,8 @@ def _slot_of(path: np.uint64, hashes: np.ndarray, fields: np.ndarray) -> np.uint
 
 @inlined
 def _skip_space(data: np.ndarray, at: int, end: int) -> int:
-    while _byte(data, at) <= SPACE and at < end:
-        byte = _byte(data, at)
+    while byte_at(data, at) <= SPACE and at < end:
+        byte = byte_at(data, at)
         if byte != SPACE and byte != 9 and byte != 10 and byte != 13:
             break
         at += 1
@@ -175,22 +188,22 @@ def _skip_space(data: np.ndarray, at: int, end: int) -> int:
 @inlined
 def _read_name(data: np.ndarray, at: int, end: int, path: np.uint64) -> tuple[int, np.uint64]:
     """Pass `"name":`. Returns where the value begins, or -1, and the path to it."""
-    if _byte(data, at) != QUOTE:
+    if byte_at(data, at) != QUOTE:
         return -1, path
     after, last = _read_string(data, at + 1)
     if after < 0:
         return -1, path
     for letter in range(at + 1, last):
-        path = _extend(path, np.uint8(_byte(data, letter)))
+        path = _extend(path, np.uint8(byte_at(data, letter)))
     after = _skip_space(data, after, end)
-    return (_skip_space(data, after + 1, end) if _byte(data, after) == COLON else -1), path
+    return (_skip_space(data, after + 1, end) if byte_at(data, after) == COLON else -1), path
 
 
 @inlined
 def _read_string(data: np.ndarray, at: int) -> tuple[int, int]:
     """Returns the position after the closing quote, or -1, and where the unescaped text ends."""
-    while _byte(data, at) != QUOTE:
-        if _byte(data, at) < SPACE or _byte(data, at) == BACKSLASH:
+    while byte_at(data, at) != QUOTE:
+        if byte_at(data, at) < SPACE or byte_at(data, at) == BACKSLASH:
             return _unescape(data, at)
         at += 1
     return at + 1, at
@@ -223,9 +236,9 @@ def _read_code_unit(data: np.ndarray, at: int) -> int:
         return -1
     code = 0
     for place in range(at + 2, at + 6):
-        letter = (_byte(data, place) | LOWER_CASE) - LOWER_A
-        if _is_digit(data, place):
-            code = code * 16 + _byte(data, place) - ZERO
+        letter = (byte_at(data, place) | LOWER_CASE) - LOWER_A
+        if is_digit(data, place):
+            code = code * 16 + byte_at(data, place) - ZERO
         elif 0 <= letter < 6:
             code = code * 16 + 10 + letter
         else:
@@ -243,43 +256,16 @@ def _write_utf8(data: np.ndarray, out: int, code: int) -> int:
 
 
 @inlined
-def _is_digit(data: np.ndarray, at: int) -> bool:
-    return ZERO <= _byte(data, at) <= ZERO + 9
+def _read_plain(data: np.ndarray, first: int, wanted: bool) -> tuple[int, int, float]:
+    """Returns the position after a number or a word, or -1, with its kind and value.
 
-
-@inlined
-def _read_digits(data: np.ndarray, at: int, value: int) -> tuple[int, int]:
-    while _is_digit(data, at):
-        value, at = value * 10 + _byte(data, at) - ZERO, at + 1
-    return at, value
-
-
-@inlined
-def _read_number(data: np.ndarray, at: int) -> tuple[int, int, float]:
-    """Returns the position after the number, or -1, with its kind and value.
-
-    Up to 15 digits, one division rounds correctly. Any other number is left as TEXT, to be read by
-    the library that reads numbers in strings.
+    A number that `value_of` cannot settle is left as TEXT.
     """
-    negative = _byte(data, at) == MINUS
-    first = at + negative
-    point, mantissa = _read_digits(data, first, 0)
-    if point == first or (point > first + 1 and _byte(data, first) == ZERO):
-        return -1, ABSENT, np.nan
-    at, decimals = point, 0
-    if _byte(data, point) == DOT:
-        at, mantissa = _read_digits(data, point + 1, mantissa)
-        decimals = at - point - 1
-        if not decimals:
-            return -1, ABSENT, np.nan
-    if _byte(data, at) | LOWER_CASE == LOWER_E:
-        exponent = at + 1 + (_byte(data, at + 1) == MINUS or _byte(data, at + 1) == PLUS)
-        at, _ = _read_digits(data, exponent, 0)
-        return (at if at > exponent else -1), TEXT, np.nan
-    if point - first + decimals > 15:
-        return at, TEXT, np.nan
-    value = mantissa / _POWERS_OF_TEN[decimals]
-    return at, NUMBER, -value if negative else value
+    at, digits, power = read_number(data, first)
+    if at < 0:
+        return _read_word(data, first)
+    value = value_of(digits, power, byte_at(data, first) == MINUS) if wanted else 0.0
+    return at, TEXT if np.isnan(value) else NUMBER, value
 
 
 @step

@@ -24,17 +24,18 @@ from flink_isca.files.backwards import HeldBatches
 from flink_isca.files.columns import FileColumns
 from flink_isca.files.delimited import Delimited
 from flink_isca.files.folder import STANDARD_INPUT, is_part
-from flink_isca.files.json_lines import JsonArray, JsonLines
+from flink_isca.files.json_lines import json_source
 from flink_isca.files.parquet import Parquet
 from flink_isca.files.settings import FileSettings
-from flink_isca.files.source import Batch, Source, Text, wrong_encoding
+from flink_isca.files.source import Batch, Source, wrong_encoding
 from flink_isca.files.time_order import TimeOrder, files_run_newest_first
 from flink_isca.files.workbook import Workbook
 
 log = logging.getLogger(__name__)
 
 _JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
-_SUFFIXES = _JSON_SUFFIXES | {".csv", ".tsv", ".tab", ".parquet", ".pq", ".xlsx", ".xls", ".ods"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".avro", ".xlsx", ".xls", ".ods"}
+_SUFFIXES = _JSON_SUFFIXES | _TABLE_SUFFIXES
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -228,14 +229,13 @@ def _source(file: Path, settings: FileSettings) -> Source:
         magic = raw.read(4)
     if magic == b"PAR1":
         return Parquet(file, settings)
+    if magic == b"Obj\x01":
+        from flink_isca.files.avro import AvroFile  # the other formats should not wait for fastavro
+
+        return AvroFile(file, settings)
     if magic in _WORKBOOK_MAGIC:
         return Workbook(file, settings)
-    start = b"".join(Text(file, settings).stream.read(4096).split())
-    if start.startswith(b"[{"):
-        return JsonArray(file, settings)
-    if start.startswith(b'{"') or _suffix(file) in _JSON_SUFFIXES:
-        return JsonLines(file, settings)
-    return Delimited(file, settings)
+    return json_source(file, settings, _suffix(file) in _JSON_SUFFIXES) or Delimited(file, settings)
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -13,6 +13,7 @@ from flink_isca import inputs
 from flink_isca.consumer import Consumer
 from flink_isca.decode.events import Events, gathered
 from flink_isca.decode.origin import Decoded, Origin
+from flink_isca.decode.records import RecordReader
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.fields import Field
 from flink_isca.files.ahead import read_ahead
@@ -142,11 +143,13 @@ class _Topic:
         # Every record is handled twice: read, and then played.
         work = 2 * sum(max(ends[partition] - starts[partition], 0) for partition in ends)
 
-        from flink_isca.kafka.records import cells_of
+        from flink_isca.kafka.records import columns_of
+
+        formats = RecordReader(self.live.input)
 
         def decoded() -> Iterator[tuple[Decoded, Origin]]:
             for records in filter(None, reader.batches(starts, ends)):
-                columns, origin = cells_of(reader, records, feed.fields)
+                columns, origin = columns_of(reader, records, feed.fields, formats)
                 yield feed.decode(columns, origin), origin
                 show(feed.tally.accepted / work, feed.tally.accepted)
 

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flink_isca.decode.decoder import Decoder
-from flink_isca.decode.json_columns import MAX_RECORD_BYTES, JsonColumns
+from flink_isca.decode.json_columns import JsonColumns
 from flink_isca.decode.origin import Origin
+from flink_isca.decode.raw import MAX_RECORD_BYTES
 from flink_isca.decode.rejected import Rejected
 from flink_isca.publish.messages import largest_message
 from flink_isca.settings import load
@@ -91,7 +92,7 @@ def test_a_unit_can_be_set_for_times_too_small_to_show_it():
         (GOOD.decode().encode("utf-16"), "format", "UTF-16"),
         (b"", "format", "null or empty"),
         (b"null", "format", "not a JSON object"),
-        (b"[" + GOOD + b"]", "format", "an array"),
+        (b"[1, 2]", "format", "an array"),
         (b"Obj\x01\x04\x16avro.schema", "format", "Avro"),
         (b"\0\0\0\0\x01\x04eu\x02", "format", "Avro or Protobuf"),
         (b"\x0a\x02eu\x11\0\0\0\0\0\0\xf0?", "format", "Protobuf"),

@@ -1,0 +1,126 @@
+"""JSON's numbers, read by the scanner to the very float that Python gives."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import intrinsic
+
+DOT, MINUS, PLUS, ZERO, LOWER_E = b".-+0e"
+LOWER_CASE = 0x20
+
+_MOST_DIGITS = 19  # that 64 bits hold
+_LOWEST, _HIGHEST = -300, 288  # the powers of ten between which no such number over- or underflows
+_UNKNOWN = _HIGHEST + 1
+_EXACT_POWERS = 10.0 ** np.arange(23)  # the ones that a float64 holds exactly
+_ONE = np.uint64(1)
+
+
+def _wide_power(power: int) -> tuple[int, int, int]:
+    """The leading 128 bits of a power of ten, as two words, and its exponent in a float's terms."""
+    spare = 1200  # bits, so that even the lowest power has 128 before the point
+    whole = (10**power << spare) if power >= 0 else (1 << spare) // 10**-power
+    high, low = divmod(whole >> (whole.bit_length() - 128), 1 << 64)
+    return high, low, whole.bit_length() - spare + 1074
+
+
+_WIDE_POWERS = np.array([_wide_power(power) for power in range(_LOWEST, _UNKNOWN)], np.uint64)
+
+
+@inlined
+def byte_at(data: np.ndarray, at: int) -> int:
+    # An unsigned index spares numba's test for a negative one.
+    return int(data[np.uint64(at)])
+
+
+@inlined
+def is_digit(data: np.ndarray, at: int) -> bool:
+    return ZERO <= byte_at(data, at) <= ZERO + 9
+
+
+@inlined
+def read_number(data: np.ndarray, at: int) -> tuple[int, int, int]:
+    """The position after a number, or -1, and its size as digits times a power of ten."""
+    first = at + (byte_at(data, at) == MINUS)
+    point, digits = _read_digits(data, first, 0)
+    if point == first or (point > first + 1 and byte_at(data, first) == ZERO):
+        return -1, 0, 0
+    at, power = point, 0
+    if byte_at(data, point) == DOT:
+        at, digits = _read_digits(data, point + 1, digits)
+        power = point + 1 - at
+        if not power:
+            return -1, 0, 0
+    count = point - first - power
+    while count > _MOST_DIGITS and (byte_at(data, first) == ZERO or byte_at(data, first) == DOT):
+        count, first = count - (byte_at(data, first) == ZERO), first + 1
+    if byte_at(data, at) | LOWER_CASE == LOWER_E:
+        sign = byte_at(data, at + 1)
+        first = at + 1 + (sign in (MINUS, PLUS))
+        at, exponent = _read_digits(data, first, 0)
+        if at == first:
+            return -1, 0, 0
+        if at - first > 9:
+            return at, digits, _UNKNOWN
+        power += -exponent if sign == MINUS else exponent
+    return at, digits, power if count <= _MOST_DIGITS else _UNKNOWN
+
+
+@inlined
+def value_of(digits: int, power: int, negative: bool) -> float:
+    """NaN for the rare number that must be left to the library that reads numbers in text."""
+    if 0 <= digits <= 1 << 53 and -len(_EXACT_POWERS) < power <= 0:
+        size = digits / _EXACT_POWERS[np.uint64(-power)]  # one division rounds correctly
+    else:
+        size = _rounded(np.uint64(digits), power)
+    return -size if negative else size
+
+
+@inlined
+def _read_digits(data: np.ndarray, at: int, value: int) -> tuple[int, int]:
+    while is_digit(data, at):
+        value, at = value * 10 + byte_at(data, at) - ZERO, at + 1
+    return at, value
+
+
+@step
+def _rounded(digits: np.uint64, power: int) -> float:
+    """Eisel and Lemire's method: 128 bits of the product settle the rounding, but at a tie."""
+    if not _LOWEST <= power <= _HIGHEST:
+        return np.nan
+    if not digits:
+        return 0.0
+    zeros, row = _leading_zeros(digits), np.uint64(power - _LOWEST)
+    digits <<= zeros
+    high, low = _high_product(digits, _WIDE_POWERS[row, 0]), digits * _WIDE_POWERS[row, 0]
+    carried = _high_product(digits, _WIDE_POWERS[row, 1])
+    low += carried
+    high += np.uint64(low < carried)
+    spare = np.uint64(10) + (high >> np.uint64(63))  # the bits beyond a float's 53
+    rest, half = high & ((_ONE << spare) - _ONE), _ONE << (spare - _ONE)
+    if (rest == half and not low) or (rest + _ONE == half and ~low <= _ONE):
+        return np.nan
+    exponent = _WIDE_POWERS[row, 2] + spare - zeros
+    bits = (exponent << np.uint64(52)) + (high >> spare) + np.uint64(rest >= half)
+    return float(np.uint64(bits).view(np.float64))
+
+
+@intrinsic
+def _leading_zeros(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, words: Any) -> Any:
+        return builder.ctlz(words[0], ir.IntType(1)(0))
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
+def _high_product(_: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, words: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(word, wide) for word in words))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), generate
