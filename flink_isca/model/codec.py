@@ -41,7 +41,12 @@ class StoredModel(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True
 FORMAT = Format("model", StoredModel, migration.to_version_2)
 
 # The part of each array that is in use. It is stored as it is, little-endian.
-_ARRAYS: dict[str, Callable[[State], Array]] = {}
+_ARRAYS: dict[str, Callable[[State], Array]] = {
+    "knees": lambda state: state.knees[: state.features],
+    "staleness": lambda state: state.staleness[: state.slots],
+    "held_events": lambda state: state.held_events[: state.held],
+    "held_ids": lambda state: state.held_ids[: state.held, : state.longest_id],
+}
 
 _NEW: dict[str, Any] = dict.fromkeys(Running.__annotations__, 0) | FIRST_NUMBERS
 _NAMES = sorted(_NEW)
@@ -73,8 +78,10 @@ def decode(data: bytes) -> tuple[Spec, State, bytes]:
         head = _HEAD.pack(*numbers.values())
         _check(numbers, spec, len(stored.packed))
         needed = max(numbers["slots"] + 4, numbers["logged"], numbers["archived"])
-        state = spec.blank(spec.capacity_for(needed), numbers["has_gaps"], numbers["longest_id"])
-        _restore(state, head, stored)
+        shape = numbers["has_gaps"], numbers["longest_id"], numbers["held"]
+        state = spec.blank(spec.capacity_for(needed), *shape)
+        state.memory.data[: len(head)] = head
+        _restore(state, stored)
     except (lz4.block.LZ4BlockError, struct.error, KeyError, ValueError) as error:
         raise FORMAT.damaged(str(error)) from None
     return spec, state, stored.vocabulary
@@ -85,10 +92,15 @@ def resized(
 ) -> State:
     """A copy with other room."""
     has_gaps = has_gaps or bool(old.has_gaps)
-    state = spec.blank(capacity, has_gaps, max(id_width, old.id_width))
-    _restore(state, old.memory[: _HEAD.size].tobytes(), _stored(spec, old))
+    state = spec.blank(capacity, has_gaps, max(id_width, old.id_width), old.held)
+    copy_numbers(old, state)
+    _restore(state, _stored(spec, old))
     state.has_gaps = has_gaps
     return state
+
+
+def copy_numbers(source: State, target: State) -> None:
+    target.memory[: _HEAD.size] = source.memory[: _HEAD.size]
 
 
 def _stored(spec: Spec, state: State) -> StoredModel:
@@ -102,8 +114,7 @@ def _stored(spec: Spec, state: State) -> StoredModel:
     )
 
 
-def _restore(blank: State, head: bytes, stored: StoredModel) -> None:
-    blank.memory.data[: len(head)] = head
+def _restore(blank: State, stored: StoredModel) -> None:
     for name, data in stored.arrays.items():
         used = _ARRAYS[name](blank)
         used[...] = np.frombuffer(data, used.dtype).reshape(used.shape)
@@ -120,6 +131,8 @@ def _check(numbers: dict[str, int], spec: Spec, length: int) -> None:
         "archived": min(budget, rows),
         "longest_id": LONGEST_ID,
         "has_gaps": 1,
+        "held": spec.most_held - 1,
+        "releasing": 0,
     }
     for name, value in numbers.items():
         if not (0 <= value <= limits.get(name, 2**62) if type(value) is int else value == value):

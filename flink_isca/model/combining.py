@@ -4,10 +4,10 @@ import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import StateError
-from flink_isca.model import codec
+from flink_isca.model import codec, columns
 from flink_isca.model.kernels.merging import merge_states
 from flink_isca.model.kernels.state import NONE, State
-from flink_isca.model.snapshot import folded
+from flink_isca.model.snapshot import folded, halvings_of
 from flink_isca.model.spec import Spec, place_anchor
 
 # What a merged model counts for both, and a successor goes on counting.
@@ -20,14 +20,18 @@ TOTALS = (
     "newcomers",
     "merges",
     "forced_merges",
+    "stray_times",
 )
-_COUNTERS = (*TOTALS, "next_id", "first_new_id", "changes_dropped", "sweep_at")
+_CLOCK = ("usual_gap", "longest_pause", "former_clock", "jumped_at", "expects_jump")
+_COUNTERS = (*TOTALS, *_CLOCK, "next_id", "first_new_id", "changes_dropped", "sweep_at")
 _INHERITED = (*_COUNTERS, "has_gaps", "longest_id", "degraded", "missing_rate", "faded_events")
 
 
 def merged(spec: Spec, state: State, theirs: Spec, source: State) -> State:
+    if theirs.features != spec.features and sorted(theirs.features) == sorted(spec.features):
+        theirs, source = columns.reordered(theirs, source, spec.features)
     _require_same_space(spec, theirs)
-    source = folded(source)
+    state, source = folded(state) if state.held else state, folded(source)
     room = spec.full_capacity + source.slots
     state = codec.resized(spec, state, room, bool(source.has_gaps), source.longest_id)
     state.longest_id = max(state.longest_id, source.longest_id)
@@ -43,6 +47,9 @@ def carried_over(spec: Spec, old: Spec, source: State) -> State:
     state = spec.blank(spec.full_capacity + source.slots, bool(source.has_gaps), source.longest_id)
     for name in _INHERITED:
         setattr(state, name, getattr(source, name))
+    state.halvings, state.aged_at = halvings_of(source), source.events
+    state.keeps_std = source.keeps_std if spec.settings.scale == "std" else 0
+    state.tails_at = source.tails_at if old.settings.scale == "auto" else 0
     anchors = _matching_anchors(spec, old)
     _inherit_history(state, source)
     known = dict(zip(anchors, source.spheres["id"][source.anchor_spheres].tolist(), strict=True))
@@ -55,9 +62,10 @@ def carried_over(spec: Spec, old: Spec, source: State) -> State:
 def emptied(spec: Spec, source: State) -> State:
     """The counters, clock and history of a state that has no spheres left, and nothing else."""
     state = spec.blank(spec.capacity_for(max(source.logged, source.archived)))
-    for name in (*_COUNTERS, "timed", "clock"):
+    for name in (*_COUNTERS, "timed", "clock", "keeps_std"):
         setattr(state, name, getattr(source, name))
     state.landmark = state.faded_at = state.oldest = source.clock
+    state.halvings = halvings_of(source)
     _inherit_history(state, source)
     return state
 
@@ -68,6 +76,8 @@ def _require_same_space(spec: Spec, other: Spec) -> None:
             f"Expected a model of the features {list(spec.features)}, "
             f"got one of {list(other.features)}"
         )
+    if (spec.first_columns != other.first_columns).any():
+        raise StateError("Expected a model whose categories and arrays are the same columns")
     if spec.cosine != other.cosine:
         raise StateError(
             f"Clusters with scale {other.settings.scale!r} mean nothing with scale "

@@ -1,19 +1,19 @@
 """The model without input checks, for callers that have made them already."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
 from flink_isca.compiled.layout import Array, frozen
 from flink_isca.limits import LONGEST_ID
-from flink_isca.model import codec, combining
-from flink_isca.model.kernels import ageing, learning
+from flink_isca.model import codec, columns, combining
+from flink_isca.model.kernels import learning, reading
 from flink_isca.model.kernels.state import PENDING
 from flink_isca.model.settings import ModelSettings
-from flink_isca.model.snapshot import Reading, summarise
+from flink_isca.model.snapshot import Reading, halvings_of, scale_of, summarise
 from flink_isca.model.spec import spec_for
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters
@@ -28,8 +28,11 @@ class Model:
 
     __slots__ = ("_reading", "_spec", "_state", "vocabulary")
 
-    def __init__(self, settings: ModelSettings, features: Sequence[str]) -> None:
-        self._spec = spec_for(settings, features)
+    def __init__(
+        self, settings: ModelSettings, features: Sequence[str], groups: Sequence[int] | None = None
+    ) -> None:
+        """`groups` has -1 for a number. The columns of a category or an array share another one."""
+        self._spec = spec_for(settings, features, groups)
         self._state = self._spec.new()
         self._reading: Reading | None = None  # the last reading, until the state changes
         self.vocabulary = b""  # how fields become columns: stored here, and never read
@@ -73,6 +76,8 @@ class Model:
         while (done := learning.learn(state.memory, done, *arrays)) < count:
             if done < 0:
                 done, state = ~done, codec.resized(spec, state, state.capacity, has_gaps=True)
+            elif state.held == state.held_rows:
+                state = codec.resized(spec, state, state.capacity)
             else:
                 # A long batch gets room for more than it needs yet, which saves growing again.
                 ahead = 0 if state.radius else min(count - done, 32 * state.capacity)
@@ -80,11 +85,11 @@ class Model:
                 state = codec.resized(spec, state, capacity)
             self._state = state
 
-    def _check_shapes(self, values: Array, *columns: Array | None) -> None:
+    def _check_shapes(self, values: Array, *others: Array | None) -> None:
         """Kernels check no bounds, so a caller's slip must stop here."""
         if values.ndim != 2 or values.shape[1] != len(self._spec.features):
             raise ValueError(f"Expected rows of {len(self.features)} values, got {values.shape}")
-        for column in columns:
+        for column in others:
             if column is not None and len(column) != len(values):
                 raise ValueError(f"Expected {len(values)} entries, one a row, got {len(column)}")
 
@@ -97,21 +102,28 @@ class Model:
         return self._spec.features
 
     @property
+    def groups(self) -> tuple[int, ...]:
+        return self._spec.groups
+
+    @property
     def events(self) -> int:
         """Events accepted. Diverted outliers are not among them."""
         return self._state.events
 
     @property
     def clock(self) -> float:
-        """The newest event time, or minus infinity before there is one."""
+        """The newest event time that is believed, or minus infinity. A wrong one goes back."""
         return self._state.clock if self._state.timed else -np.inf
+
+    @property
+    def stray_times(self) -> int:
+        """Events whose time was not believed. A summary also counts those still in doubt."""
+        return self._state.stray_times
 
     @property
     def halvings(self) -> float:
         """How often weights have halved so far. Between two readings they shrink by 2 ** -rise."""
-        state = self._state
-        by_time = (state.clock - state.landmark) * state.decay_rate
-        return state.halvings + by_time + math.log2(state.event_factor)
+        return halvings_of(self._state)
 
     @property
     def freshness(self) -> Array:
@@ -134,7 +146,7 @@ class Model:
 
     @property
     def scale(self) -> Array:
-        return self._state.scale[: len(self.features)].copy()
+        return scale_of(self._state)
 
     @property
     def published(self) -> Clusters:
@@ -150,11 +162,16 @@ class Model:
         return self._reading
 
     @property
+    def living_ids(self) -> Array:
+        """Those of all clusters, hidden ones too."""
+        spheres = self._state.spheres[: self._state.slots]
+        return spheres["id"][spheres["role"] > PENDING]
+
+    @property
     def known_ids(self) -> Array:
-        """Those of the living spheres, and those that the next summary's `changes` will name."""
-        state = self._state
-        spheres, log = state.spheres[: state.slots], state.log[: state.logged]
-        return np.concatenate([spheres["id"][spheres["role"] > PENDING], log["id"], log["other"]])
+        """The living ids, and those that the next summary's `changes` will name."""
+        log = self._state.log[: self._state.logged]
+        return np.concatenate([self.living_ids, log["id"], log["other"]])
 
     def nearest(self, values: Array) -> tuple[Array, Array]:
         """Each row's nearest published cluster and its distance, or -1 and NaN if there is none."""
@@ -178,7 +195,7 @@ class Model:
         self._reading = None
         if state.archived + state.slots > state.archive_rows < state.budget:
             state = self._state = codec.resized(spec, state, spec.full_capacity)
-        ageing.expire_all(state.memory)
+        reading.expire_all(state.memory)
         if not state.slots:
             self._state = combining.emptied(spec, state)
 
@@ -187,17 +204,42 @@ class Model:
         self._reading = None
         self._state = combining.merged(self._spec, self._state, other._spec, other._state)
 
+    def add_column(self, name: str, group: int) -> None:
+        """Append a column in which all earlier events had 0."""
+        self._spec, self._state = columns.with_column(self._spec, self._state, name, group)
+        self._reading = None
+
+    def reuse_column(self, column: int, into: int, name: str) -> None:
+        """Add a category's column to another of its group, and start it anew under this name."""
+        self._spec, self._state = columns.with_column_reused(
+            self._spec, self._state, column, into, name
+        )
+        self._reading = None
+
     def to_bytes(self) -> bytes:
         return codec.encode(self._spec, self._state, self.vocabulary)
 
     @classmethod
-    def from_bytes(cls, data: bytes, settings: ModelSettings | None = None) -> Self:
-        """Restore a model, and if `settings` differ from its own, go on under those."""
+    def from_bytes(
+        cls, data: bytes, settings: ModelSettings | None = None, keep_scale: bool = True
+    ) -> Self:
+        """Restore a model, and if `settings` differ from its own, go on under those.
+
+        With `keep_scale`, a scale of "auto" is taken for the default and not for a choice, so a
+        model from before there was one stays with "std".
+        """
         model = cls.__new__(cls)
         stored, model._state, model.vocabulary = codec.decode(data)
         model._spec, model._reading = stored, None
+        if (
+            settings is not None
+            and keep_scale
+            and model._state.keeps_std
+            and settings.scale == "auto"
+        ):
+            settings = msgspec.structs.replace(settings, scale="std")
         if settings is not None and settings != stored.settings:
-            model._spec = spec_for(settings, stored.features)
+            model._spec = spec_for(settings, stored.features, stored.groups)
             model._state = combining.carried_over(model._spec, stored, model._state)
         return model
 
@@ -207,7 +249,8 @@ class Model:
 
 def warm_up() -> None:
     """Compile the kernels, or load them, so that no event has to wait for that."""
-    model, rows = Model(ModelSettings(), ["feature"]), np.zeros((1, 1))
+    model, rows = Model(ModelSettings(), ["feature"]), np.zeros((1, 2))
+    model.add_column("value", 0)
     model.learn(rows)
     model.nearest(rows)
     Model.from_bytes(model.to_bytes(), ModelSettings(max_clusters=1)).expire_all()

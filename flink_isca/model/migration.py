@@ -17,6 +17,7 @@ import lz4.block
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from flink_isca.model.kernels.state import CONFIRMING_EVENTS
 from flink_isca.stored import named, seal
 
 _MAGIC = b"ISCA"
@@ -45,7 +46,10 @@ def to_version_2(data: bytes) -> dict[str, Any]:
         numbers = named(list(_NUMBERS.unpack_from(payload, described)), _NAMES)
     except (lz4.block.LZ4BlockError, struct.error) as error:
         raise ValueError(error) from None
+    numbers["timed"] *= CONFIRMING_EVENTS  # Its clock is taken to be right.
+    numbers["aged_at"] = numbers["events"]
     settings, features = msgspec.json.decode(payload[:described])
+    numbers["keeps_std"] = int(settings["scale"] == "std")  # Its radii are in that unit.
     description = msgspec.json.encode({"settings": settings, "features": features})
     return {
         "description": description,

@@ -19,6 +19,7 @@ from flink_isca.model.coding import (
     pass_near,
     pass_plain,
 )
+from flink_isca.model.kernels.compression import place_anchors
 from flink_isca.model.kernels.parts import parts_of, plot
 from flink_isca.model.kernels.spheres import set_weight
 from flink_isca.model.kernels.state import (
@@ -175,6 +176,7 @@ def _rebuild(state: State) -> bool:
     """Work out the arrays that are not stored, and say whether all numbers are in range."""
     for feature in range(state.features):
         state.inverse_scale[feature] = state.normaliser / state.scale[feature]
+    place_anchors(state)
     is_in_range = True
     for sphere in range(state.slots):
         set_weight(state, sphere, state.spheres[sphere].weight)

@@ -1,5 +1,8 @@
 """The `[model]` settings and their presets."""
 
+import contextlib
+import functools
+import math
 import sys
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -12,6 +15,9 @@ from flink_isca.limits import LARGEST_VALUE
 
 Finite = Annotated[float, Meta(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 Positive = Annotated[float, Meta(ge=1e-100, le=LARGEST_VALUE)]
+
+# The least that durations of "auto" take, in seconds.
+AUTO_HALF_LIFE, AUTO_AGE = 7 * 3600.0, 24 * 3600.0
 
 PRESETS: dict[str, dict[str, Any]] = {
     "ecommerce": {"max_radius": 0.6, "min_cluster_size": 1000},
@@ -69,9 +75,13 @@ class ModelSettings(Section, frozen=True, kw_only=True):
             le=sys.maxsize,
         ),
     ] = 1
-    half_life: Annotated[Duration, Meta(description="Event time in which a weight halves.")] = (
-        Duration.parse("7h")
-    )
+    half_life: Annotated[
+        Any,
+        Meta(
+            description='Event time in which a weight halves, or "off". Auto: 7 hours, or as long '
+            "as it takes for 50 events a cluster to come."
+        ),
+    ] = Duration.parse("7h")
     decay_factor: Annotated[
         float,
         Meta(
@@ -82,15 +92,20 @@ class ModelSettings(Section, frozen=True, kw_only=True):
         ),
     ] = 1.0
     max_cluster_age: Annotated[
-        Duration, Meta(description="A cluster with no event for this long expires.")
+        Any,
+        Meta(
+            description='A cluster with no event for this long expires, or "off". Auto: a day, not '
+            "counting pauses, once it has also missed many events."
+        ),
     ] = Duration.parse("24h")
     scale: Annotated[
-        Literal["std", "none", "cosine"] | tuple[Positive, ...],
+        Literal["auto", "std", "none", "cosine"] | tuple[Positive, ...],
         Meta(
             description='The unit of each feature in a distance: "std" (its running deviation), '
-            '"none", "cosine" (compare directions), or one number per feature.'
+            '"auto" (the same, with heavy tails compressed), "none", "cosine" (compare '
+            "directions), or one number per feature."
         ),
-    ] = "std"
+    ] = "auto"
     scale_half_life: Annotated[
         Any,
         Meta(
@@ -155,11 +170,11 @@ class ModelSettings(Section, frozen=True, kw_only=True):
         float,
         Meta(
             description="While a greater share of recent values is missing, the model learns from "
-            "an even sample and says `degraded`.",
+            "an even sample and says `degraded`. At 1 it learns every event.",
             gt=0,
             le=1,
         ),
-    ] = 0.4
+    ] = 1.0
     degraded_sample: Annotated[
         float,
         Meta(description="The share of events that are learned while `degraded`.", ge=0.001, le=1),
@@ -177,13 +192,13 @@ class ModelSettings(Section, frozen=True, kw_only=True):
             raise ValueError("`radius_widening` widens `max_radius`, so set that too")
         force_setattr(self, "scale_half_life", _durations(self.scale_half_life))
         for name in ("half_life", "max_cluster_age"):
-            if getattr(self, name) < 1e-9:
-                raise ValueError(f'Expected `{name}` above 0, or "off", got {getattr(self, name)}')
+            if (given := getattr(self, name)) != "auto":
+                force_setattr(self, name, _duration(given, f'`{name}` to be "auto" or a duration'))
 
     @property
     def expiring_silence(self) -> float:
         """The seconds without any event after which all of a key's clusters expire."""
-        return self.max_cluster_age
+        return math.inf if self.max_cluster_age == "auto" else self.max_cluster_age
 
     @property
     def radius_limit(self) -> float | None:
@@ -196,19 +211,16 @@ def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     return PRESETS.get(str(given.get("preset")), {}) | dict(given)
 
 
+def _duration(given: object, expected: str) -> Duration:
+    """msgspec allows no union with a custom type such as Duration, so these are parsed here."""
+    with contextlib.suppress(ValueError):
+        if (duration := Duration.parse(given)) >= 1e-9:
+            return duration
+    raise ValueError(f'Expected {expected} above 0, such as "90s", "7h" or "off", got {given!r}')
+
+
 def _durations(given: Any) -> Any:
-    """Parse `scale_half_life`. msgspec allows no union with a custom type such as Duration."""
-
-    def parse(value: object) -> Duration:
-        try:
-            if (duration := Duration.parse(value)) >= 1e-9:
-                return duration
-        except ValueError:
-            pass
-        raise ValueError(
-            f'Expected durations above 0 in `scale_half_life`, such as "2h" or "off", got {value!r}'
-        )
-
+    parse = functools.partial(_duration, expected="`scale_half_life` to hold durations")
     if isinstance(given, Mapping):
         return {name: parse(value) for name, value in given.items()}
     if isinstance(given, list | tuple):

@@ -1,6 +1,8 @@
 """What a state shows to a reader: its published spheres as arrays, and as a summary."""
 
+import math
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 
@@ -13,44 +15,64 @@ from flink_isca.model.spec import Spec
 from flink_isca.model.summary import EXEMPLARS, Change, Cluster, Summary
 from flink_isca.model.view import Clusters
 
-Published = Clusters
-
 
 class Reading:
     """A reading of a state. It folds the pending spheres away in place, so give it a copy."""
 
     def __init__(self, state: State) -> None:
         slots, width = state.slots, max(state.longest_id, 1)
-        counts, measures = np.empty((3, slots), np.int64), np.empty((3, slots))
+        counts, measures = np.empty((3, slots), np.int64), np.empty((4, slots))
         centers = np.empty((slots, state.features))
+        present = np.empty((slots if state.has_gaps else 0, state.features))
         rows = slots if state.longest_id else 0
         exemplars = np.zeros((rows, EXEMPLARS, width), np.uint8)
         order = state.spheres["id"][:slots].argsort()
         shown, self.hidden_size, self.weight, self.rmse, self.max_radius = describe(
-            state.memory, order, counts, measures, centers, exemplars
+            state.memory, order, counts, measures, centers, present, exemplars
         )
-        self.forced_merges = state.forced_merges
+        self.forced_merges, self.stray_times = state.forced_merges, state.stray_times
         ids, sizes, self.anchors = counts[:, :shown]
-        weights, radii, self.lasts = measures[:, :shown]
-        space = Space(state.scale[: state.features].copy(), bool(state.cosine))
-        self.published = Clusters(ids, centers[:shown], weights, radii, sizes, space)
-        ages = state.clock - np.where(sizes, self.lasts, state.clock)
-        self.freshness = np.where(sizes, np.fmax(1 - ages / state.max_age, 0), 1 - state.timed)
+        weights, radii, self.lasts, self.freshness = measures[:, :shown]
+        knees = state.knees[: state.features] if state.compressed_features else None
+        space = Space(scale_of(state), bool(state.cosine), knees)
+        self.published = Clusters(
+            ids,
+            centers[:shown],
+            weights,
+            radii,
+            sizes,
+            space,
+            present[:shown] if len(present) else None,
+        )
         self.exemplars = exemplars[:shown].view(f"S{width}")[..., 0]
 
 
 def folded(state: State) -> State:
-    """A copy with no pending spheres."""
+    """A copy with no pending spheres and no held events."""
     Reading(copy := state.copy())
     return copy
 
 
+def scale_of(state: State) -> Array:
+    """Readers take a mean over columns, where the kernels take one over fields."""
+    share = state.fields / state.features if state.adapts_scale else 1.0
+    return state.scale[: state.features] * math.sqrt(share)
+
+
+def halvings_of(state: State) -> float:
+    by_time = (state.clock - state.landmark) * state.decay_rate
+    return state.halvings + by_time + math.log2(state.event_factor)
+
+
 def summarise(spec: Spec, state: State, reading: Reading) -> Summary:
+    space = reading.published.space
     return Summary(
         time=_moments(np.array([state.clock]))[0] if state.timed else None,
         events=state.events,
+        stray_times=reading.stray_times,
         features=list(spec.features),
-        scale=state.scale[: state.features].tolist(),
+        scale=space.scale.tolist(),
+        compression=[] if space.compression is None else space.compression.tolist(),
         metric="cosine" if spec.cosine else "rms",
         rmse=float(f"{reading.rmse:.6g}"),
         max_radius=float(f"{reading.max_radius:.6g}") or None,
@@ -96,6 +118,10 @@ def _clusters(spec: Spec, reading: Reading, timed: bool) -> list[Cluster]:
     ]
     for cluster, texts in zip(clusters, reading.exemplars.tolist(), strict=False):
         cluster.exemplars = tuple({text.decode(errors="ignore"): 0 for text in texts if text})
+    if shown.present is not None:
+        rows = np.flatnonzero((shown.present < 1).any(axis=1))
+        for row, shares in zip(rows, _rounded(shown.present[rows], 3), strict=True):
+            clusters[row].present = shares
     for row in np.flatnonzero(reading.anchors >= 0):
         clusters[row].anchor = spec.settings.anchors[reading.anchors[row]].name
     return clusters
@@ -134,7 +160,7 @@ def _changes(state: State) -> list[Change]:
     ]
 
 
-def _rounded(values: Array, digits: int) -> list[float]:
+def _rounded(values: Array, digits: int) -> list[Any]:
     """To so many significant digits, which keeps a message short."""
     magnitudes = np.floor(np.log10(np.maximum(values, 1e-200)))
     factors = 10.0 ** np.maximum(digits - 1 - magnitudes, 0)

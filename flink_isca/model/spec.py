@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,12 +13,25 @@ from flink_isca.compiled.layout import Array
 from flink_isca.compiled.vectors import VECTOR
 from flink_isca.declare import plain, validate
 from flink_isca.errors import SettingsError
-from flink_isca.model.kernels.state import ANCHOR, BORN, LONG_RUN, NONE, PARTS, SHORT_RUN, State
-from flink_isca.model.settings import ModelSettings
+from flink_isca.model.kernels.state import (
+    ANCHOR,
+    BORN,
+    LONG_RUN,
+    NONE,
+    PARTS,
+    SHORT_RUN,
+    VALUES,
+    State,
+)
+from flink_isca.model.settings import AUTO_AGE, AUTO_HALF_LIFE, ModelSettings
 from flink_isca.model.summary import most_changes
 
 ANCHOR_RADIUS = 0.5
 MERGE_SHARE = 0.4
+# A step of the clock of up to this many seconds is believed at once, unless durations are shorter.
+TOLERATED_STEP = 600.0
+# The room for held events: at first, and at most, as long as they have no more than so many values.
+FEW_HELD, MOST_HELD, MOST_HELD_VALUES = 8, 1024, 32_768
 
 FIRST_NUMBERS = {"event_factor": 1.0, "faded_factor": 1.0, "least_merge_cost": math.inf}
 
@@ -46,37 +60,51 @@ class Description(msgspec.Struct, omit_defaults=True):
 
     settings: dict[str, Any]
     features: tuple[str, ...]
+    groups: tuple[int, ...] = ()  # unless every column is a number
 
 
 class Spec:
     """Makes states of any capacity for one pair of settings and features."""
 
-    def __init__(self, settings: ModelSettings, features: tuple[str, ...]) -> None:
+    def __init__(
+        self, settings: ModelSettings, features: tuple[str, ...], groups: tuple[int, ...]
+    ) -> None:
         if not features:
             raise SettingsError("Expected at least one feature, got none")
         self.settings, self.features = settings, features
-        self.description = _description(settings, features)
+        self.groups = groups = groups or (NONE,) * len(features)
+        if len(groups) != len(features):
+            raise SettingsError(
+                f"Expected a group for each of {len(features)} features, got {len(groups)}"
+            )
+        firsts = {group: column for column, group in reversed(list(enumerate(groups)))} | {
+            NONE: NONE
+        }
+        self.first_columns = np.array([firsts[group] for group in groups])
+        self.description = _description(settings, features, groups)
         self.cosine = settings.scale == "cosine"
-        self._scale = self._per_feature(
+        self.scale = self._per_feature(
             "scale", 1.0 if isinstance(settings.scale, str) else settings.scale, 1.0
         )
         half_lives = settings.scale_half_life
         self._fade_rates = 1 / self._per_feature(
-            "scale_half_life",
-            settings.half_life if half_lives is None else half_lives,
-            settings.half_life,
+            "scale_half_life", np.nan if half_lives is None else half_lives, np.nan
         )
+        self.most_held = min(max(MOST_HELD_VALUES // len(features), 8 * FEW_HELD), MOST_HELD)
         self.anchors = self._anchor_centers()
-        self._rules = self._kernel_rules()
+        self._rules = self._kernel_rules() | self._time_rules()
         self.full_capacity = settings.max_clusters + int(self._rules["spare"]) + 2
         self._templates = functools.lru_cache(maxsize=32)(self._template)
 
     def capacity_for(self, needed: int) -> int:
         return min(max(VECTOR, 1 << (needed - 1).bit_length()), self.full_capacity)
 
-    def blank(self, capacity: int, has_gaps: bool = False, id_width: int = 0) -> State:
+    def blank(
+        self, capacity: int, has_gaps: bool = False, id_width: int = 0, held: int = 0
+    ) -> State:
         """A state with no spheres, not even anchors."""
-        return State.allocate(*self._templates(capacity, bool(has_gaps), id_width))
+        held_rows = FEW_HELD if held < FEW_HELD else self.most_held
+        return State.allocate(*self._templates(capacity, bool(has_gaps), id_width, held_rows))
 
     def new(self) -> State:
         state = self.blank(self.capacity_for(len(self.anchors) + 4))
@@ -84,7 +112,9 @@ class Spec:
             place_anchor(state, anchor)
         return state
 
-    def _template(self, capacity: int, has_gaps: bool, id_width: int) -> tuple[Array, int]:
+    def _template(
+        self, capacity: int, has_gaps: bool, id_width: int, held_rows: int
+    ) -> tuple[Array, int]:
         """The bytes with which a blank state begins, and its size. The rest is zero."""
         features = len(self.features)
         padded = capacity + -capacity % (SHORT_RUN if capacity <= SHORT_RUN else LONG_RUN)
@@ -101,19 +131,26 @@ class Spec:
             "hand": capacity * PARTS,
             "absence_rows": part_rows if has_gaps else 0,
             "id_width": id_width,
+            "held_rows": held_rows,
+            "held_width": VALUES + features,
             "log_rows": min(4 * capacity, most_changes(self.settings.max_clusters)),
             "archive_rows": min(2 * capacity, self.settings.max_clusters),
         }
         head, size = State.plan(shape | self._rules | FIRST_NUMBERS)
         state = State.allocate(head, size)
         state.fade_rates[:features] = self._fade_rates
-        state.anchors[:, :features] = self.anchors
+        state.anchors[:, :features] = state.given_anchors[:, :features] = self.anchors
+        state.groups[:], state.groups[:features] = NONE, self.first_columns
+        counts = Counter(self.groups)
+        state.field_shares[:features] = [
+            1 if group == NONE else 1 / counts[group] for group in self.groups
+        ]
         state.anchor_radii[:] = [
             self._squared(anchor.radius or self.settings.radius_limit or ANCHOR_RADIUS)
             for anchor in self.settings.anchors
         ]
-        state.scale[:features] = self._scale
-        state.inverse_scale[:features] = state.normaliser / self._scale
+        state.scale[:features] = self.scale
+        state.inverse_scale[:features] = state.normaliser / self.scale
         state.centers[:] = state.inverse_weights[:] = state.merge_costs[:] = np.nan
         return state.memory[: state.offset_of("grain")].copy(), size
 
@@ -124,7 +161,9 @@ class Spec:
     def _kernel_rules(self) -> dict[str, float]:
         settings = self.settings
         budget, radius = settings.max_clusters, settings.radius_limit or 0.0
-        threshold = settings.merge_threshold
+        threshold, adapts_scale = settings.merge_threshold, settings.scale in ("auto", "std")
+        fields = self.groups.count(NONE) + len(set(self.groups) - {NONE})
+        terms = 2 if self.cosine else fields if adapts_scale else len(self.features)
         return {
             "budget": budget,
             "spare": settings.newcomer_room or min(max(budget // 10, 4), 20),
@@ -133,7 +172,10 @@ class Spec:
             "min_size": settings.min_cluster_size,
             "newcomer_size": settings.newcomer_size,
             "cosine": self.cosine,
-            "adapts_scale": settings.scale == "std",
+            "adapts_scale": adapts_scale,
+            "auto_scale": settings.scale == "auto",
+            "has_groups": max(self.groups) > NONE,
+            "fields": fields,
             "radius": self._squared(radius),
             "most_widening": self._squared(settings.radius_widening),
             "merge_distance": self._squared(
@@ -143,16 +185,33 @@ class Spec:
             # The fewer events make a group, the tighter they must be to rule out chance.
             "closeness": min(settings.newcomer_size / 24, 1 / 3),
             "anchor_reach": self._squared(settings.anchor_reach),
-            "decay_rate": 1 / settings.half_life,
-            "fastest_fade": max(
-                *self._fade_rates, 1 / settings.half_life, 1 / settings.max_cluster_age
-            ),
             "event_growth": min(1 / settings.decay_factor, 1e50),
-            "max_age": settings.max_cluster_age,
             "outlier_deviations": settings.outlier_deviations or 0.0,
             "max_missing_rate": settings.max_missing_rate,
             "degraded_sample": settings.degraded_sample,
-            "normaliser": (2 if self.cosine else len(self.features)) ** -0.5,
+            "normaliser": terms**-0.5,
+        }
+
+    def _time_rules(self) -> dict[str, float]:
+        settings = self.settings
+        auto_decay, auto_age = settings.half_life == "auto", settings.max_cluster_age == "auto"
+        half_life = AUTO_HALF_LIFE if auto_decay else settings.half_life
+        age = AUTO_AGE if auto_age else settings.max_cluster_age
+        horizon = min(half_life, age / 2)  # Over less, time changes little.
+        horizon = AUTO_HALF_LIFE if math.isinf(horizon) else horizon
+        return {
+            "auto_decay": auto_decay,
+            "auto_age": auto_age,
+            "decay_rate": 1 / half_life,
+            "age_rate": 1 / age,
+            "max_age": settings.expiring_silence,
+            "fastest_fade": np.nanmax([*self._fade_rates, 1 / half_life, 1 / age]),
+            "least_tolerance": min(TOLERATED_STEP, horizon),
+            "harmless_jump": min(
+                math.inf if auto_decay else half_life, settings.expiring_silence / 2
+            ),
+            "lateness": 2 * horizon,
+            "most_held": self.most_held,
         }
 
     def _anchor_centers(self) -> Array:
@@ -166,19 +225,29 @@ class Spec:
         return centers
 
     def _per_feature(self, name: str, given: Any, default: float | None) -> Array:
-        """One number for each feature, from one for all, a list in order, or a table by name."""
-        features = self.features
+        """One number for each feature, from one for all, a list in order, or a table by name.
+
+        A category's columns come and go, so those may be left out, or be named before they exist.
+        Left out, they have the default or else 0, but after a list of units that of their group.
+        """
+        features, firsts = self.features, self.first_columns.tolist()
+        fallback = 0.0 if default is None else default
         if isinstance(given, Mapping):
-            if unknown := sorted(set(given) - set(features)):
+            if max(firsts) == NONE and (unknown := sorted(set(given) - set(features))):
                 raise SettingsError(f"`{name}` names {unknown}. Expected some of {list(features)}")
-            if default is None and (absent := [key for key in features if key not in given]):
+            numbers = (key for key, first in zip(features, firsts, strict=True) if first == NONE)
+            if default is None and (absent := [key for key in numbers if key not in given]):
                 raise SettingsError(f"`{name}` needs a value for every feature, and lacks {absent}")
-            given = [given.get(feature, default) for feature in features]
-        if isinstance(given, Sequence) and len(given) != len(features):
-            raise SettingsError(
-                f"Expected a value in `{name}` for each of the {len(features)} features, "
-                f"got {len(given)}"
-            )
+            given = [given.get(feature, fallback) for feature in features]
+        elif isinstance(given, Sequence):
+            count = len(given)
+            if count > len(features) or NONE in firsts[count:]:
+                raise SettingsError(
+                    f"Expected a value in `{name}` for each of the {len(features)} features, "
+                    f"got {count}"
+                )
+            known = 0 if default is None else count
+            given = [*given, *(given[at] if at < known else fallback for at in firsts[count:])]
         return np.full(len(features), given, np.float64)
 
 
@@ -196,19 +265,26 @@ def place_anchor(state: State, anchor: int, known_id: int | None = None) -> None
     state.published += 1
 
 
-def _description(settings: ModelSettings, features: Sequence[str]) -> bytes:
+def _description(settings: ModelSettings, features: Sequence[str], groups: Sequence[int]) -> bytes:
     given = plain(settings)
     stated = {name: given[name] for name in sorted(given) if given[name] != _UNSTATED.get(name)}
-    return msgspec.json.encode(Description(stated, tuple(features)))
+    groups = tuple(map(int, groups)) if set(groups) - {NONE} else ()
+    return msgspec.json.encode(Description(stated, tuple(features), groups))
 
 
-def spec_for(settings: ModelSettings, features: Sequence[str]) -> Spec:
+def spec_for(
+    settings: ModelSettings, features: Sequence[str], groups: Sequence[int] | None = None
+) -> Spec:
     # Settings may hold tables, which cannot be hashed, so their text is the key.
-    return described(_description(settings, features))
+    return described(_description(settings, features, () if groups is None else groups))
 
 
 @functools.lru_cache(maxsize=256)
 def described(text: bytes) -> Spec:
     """The spec with this `description`."""
     description = msgspec.json.decode(text, type=Description)
-    return Spec(validate(ModelSettings, _UNSTATED | description.settings), description.features)
+    return Spec(
+        validate(ModelSettings, _UNSTATED | description.settings),
+        description.features,
+        description.groups,
+    )

@@ -61,10 +61,15 @@ def rough_case(seed):
 
     values = blobs(rng.normal(0, 3, (one_of(2, 10, 100), features)), count, one_of(0, 0.1, 1), seed)
     values += one_of(0, 0, 0.3) * rng.normal(size=values.shape).cumsum(axis=0)
+    values *= rng.lognormal(0, one_of(0, 0, 2), values.shape)
     values[rng.random(values.shape) < one_of(0, 0, 0.05, 0.5)] = np.nan
     values[rng.random(values.shape) < one_of(0, 0.002)] = one_of(1e9, -1e99, 1e300, np.inf)
     steps = rng.exponential(1, count) + 500 * (rng.random(count) < 0.003)
     times = one_of(None, START + steps.cumsum(), START + steps.cumsum() + rng.normal(0, 99, count))
+    if times is not None:
+        times = START + (times - START) * one_of(1, 1, 1000)
+        wrong = np.repeat(rng.random(count) < one_of(0, 0.01, 0.1), one_of(1, 20))[:count]
+        times[wrong] += one_of(1e6, -1e6, -START, rng.normal(0, 1e7, wrong.sum()))
     weights = one_of(None, rng.choice([0, 1, 3], count) * 1.0, rng.lognormal(0, 8, count))
     ids = one_of(None, np.arange(count).astype("S"))
     settings = {
@@ -72,11 +77,12 @@ def rough_case(seed):
         "max_radius": one_of("adaptive", "adaptive", 0.05, 0.5),
         "merge_threshold": one_of(None, None, 0.2),
         "min_cluster_size": one_of(1, 1, 5),
-        "half_life": one_of("7h", 100, 0.5, "off"),
+        "half_life": one_of("auto", "auto", "7h", 100, 0.5, "off"),
         "decay_factor": one_of(1, 1, 0.99, 1e-9),
-        "max_cluster_age": one_of("24h", 200, 5),
-        "scale": one_of("std", "std", "none", "cosine"),
+        "max_cluster_age": one_of("auto", "24h", 200, 5),
+        "scale": one_of("auto", "auto", "std", "none", "cosine"),
         "outlier_deviations": one_of(None, None, 3),
+        "max_missing_rate": one_of(1, 0.4),
         "newcomer_size": one_of(8, 2),
     }
     if settings["max_radius"] != "adaptive":

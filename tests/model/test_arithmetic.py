@@ -2,12 +2,12 @@
 
 import itertools
 
+import numba
 import numpy as np
 import pytest
 from model.streams import START, THREE, blobs, distances, model_of, normal
 
 from flink_isca import ISCA
-from flink_isca.compiled import jit
 from flink_isca.model.kernels.parts import best_bisection, cheapest_pair
 from flink_isca.model.kernels.state import PARTS, open_state
 
@@ -112,7 +112,7 @@ def test_with_a_set_radius_each_event_joins_the_nearest_sphere_within_it_or_star
     assert len(ids) > 64
 
 
-@jit
+@numba.njit  # Not cached: the cache would not see a change to the state's layout.
 def pair_and_bisection(memory):
     state = open_state(memory)
     return cheapest_pair(state, 0), best_bisection(state, 0)

@@ -14,8 +14,12 @@ from flink_isca.model.summary import Summary
 def test_a_stale_sphere_expires_with_an_archive_and_its_id_is_not_used_again():
     model = ISCA(max_radius=1, scale="none", max_cluster_age="1h")
     model.partial_fit([[0.0], [1.0], [9.0]], timestamps=[0, 0, 1]).clear_changes()
-    summary = model.partial_fit([[0.5]], timestamps=[3600]).summary()
-    assert [(cluster.id, cluster.size) for cluster in summary.clusters] == [(1, 1), (2, 1)]
+    summary = (
+        model.partial_fit([[9.0]] * 3 + [[0.5]], timestamps=[1, 1, 1, 3600])
+        .partial_fit([[0.5]] * 3, timestamps=3600)
+        .summary()
+    )
+    assert [(cluster.id, cluster.size) for cluster in summary.clusters] == [(1, 4), (2, 4)]
     expired = summary.changes[-1]
     assert (expired.type, expired.ids, expired.center, expired.size) == ("expired", [0], [0.5], 2)
     assert summary.expired_size == 2
@@ -71,11 +75,11 @@ def test_an_anchor_takes_near_misses_and_never_moves_merges_or_expires():
     vip, idle = model.summary().clusters
     assert (vip.anchor, vip.center, vip.size, idle.size) == ("vip", [0, 0], 500, 0)
     assert vip.radius == pytest.approx(1.2, rel=0.01)
-    later = model.partial_fit([[1.6, 1.6]], timestamps=1e9).summary().clusters
+    later = model.partial_fit([[1.6, 1.6]] * 50, timestamps=1e6).summary().clusters
     assert [(c.id, c.anchor, c.size) for c in later] == [
         (0, "vip", 500),
         (1, "idle", 0),
-        (2, None, 1),
+        (2, None, 50),
     ]
 
 
@@ -105,10 +109,11 @@ def test_rows_with_gaps_find_their_groups(shift):
     assert error(centers, model.cluster_centers_) < 0.01**2
 
 
-def test_too_many_gaps_mean_an_even_sample_until_they_stop():
+def test_if_asked_too_many_gaps_mean_an_even_sample_until_they_stop():
     rows = blobs([[0] * 10, [10] * 10], 6000)
     rows[1000:5000][np.random.default_rng(1).random((4000, 10)) < 0.6] = np.nan
-    model = ISCA(max_radius=0.3)
+    assert not ISCA(max_radius=0.3).fit(rows[:5000]).summary().skipped
+    model = ISCA(max_radius=0.3, max_missing_rate=0.4)
     assert not model.partial_fit(rows[:1000]).summary().degraded
     summary = model.partial_fit(rows[1000:5000]).summary()
     assert summary.degraded
@@ -189,6 +194,7 @@ def test_every_setting_changes_the_clusters(name):
     rows = np.random.default_rng(0).standard_t(3, (5000, 3)) * np.linspace(1, 3, 5000)[:, None]
     rows[2000:2600, 1:] = np.nan
     base = {"max_clusters": 30, "max_radius": 0.5, "anchors": [{"name": "a", "center": [1, 0, 0]}]}
+    base["max_missing_rate"] = 0.4
     if name.startswith("newcomer"):
         del base["max_radius"]
     usual, changed = (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from model.streams import THREE, blobs, error
+from model.streams import THREE, blobs, error, settings_of
 
 from flink_isca import ISCA
 from flink_isca.errors import StateError
@@ -30,11 +30,34 @@ def continued(model, name):
     return model
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", ["plain", "cosine"])
 def test_a_released_model_goes_on_bit_for_bit(name):
     model = Model.from_bytes(stored(name))
     assert shown(model) == CASES[name]["stored"]
     assert shown(continued(Model.from_bytes(model.to_bytes()), name)) == CASES[name]["after"]
+
+
+def test_a_released_model_with_gaps_opens_whole_and_keeps_its_clusters():
+    """Events with missing values are placed by another rule now, so a few go next door."""
+    model = Model.from_bytes(stored("gaps"))
+    assert shown(model) == CASES["gaps"]["stored"]
+    ids, sizes, centers = zip(*CASES["gaps"]["after"]["clusters"], strict=True)
+    after = continued(model, "gaps").published
+    assert after.ids.tolist() == list(ids)
+    assert after.sizes.sum() == sum(sizes)
+    np.testing.assert_allclose(after.centers, centers, rtol=0.02)
+
+
+@pytest.mark.parametrize(("chosen", "scale"), [("auto", "std"), ("none", "none")])
+def test_a_resumed_model_keeps_its_kind_of_scale_until_another_is_set(chosen, scale):
+    model = Model.from_bytes(stored("plain"), settings_of(scale=chosen))
+    assert model.settings == settings_of(scale=scale)
+    model.expire_all()
+    resumed = Model.from_bytes(model.to_bytes(), settings_of())
+    assert resumed.settings.scale == ("std" if chosen == "auto" else "auto")
+    assert (
+        Model.from_bytes(stored("plain"), settings_of(), keep_scale=False).settings == settings_of()
+    )
 
 
 def test_a_released_model_keeps_its_settings_and_anchors():

@@ -80,7 +80,7 @@ def test_a_lasting_jump_is_followed(scale):
 
 def test_each_deviation_may_have_its_own_half_life():
     rows = normal(6000, 2) * np.repeat([1, 10], [5000, 1000])[:, None]
-    model = ISCA(half_life="off", scale_half_life={"x0": 100})
+    model = ISCA(scale="std", half_life="off", scale_half_life={"x0": 100})
     scale = model.fit(rows, timestamps=START + np.arange(6000)).summary().scale
     assert scale == pytest.approx([10, rows[:, 1].std()], rel=0.12)
 

@@ -5,8 +5,10 @@ import numpy as np
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.limits import LARGEST_VALUE
+from flink_isca.model.kernels.ageing import forward_weight
 from flink_isca.model.kernels.moments import estimate, track
-from flink_isca.model.kernels.state import MEAN, SQUARES, WEIGHT, State
+from flink_isca.model.kernels.search import aim
+from flink_isca.model.kernels.state import LIGHTEST, MEAN, NONE, SQUARES, WEIGHT, State
 
 # The missing rate is an average over about this many events.
 MISSING_WINDOW = 200
@@ -61,6 +63,32 @@ def read_id(state: State, text: Array) -> None:
 
 
 @inlined
+def stretch_of(state: State, present: int) -> float:
+    """What turns a sum over the features that the event in hand has into one over all of them."""
+    if present == state.features or not (state.has_groups and state.adapts_scale):
+        return state.features / present
+    fields = 0.0
+    for feature in range(state.features):
+        fields += 0.0 if np.isnan(state.means[state.hand, feature]) else state.field_shares[feature]
+    return state.fields / fields
+
+
+@inlined
+def make_part(state: State, weight: float, time: float) -> None:
+    """Make the event in hand a part, and put `point` on it."""
+    values, part = state.means[state.hand], state.parts[state.hand]
+    part.size, part.scatter, part.last = 1, 0.0, time
+    state.weights[state.hand] = max(weight * forward_weight(state, time), LIGHTEST)
+    aim(state, values)
+    if state.has_gaps:
+        for feature in range(state.features):
+            is_missing = np.isnan(values[feature])
+            state.absence[state.hand, feature] = is_missing
+            if is_missing:
+                values[feature] = state.origin[feature]
+
+
+@inlined
 def sampling_weight(state: State, missing: int) -> float:
     """1, or while too many values are missing, 0 for most events and more for the others."""
     if missing == 0 and state.missing_rate < 1e-6:
@@ -86,6 +114,8 @@ def divert_outlier(state: State, weight: float) -> bool:
         # Most values are well inside, which shows without a square root.
         rough = 1.5 * (values[feature] - moments[MEAN, feature]) / state.outlier_deviations
         if rough * rough * moments[WEIGHT, feature] <= moments[SQUARES, feature]:
+            continue
+        if state.groups[feature] != NONE:
             continue
         mean, deviation = estimate(state, feature)
         offset = values[feature] - mean

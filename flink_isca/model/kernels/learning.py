@@ -5,14 +5,24 @@ import numpy as np
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
-from flink_isca.model.kernels.ageing import advance, decay_by_event, expire_if_due, forward_weight
-from flink_isca.model.kernels.intake import divert_outlier, read_id, read_row, sampling_weight
+from flink_isca.limits import EARLIEST_TIME, LATEST_TIME
+from flink_isca.model.kernels.ageing import decay_by_event, expire_if_due
+from flink_isca.model.kernels.clock import ends_hold, keep_time
+from flink_isca.model.kernels.compression import compress
+from flink_isca.model.kernels.holding import hold, release, stand_in
+from flink_isca.model.kernels.intake import (
+    divert_outlier,
+    make_part,
+    read_id,
+    read_row,
+    sampling_weight,
+    stretch_of,
+)
 from flink_isca.model.kernels.maintenance import maintain, sweep
 from flink_isca.model.kernels.moments import track
 from flink_isca.model.kernels.newcomers import awaits_judgement, judge
 from flink_isca.model.kernels.placing import assigned_sphere, distance_from, place
 from flink_isca.model.kernels.scaling import is_scale_stale, rescale
-from flink_isca.model.kernels.search import aim
 from flink_isca.model.kernels.spheres import settle_pending
 from flink_isca.model.kernels.state import (
     FREE,
@@ -24,6 +34,7 @@ from flink_isca.model.kernels.state import (
     State,
     open_state,
 )
+from flink_isca.model.kernels.tails import are_tails_due, review_tails
 
 # The scale and the typical distance are reviewed at least once in this many events.
 REVIEW_EVENTS = 64
@@ -46,49 +57,65 @@ def learn(
 ) -> int:
     """Learn the rows from `start` on. Any array but `rows` may be empty.
 
-    Returns the number of the first row that was not learned, because it needs more capacity, or
+    Returns the number of the first row that was not learned, because it needs more room, or
     its complement `~row` if it needs a state that `has_gaps`.
     """
-    state = open_state(memory)
-    for row in range(start, len(rows)):
-        if state.capacity < state.full_capacity and needed_capacity(state) > state.capacity:
+    state, row = open_state(memory), start
+    while row < len(rows):
+        if _lacks_room(state):
             return row
-        present = read_row(rows[row], state.means[state.hand], state.cosine)
-        if 0 < present < state.features and not state.has_gaps:
-            return ~row
-        time = state.clock
-        if len(times) and np.isfinite(times[row]):
-            time = times[row]
-            advance(state, time)
-        if state.id_width:
-            read_id(state, ids[row] if len(ids) else state.exemplars[state.hand, :0])
-        weight = min(weights[row], HEAVIEST) if len(weights) else 1.0
-        outliers = state.outliers
-        weight = _admit(state, present, weight)
-        cluster, distance = OUTLIER if state.outliers > outliers else NONE, np.nan
+        cluster, distance, is_released, is_held = NONE, np.nan, state.releasing > 0, False
+        if is_released:
+            present, time, weight = release(state)
+        else:
+            present = read_row(rows[row], state.means[state.hand], state.cosine)
+            if 0 < present < state.features and not state.has_gaps:
+                return ~row
+            time = given = state.clock
+            if len(times) and np.isfinite(times[row]):
+                given = min(max(times[row], EARLIEST_TIME), LATEST_TIME)
+                if state.held and ends_hold(state, given):
+                    continue
+                time = keep_time(state, given)
+            if state.compressed_features:
+                compress(state, state.means[state.hand])
+            if state.id_width:
+                read_id(state, ids[row] if len(ids) else state.exemplars[state.hand, :0])
+            outliers, is_held = state.outliers, np.isnan(time)
+            weight = _admit(state, present, min(weights[row], HEAVIEST) if len(weights) else 1.0)
+            if state.outliers > outliers:
+                cluster = OUTLIER
+            if is_held:
+                hold(state, given, weight)
         if weight:
-            _take_in_hand(state, present, weight, time)
-            sphere = place(state, state.features / present)
-            if awaits_judgement(state, sphere):
-                judge(state, sphere)
-            host = assigned_sphere(state, sphere) if len(clusters) else NONE
+            stretch, sphere, host = stretch_of(state, present), NONE, NONE
+            if not is_held:
+                sphere = _place(state, stretch, weight, time)
+            if len(clusters):
+                host = (
+                    stand_in(state, present, weight) if is_held else assigned_sphere(state, sphere)
+                )
             if host != NONE:
                 cluster = state.spheres[host].id
                 if len(distances):
                     distance = distance_from(state, host, state.features / present)
-            _maintain(state, sphere)
-        if len(clusters):
-            clusters[row] = cluster
-        if len(distances):
-            distances[row] = distance
+            if not is_held:
+                _maintain(state, sphere)
+        if not is_released:
+            if len(clusters):
+                clusters[row] = cluster
+            if len(distances):
+                distances[row] = distance
+            row += 1
     return len(rows)
 
 
 @inlined
-def needed_capacity(state: State) -> int:
-    """Room for all that the next event could cause. A sweep may split every sphere."""
+def _lacks_room(state: State) -> bool:
+    """For all that the next event could cause. A sweep may split every sphere."""
     sweeps = state.events + 1 >= state.sweep_at
-    return max(state.slots * (2 if sweeps else 1) + 4, state.logged, state.archived)
+    needed = max(state.slots * (2 if sweeps else 1) + 4, state.logged, state.archived)
+    return state.capacity < min(needed, state.full_capacity) or state.held == state.held_rows
 
 
 @inlined
@@ -109,8 +136,8 @@ def _admit(state: State, present: int, weight: float) -> float:
 
 
 @inlined
-def _take_in_hand(state: State, present: int, weight: float, time: float) -> None:
-    """Make the event a part, and put `point` on it in a scale that allows for it."""
+def _place(state: State, stretch: float, weight: float, time: float) -> int:
+    """Give the event in hand to a sphere, in a scale that allows for it."""
     values, is_due = state.means[state.hand], state.events >= state.review_at
     # With a fixed scale the moments only place the origin, and a sample will do.
     if is_due or state.adapts_scale or state.outlier_deviations or state.saw_unusual:
@@ -118,16 +145,11 @@ def _take_in_hand(state: State, present: int, weight: float, time: float) -> Non
         if is_due or is_urgent:
             review(state, is_urgent)
     state.faded_events += 1.0
-    part = state.parts[state.hand]
-    part.size, part.scatter, part.last = 1, 0.0, time
-    state.weights[state.hand] = max(weight * forward_weight(state, time), LIGHTEST)
-    aim(state, values)
-    if state.has_gaps:
-        for feature in range(state.features):
-            is_missing = np.isnan(values[feature])
-            state.absence[state.hand, feature] = is_missing
-            if is_missing:
-                values[feature] = state.origin[feature]
+    make_part(state, weight, time)
+    sphere = place(state, stretch)
+    if awaits_judgement(state, sphere):
+        judge(state, sphere)
+    return sphere
 
 
 @step
@@ -153,6 +175,8 @@ def _maintain(state: State, sphere: int) -> None:
     is_due = record.weight >= record.maintain_weight or record.countdown <= 0
     if is_due and record.role != FREE:
         maintain(state, sphere)
+    if are_tails_due(state) and review_tails(state):
+        review(state, True)
     if state.events >= state.sweep_at:
         wait = max((SWEEP_GROWTH - 1.0) * state.events, SWEEP_EVENTS * state.published)
         state.sweep_at = state.events + int(wait)

@@ -5,7 +5,14 @@ import numpy as np
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.parts import best_bisection, compact, parts_of, ward
 from flink_isca.model.kernels.reassigning import reassign_parts
-from flink_isca.model.kernels.search import cheapest_host, least_of, nearest_anchor, winner
+from flink_isca.model.kernels.search import (
+    cheapest_host,
+    cosine_distance,
+    least_of,
+    nearest_anchor,
+    squared_length,
+    winner,
+)
 from flink_isca.model.kernels.spheres import (
     aim_at_sphere,
     merge,
@@ -78,9 +85,17 @@ def _extent(state: State, sphere: int) -> float:
 
 
 @step
+def _apart(state: State, sphere: int, other: int, distance: float) -> float:
+    """The distance between two centres as they are published."""
+    if not state.cosine:
+        return distance
+    return cosine_distance(state, squared_length(state, sphere), other, distance)
+
+
+@step
 def _fit_together(state: State, sphere: int, other: int, distance: float) -> bool:
-    """Whether one sphere of `max_radius` would hold both."""
-    if distance > 4.0 * state.radius:
+    """Whether one sphere of `max_radius` would hold both, and they are no further apart."""
+    if not state.radius or _apart(state, sphere, other, distance) > state.radius:
         return False
     weight, more = state.spheres[sphere].weight, state.spheres[other].weight
     shift = np.sqrt(distance) / (weight + more)
@@ -110,7 +125,7 @@ def merge_redundant(state: State, sphere: int) -> bool:
         if other == NONE:
             break
         is_hidden = min(size_of(state, sphere), size_of(state, other)) < state.min_size
-        is_close = distance < _least_separation(state, is_hidden)
+        is_close = _apart(state, sphere, other, distance) < _least_separation(state, is_hidden)
         if not is_close and not _fit_together(state, sphere, other, distance):
             break
         sphere, merged = merge(state, sphere, other), True
@@ -119,10 +134,16 @@ def merge_redundant(state: State, sphere: int) -> bool:
 
 @step
 def _split_if_worthwhile(state: State, sphere: int) -> None:
-    has_budget = state.published < state.budget
+    has_budget, separation = (
+        state.published < state.budget,
+        _least_separation(state, state.min_size > 1),
+    )
     if has_budget and state.radius:
-        if _extent(state, sphere) ** 2 <= radius_limit(state):
+        extent = _extent(state, sphere) ** 2
+        if 4.0 * extent <= radius_limit(state):
             return
+        if extent <= radius_limit(state):  # It fits, but it may hold two groups.
+            separation = max(separation, radius_limit(state))
     elif not has_budget:
         between = state.spheres[sphere].error
         for part in parts_of(state, sphere):
@@ -130,8 +151,7 @@ def _split_if_worthwhile(state: State, sphere: int) -> None:
         if between * BISECTION_SHARE <= state.least_merge_cost:
             return
     side, gain, distance = best_bisection(state, sphere)
-    is_apart = distance > _least_separation(state, state.min_size > 1)
-    if is_apart and (has_budget or can_afford(state, gain)):
+    if distance > separation and (has_budget or can_afford(state, gain)):
         for half in (split(state, sphere, side), sphere):
             if state.spheres[half].role == SETTLED:
                 merge_redundant(state, half)

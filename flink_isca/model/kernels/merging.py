@@ -3,7 +3,13 @@
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import step
-from flink_isca.model.kernels.ageing import advance, expire_if_due, forward_weight, rebase
+from flink_isca.model.kernels.ageing import (
+    advance,
+    expire_if_due,
+    forward_weight,
+    rebase,
+    start_clock,
+)
 from flink_isca.model.kernels.history import record_expiry
 from flink_isca.model.kernels.maintenance import enforce_budget, sweep
 from flink_isca.model.kernels.moments import winsorise
@@ -36,6 +42,7 @@ from flink_isca.model.kernels.state import (
     State,
     open_state,
 )
+from flink_isca.model.kernels.tails import set_knee
 
 # Sweeps after a merge of two models, each a round of k-means on the parts.
 POLISHING_SWEEPS = 6
@@ -45,16 +52,20 @@ POLISHING_SWEEPS = 6
 def merge_states(memory: Array, source_memory: Array, anchors: Array, is_successor: bool) -> None:
     """Add the source's spheres, of which none may be pending, to a state with room for them.
 
-    `anchors` gives the state's anchor for each of the source's, or `NONE`. A successor is new but
-    for the source's counters and log, and keeps the source's ids.
+    It changes the source. `anchors` gives the state's anchor for each of the source's, or
+    `NONE`. A successor is new but for the source's counters and log, and keeps its ids.
     """
     state, source = open_state(memory), open_state(source_memory)
-    if source.timed:
+    if source.timed and not state.timed:
+        start_clock(state, source.clock)
+    elif source.timed:
         advance(state, source.clock)
+    state.timed = max(state.timed, source.timed)
     rebase(state)
     factor = 1.0 / forward_weight(source, source.clock)
-    if source.timed:
+    if source.timed and not state.auto_decay:
         factor *= forward_weight(state, source.clock)
+    _share_knees(state, source)
     _pool_moments(state, source)
     rescale(state)
     for sphere in range(source.slots):
@@ -64,6 +75,7 @@ def merge_states(memory: Array, source_memory: Array, anchors: Array, is_success
         elif record.count:
             target = open_sphere(state)
             _copy_parts(state, target, source, sphere, factor)
+            state.staleness[target] = source.staleness[sphere] if state.auto_age else 0.0
             if is_successor:
                 state.spheres[target].id = record.id
                 set_role(state, target, SETTLED)
@@ -71,7 +83,7 @@ def merge_states(memory: Array, source_memory: Array, anchors: Array, is_success
                 settle(state, target, SETTLED, NONE)
         elif record.role != FREE and is_successor:
             for feature in range(state.features):
-                state.center[feature] = source.anchors[record.anchor, feature]
+                state.center[feature] = source.given_anchors[record.anchor, feature]
             record_expiry(state, record.id, 0)
     rescale(state)
     enforce_budget(state)
@@ -80,6 +92,16 @@ def merge_states(memory: Array, source_memory: Array, anchors: Array, is_success
     settle_pending(state)
     expire_if_due(state)
     _close_ranks(state)
+
+
+@step
+def _share_knees(state: State, source: State) -> None:
+    """Bring both into one unit: the state's, unless only the source has found a heavy tail."""
+    for feature in range(state.features):
+        if state.auto_scale and source.knees[feature] and not state.knees[feature]:
+            set_knee(state, feature, source.knees[feature])
+        elif source.knees[feature] != state.knees[feature]:
+            set_knee(source, feature, state.knees[feature])
 
 
 @step

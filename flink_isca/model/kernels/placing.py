@@ -7,10 +7,12 @@ import numpy as np
 
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.intake import normalise
+from flink_isca.model.kernels.moments import nearest_usual
 from flink_isca.model.kernels.newcomers import start_sphere
 from flink_isca.model.kernels.parts import aim_at_part, append_part, fuse, sphere_of
 from flink_isca.model.kernels.search import (
     cheapest_host,
+    cosine_distance,
     nearest_anchor,
     nearest_part,
     nearest_sphere,
@@ -59,11 +61,12 @@ def place(state: State, stretch: float) -> int:
 def _continue_streak(state: State, stretch: float) -> tuple[int, int, float, float]:
     """Events often come in runs. The sphere's mean distance then stands in for the event's."""
     record = state.spheres[state.recent]
-    if state.streak and record.role == SETTLED and not (state.radius or state.anchor_count):
+    is_plain = stretch == 1.0 and not (state.radius or state.anchor_count)
+    if state.streak and record.role == SETTLED and is_plain:
         part, gap = nearest_part(state, state.recent)
         distance = record.error / record.weight
-        if gap * stretch <= SAME_PART * min(distance, state.typical):
-            return state.recent, part, distance, gap * stretch
+        if gap <= SAME_PART * min(distance, state.typical):
+            return state.recent, part, distance, gap
     return NONE, NONE, 0.0, 0.0
 
 
@@ -76,7 +79,7 @@ def _choose_sphere(state: State, stretch: float) -> tuple[int, float, bool]:
     distance *= stretch
     state.streak, state.recent = sphere == state.recent, max(sphere, 0)
     if state.cosine and sphere != NONE:
-        distance = _cosine_distance(state, sphere, distance)
+        distance = cosine_distance(state, 0.5, sphere, distance)
     if state.anchor_count:
         anchor, apart, radius = nearest_anchor(state)
         apart *= stretch
@@ -130,6 +133,7 @@ def _count_in(state: State, sphere: int, distance: float) -> None:
     record.last = max(record.last, state.parts[state.hand].last)
     record.hits += _is_close(state, sphere, distance)
     record.countdown -= 1
+    state.staleness[sphere] = 0.0
     set_weight(state, sphere, record.weight + weight)
     # Searches do as well with the centre as last maintained, but a set distance is a promise.
     if state.radius or state.merge_distance:
@@ -144,18 +148,9 @@ def _complete_from(state: State, part: int) -> None:
     """Until it has values of its own there, the event in hand borrows them from a neighbour."""
     for feature in range(state.features):
         if state.absence[state.hand, feature] and state.spheres[sphere_of(part)].count:
-            state.means[state.hand, feature] = state.means[part, feature]
-
-
-@step
-def _cosine_distance(state: State, sphere: int, distance: float) -> float:
-    """A centre is a mean of directions, and so shorter than they are."""
-    squares = 0.0
-    for feature in range(state.features):
-        squares += state.centers[feature, sphere] ** 2
-    if squares == 0.0 or distance == 0.0:
-        return distance
-    return max(0.0, 1.0 - (0.5 + squares - distance) / np.sqrt(2.0 * squares))
+            state.means[state.hand, feature] = nearest_usual(
+                state, feature, state.means[part, feature]
+            )
 
 
 @step

@@ -5,23 +5,32 @@ import numpy as np
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import step
-from flink_isca.model.kernels.ageing import forward_weight
+from flink_isca.model.kernels.ageing import expire, forward_weight
+from flink_isca.model.kernels.compression import expand_center
+from flink_isca.model.kernels.holding import fold_held
 from flink_isca.model.kernels.intake import normalise
+from flink_isca.model.kernels.parts import parts_of
 from flink_isca.model.kernels.spheres import dissolve, radius_limit, refresh, size_of
 from flink_isca.model.kernels.state import ANCHOR, FREE, NONE, PARTS, PENDING, State, open_state
 
 # The rows of the two arrays that `describe` fills.
 IDS, SIZES, ANCHORS = range(3)
-WEIGHTS, RADII, LASTS = range(3)
+WEIGHTS, RADII, LASTS, FRESHNESS = range(4)
 
 
 @kernel
 def describe(
-    memory: Array, order: Array, counts: Array, measures: Array, centers: Array, exemplars: Array
+    memory: Array,
+    order: Array,
+    counts: Array,
+    measures: Array,
+    centers: Array,
+    present: Array,
+    exemplars: Array,
 ) -> tuple[int, int, float, float, float]:
     """List the published spheres in this order of rows. It changes the state, so pass a copy.
 
-    Pending spheres are folded into the others first.
+    Pending spheres and held events are folded into the others first.
 
     Returns how many there are, the size of the others, the weight and the `rmse` of them all, and
     the present `max_radius`.
@@ -30,6 +39,7 @@ def describe(
     for sphere in range(state.slots):
         if state.spheres[sphere].role == PENDING:
             dissolve(state, sphere)
+    fold_held(state)
     now = forward_weight(state, state.clock)
     shown, hidden, weight, error = 0, state.unplaced, 0.0, 0.0
     for sphere in order:
@@ -46,14 +56,44 @@ def describe(
         counts[IDS, shown], counts[SIZES, shown] = record.id, size
         counts[ANCHORS, shown] = record.anchor if record.role == ANCHOR else NONE
         measures[WEIGHTS, shown], measures[RADII, shown] = record.weight / now, radius
-        measures[LASTS, shown] = record.last
+        measures[LASTS, shown], measures[FRESHNESS, shown] = record.last, _freshness(state, sphere)
+        expand_center(state, sphere, record.role == ANCHOR)
         for feature in range(state.features):
             centers[shown, feature] = state.center[feature]
+        if len(present):
+            _presence(state, sphere, present[shown])
         if len(exemplars):
             _central_exemplars(state, sphere, exemplars[shown])
         shown += 1
     limit = radius_limit(state) if state.cosine else np.sqrt(radius_limit(state))
     return shown, hidden, weight / now, np.sqrt(error / weight) if weight else 0.0, limit
+
+
+@kernel
+def expire_all(memory: Array) -> None:
+    """Let the spheres expire as a read would show them, since the key has fallen silent."""
+    state = open_state(memory)
+    fold_held(state)
+    expire(state, 0.0)
+    state.expects_jump = state.timed > 0
+
+
+@step
+def _freshness(state: State, sphere: int) -> float:
+    record = state.spheres[sphere]
+    if not record.count:
+        return 0.0 if state.timed else 1.0
+    return max(1.0 - (state.clock - record.last) / state.max_age - state.staleness[sphere], 0.0)
+
+
+@step
+def _presence(state: State, sphere: int, shares: Array) -> None:
+    """For each feature, the share of a sphere's weight that had it."""
+    for feature in range(state.features):
+        absent = 0.0
+        for part in parts_of(state, sphere):
+            absent += state.weights[part] * state.absence[part, feature]
+        shares[feature] = max(1.0 - absent / state.spheres[sphere].weight, 0.0) if absent else 1.0
 
 
 @step

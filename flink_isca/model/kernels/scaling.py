@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from flink_isca.compiled.compiler import kernel
+from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import step
 from flink_isca.model.kernels.maintenance import merge_redundant
-from flink_isca.model.kernels.moments import SMALLEST_SCALE, estimate, misfit
+from flink_isca.model.kernels.moments import estimate, measure_groups, misfit, wanted_scale
 from flink_isca.model.kernels.parts import parts_of, plot
 from flink_isca.model.kernels.spheres import refresh, settle_pending, update_merge_cost
-from flink_isca.model.kernels.state import FREE, SETTLED, State
+from flink_isca.model.kernels.state import FREE, SETTLED, State, open_state
 
 # The scale follows the deviations when one in eight of them is off by this share.
 TOLERANCE = 0.05
@@ -18,11 +20,12 @@ PAUSE_TOLERANCE, PAUSE_GROWTH, PAUSE_EVENTS = 0.2, 0.25, 4
 
 @step
 def is_scale_stale(state: State) -> bool:
+    measure_groups(state)
     squares = 0.0
     for feature in range(0 if state.cosine else state.features):
-        squares += (misfit(state, feature) - 1.0) ** 2
+        squares += (misfit(state, feature) - 1.0) ** 2 * state.field_shares[feature]
     tolerance = PAUSE_TOLERANCE if state.events < state.rescale_at else TOLERANCE
-    return squares > tolerance**2 * max(1.0, state.features / 8)
+    return squares > tolerance**2 * max(1.0, state.fields / 8)
 
 
 @step
@@ -48,6 +51,19 @@ def restate(state: State, sphere: int) -> None:
 
 
 @step
+def _restate_spheres(state: State) -> None:
+    for sphere in range(state.slots):
+        if state.spheres[sphere].role != FREE:
+            restate(state, sphere)
+
+
+@kernel
+def restate_all(memory: Array) -> None:
+    """Measure the spheres again after their columns have changed."""
+    _restate_spheres(open_state(memory))
+
+
+@step
 def _move_unknowns(state: State, feature: int, origin: float) -> None:
     """Parts that lack a feature, and found no neighbour to borrow it from, stay at the origin."""
     for sphere in range(state.slots):
@@ -60,17 +76,15 @@ def _move_unknowns(state: State, feature: int, origin: float) -> None:
 @step
 def rescale(state: State) -> None:
     """Adopt the running means and deviations, and measure everything again."""
+    measure_groups(state)
     for feature in range(0 if state.cosine else state.features):
         mean, deviation = estimate(state, feature)
         if state.has_gaps:
             _move_unknowns(state, feature, mean)
         state.origin[feature] = mean
-        if state.adapts_scale and deviation >= SMALLEST_SCALE:
-            state.scale[feature] = deviation
-            state.inverse_scale[feature] = state.normaliser / deviation
-    for sphere in range(state.slots):
-        if state.spheres[sphere].role != FREE:
-            restate(state, sphere)
+        state.scale[feature] = wanted_scale(state, feature, mean, deviation)
+        state.inverse_scale[feature] = state.normaliser / state.scale[feature]
+    _restate_spheres(state)
     pause = min(PAUSE_GROWTH * state.events, PAUSE_EVENTS * state.published)
     state.rescale_at = state.events + int(pause)
     state.least_merge_cost = np.inf

@@ -1,4 +1,4 @@
-"""Find what is nearest to `state.point`. Features in which it is NaN do not count."""
+"""Find what is nearest to `state.point`. Where it is NaN, any usual value is as near."""
 
 from collections.abc import Callable
 
@@ -24,10 +24,14 @@ from flink_isca.compiled.vectors import (
     widen,
     zeros,
 )
+from flink_isca.model.kernels.moments import usual_range
 from flink_isca.model.kernels.state import LONG_RUN, NONE, PARTS, SHORT_RUN, State
 
 # Scaled coordinates stop here, so that float32 can sum their squares.
 FURTHEST = 1e15
+# What a centre is charged in a missing feature: this many times its distance beyond the usual
+# values, and, to settle ties, this share of its distance from their middle.
+BEYOND_USUAL, FROM_MIDDLE = 4.0, 1 / 256
 # In numba, `float` would leave a float32 as it is.
 as_double: Callable[[float], float] = np.float64  # type: ignore[assignment]
 ZERO, INFINITY = np.float32(0), np.float32(np.inf)
@@ -39,6 +43,13 @@ def scaled(state: State, offsets: Vector, at: int) -> Vector:
     vector = offsets * load(state.inverse_scale, at)
     vector = where(vector > FURTHEST, FURTHEST, vector)
     return where(vector < -FURTHEST, -FURTHEST, vector)
+
+
+@inlined
+def coordinate(state: State, feature: int, value: float) -> float:
+    """One value in input units, as `aim` would put it."""
+    offset = (value - state.origin[feature]) * state.inverse_scale[feature]
+    return min(max(offset, -FURTHEST), FURTHEST)
 
 
 @inlined
@@ -100,6 +111,43 @@ def measure_spheres(state: State) -> None:
             _measure_short_run(state, first)
         else:
             _measure_long_run(state, first)
+    if state.has_gaps:
+        _charge_for_gaps(state)
+
+
+@step
+def _charge_for_gaps(state: State) -> None:
+    """Keep events that lack a feature out of the spheres that are extreme in it."""
+    pull = 0.0 if state.radius or state.merge_distance else FROM_MIDDLE
+    for feature in range(state.features):
+        if not np.isnan(state.point[feature]):
+            continue
+        middle, reach = usual_range(state, feature)
+        middle, reach = coordinate(state, feature, middle), reach * state.inverse_scale[feature]
+        for first in range(0, state.slots if reach < FURTHEST else 0, VECTOR):
+            offsets = load(state.centers, (feature, first)) - middle
+            beyond = where(offsets < 0.0, 0.0 - offsets, offsets) - reach
+            charges = (
+                offsets * offsets * pull + where(beyond > 0.0, beyond * beyond, 0.0) * BEYOND_USUAL
+            )
+            store(state.distances, first, load(state.distances, first) + charges)
+
+
+@inlined
+def squared_length(state: State, sphere: int) -> float:
+    squares = 0.0
+    for feature in range(state.features):
+        squares += state.centers[feature, sphere] ** 2
+    return squares
+
+
+@step
+def cosine_distance(state: State, own: float, sphere: int, distance: float) -> float:
+    """From a point of squared length `own`. A centre is a mean of directions, and so is shorter."""
+    squares = squared_length(state, sphere)
+    if own * squares == 0.0 or distance == 0.0:
+        return distance
+    return max(0.0, 1.0 - (own + squares - distance) / (2.0 * np.sqrt(own * squares)))
 
 
 @inlined
@@ -171,7 +219,13 @@ def nearest_anchor(state: State) -> tuple[int, float, float]:
             place = scaled(state, load(state.anchors, (anchor, at)) - load(state.origin, at), at)
             gaps = widen(load(state.point, at) - narrow(place))
             sums = add_square(sums, where(gaps == gaps, gaps, 0.0))
-        if total(sums) / state.anchor_radii[anchor] < distance / radius:
-            sphere, distance = state.anchor_spheres[anchor], total(sums)
+        apart = total(sums)
+        for feature in range(state.features if state.has_gaps else 0):
+            if np.isnan(state.point[feature]):
+                middle, reach = usual_range(state, feature)
+                beyond = max(abs(state.anchors[anchor, feature] - middle) - reach, 0.0)
+                apart += BEYOND_USUAL * min(beyond * state.inverse_scale[feature], FURTHEST) ** 2
+        if apart / state.anchor_radii[anchor] < distance / radius:
+            sphere, distance = state.anchor_spheres[anchor], apart
             radius = state.anchor_radii[anchor]
     return sphere, distance, radius

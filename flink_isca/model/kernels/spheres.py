@@ -5,7 +5,9 @@ import numpy as np
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.compiled.vectors import VECTOR, load, spread, store, where, widen
 from flink_isca.errors import StateError
+from flink_isca.model.kernels.compression import expand_center
 from flink_isca.model.kernels.history import record_change, record_expiry
+from flink_isca.model.kernels.moments import nearest_usual
 from flink_isca.model.kernels.parts import (
     aim_at_part,
     append_part,
@@ -16,7 +18,13 @@ from flink_isca.model.kernels.parts import (
     sphere_of,
     ward,
 )
-from flink_isca.model.kernels.search import aim, cheapest_host, nearest_part, part_distances
+from flink_isca.model.kernels.search import (
+    aim,
+    cheapest_host,
+    coordinate,
+    nearest_part,
+    part_distances,
+)
 from flink_isca.model.kernels.state import (
     ANCHOR,
     BORN,
@@ -67,6 +75,7 @@ def close_sphere(state: State, sphere: int) -> None:
     if state.recent == sphere:
         state.recent = state.streak = 0
     state.inverse_weights[sphere] = state.merge_costs[sphere] = np.nan
+    state.staleness[sphere] = 0.0
     for feature in range(state.features):
         state.centers[feature, sphere] = np.nan
         state.grain[sphere, feature] = 0.0
@@ -78,6 +87,7 @@ def close_sphere(state: State, sphere: int) -> None:
 def retire(state: State, sphere: int) -> None:
     """Let a sphere expire into the archive."""
     locate(state, sphere)
+    expand_center(state, sphere, False)
     record_expiry(state, state.spheres[sphere].id, size_of(state, sphere))
     state.expired_size += size_of(state, sphere)
     close_sphere(state, sphere)
@@ -143,12 +153,17 @@ def refresh(state: State, sphere: int) -> None:
 
 @step
 def _fill_gaps(state: State, sphere: int) -> None:
-    """In a feature that none of its events had, a part lies at its sphere's centre."""
-    for part in parts_of(state, sphere):
-        for feature in range(state.features):
+    """In a feature that none of its events had, a part lies as near the centre as is usual."""
+    for feature in range(state.features):
+        value = np.nan
+        for part in parts_of(state, sphere):
             if state.absence[part, feature] >= 1.0:
-                state.means[part, feature] = state.center[feature]
-                state.part_points[sphere, feature, part & (PARTS - 1)] = state.point[feature]
+                if np.isnan(value):
+                    value = nearest_usual(state, feature, state.center[feature])
+                state.means[part, feature] = value
+                state.part_points[sphere, feature, part & (PARTS - 1)] = coordinate(
+                    state, feature, value
+                )
 
 
 @step
@@ -228,6 +243,10 @@ def move_part(state: State, part: int, target: int) -> None:
             grain = load(state.grain, (sphere, at))
             store(state.grain, (target, at), load(state.grain, (target, at)) + grain * share)
             store(state.grain, (sphere, at), grain * (1.0 - share))
+    if not state.spheres[target].count:
+        state.staleness[target] = state.staleness[sphere]
+    elif state.parts[part].last > state.spheres[target].last:
+        state.staleness[target] = min(state.staleness[target], state.staleness[sphere])
     adopt(state, target, part)
     remove_part(state, part)
 

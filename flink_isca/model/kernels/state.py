@@ -1,9 +1,9 @@
 """All that a model knows.
 
 A sphere owns up to `PARTS` parts, each the weight, mean and scatter of some of its events. The
-parts are the truth, in float64 and in input units. Searches read float32 copies in scaled
-coordinates, where the plain squared distance is the square of the model's distance. Every
-"distance" in the kernels is such a square.
+parts are the truth, in float64 and in input units, after `compression`.
+Searches read float32 copies in scaled coordinates, where the plain squared distance is the square
+of the model's distance. Every "distance" in the kernels is such a square.
 
 Decay is forward: later events weigh more, by `forward_weight`, and a read divides by it.
 """
@@ -23,6 +23,10 @@ LIGHTEST, HEAVIEST = 1e-100, 1e30
 # An index that points at nothing.
 NONE = -1
 OUTLIER = -2  # in place of a cluster's id
+# It takes this many events to move the clock far.
+CONFIRMING_EVENTS = 4
+# The doublings below a feature's largest value in which a knee may lie.
+OCTAVES = 36
 
 # A sphere's role. A pending one waits in the spare room with no id, and a read folds it into its
 # neighbours. A shielded one is a newcomer that may not be merged yet.
@@ -53,6 +57,9 @@ BORN, MERGED, SPLIT = range(3)
 CHANGE = np.dtype([("id", "i8"), ("other", "i8"), ("kind", "i4"), ("transient", "i4")], align=True)
 EXPIRY = np.dtype([("id", "i8"), ("size", "i8")], align=True)
 
+# The columns of `held_events`.
+TIME, GIVEN_WEIGHT, VALUES = range(3)
+
 # The rows of `moments`. The lowest and highest value are held apart from the rest, and
 # `CONSTANT` is the weight that came before the feature began to vary.
 WEIGHT, MEAN, SQUARES, CONSTANT, LOW, LOW_WEIGHT, HIGH, HIGH_WEIGHT = range(8)
@@ -81,7 +88,7 @@ class Running:
     has_moments: int
     has_gaps: int  # Whether a value has ever been missing.
     longest_id: int
-    timed: int
+    timed: int  # Events that had a time, up to `CONFIRMING_EVENTS`.
     degraded: int
     recent: int  # The sphere that took the last event,
     streak: int  # and whether it took the one before.
@@ -104,6 +111,32 @@ class Running:
     recent_distance: float
     usual_distance: float
 
+    # Whether to believe a time.
+    stray_times: int
+    usual_gap: float  # Between the times of one event and the next.
+    lag: float  # How far the last event was behind the clock.
+    longest_pause: float
+    votes_ahead: float  # For the clock being too early,
+    votes_behind: int  # and too late.
+    former_clock: float  # The clock and `events` before the last jump.
+    jumped_at: int
+    expects_jump: int  # Whether the key is known to have been silent.
+    held: int
+    releasing: int  # Held events that are to be learned before the next row,
+    believed_until: float  # and the latest time that they may have.
+
+    # Durations of "auto", in seconds.
+    borrowed: float  # Decay that events have yet to pay for.
+    overdue: float  # Decay that waits for events.
+    spared: float  # Time that has not counted since the moments last decayed.
+    unaged: float  # The time since spheres last aged,
+    aged_at: int  # and `events` then.
+
+    # A scale of "auto".
+    compressed_features: int
+    tails_at: int
+    keeps_std: int  # Whether the model stays with "std" when it is resumed under "auto".
+
 
 class Rules:
     """The settings, as the kernels use them. Distances are squared, and 0 means unset."""
@@ -116,6 +149,9 @@ class Rules:
     newcomer_size: int
     cosine: int
     adapts_scale: int
+    auto_scale: int
+    has_groups: int
+    fields: int  # A group counts as one.
     radius: float
     most_widening: float
     merge_distance: float
@@ -126,6 +162,13 @@ class Rules:
     fastest_fade: float
     event_growth: float
     max_age: float
+    age_rate: float  # Lifetimes per second.
+    auto_decay: int
+    auto_age: int
+    least_tolerance: float  # A step of the clock up to this needs no confirming.
+    harmless_jump: float  # Up to this, a wrong one would do little damage.
+    lateness: float  # An event further behind the clock is a stray.
+    most_held: int
     outlier_deviations: float
     max_missing_rate: float
     degraded_sample: float
@@ -148,13 +191,19 @@ class Shape:
     id_width: int
     log_rows: int
     archive_rows: int
+    held_rows: int
+    held_width: int
 
 
 class State(Shape, Rules, Running, Block):
     """`Running` comes first in the head, which is where the codec takes it from."""
 
-    # From the settings.
+    # From the settings. A fade rate of NaN stands for that of the weights.
     fade_rates: Annotated[Array, Table("f8", ("width",))]
+    # For a column of a category or an array, the first of its group. For a number, `NONE`.
+    groups: Annotated[Array, Table("i8", ("width",))]
+    field_shares: Annotated[Array, Table("f8", ("width",))]  # 1 / the columns of its field
+    given_anchors: Annotated[Array, Table("f8", ("anchor_count", "width"))]
     anchors: Annotated[Array, Table("f8", ("anchor_count", "width"))]
     anchor_radii: Annotated[Array, Table("f8", ("anchor_count",))]
 
@@ -162,6 +211,7 @@ class State(Shape, Rules, Running, Block):
     scale: Annotated[Array, Table("f8", ("width",))]
     origin: Annotated[Array, Table("f8", ("width",))]
     inverse_scale: Annotated[Array, Table("f8", ("width",))]
+    knees: Annotated[Array, Table("f8", ("width",))]
     moments: Annotated[Array, Table("f8", (8, "width"))]
 
     spheres: Annotated[Array, Table(SPHERE, ("capacity",))]
@@ -171,6 +221,8 @@ class State(Shape, Rules, Running, Block):
     inverse_weights: Annotated[Array, Table("f8", ("padded_capacity",))]
     # What its cheapest merge cost when last seen.
     merge_costs: Annotated[Array, Table("f8", ("padded_capacity",))]
+    # Under an age of "auto": 0 after an event, and it expires at 1.
+    staleness: Annotated[Array, Table("f4", ("capacity",))]
     # Its parts' scatter by feature, in input units: what a change of scale does to them.
     grain: Annotated[Array, Table("f8", ("part_blocks", "width"))]
 
@@ -182,6 +234,9 @@ class State(Shape, Rules, Running, Block):
     absence: Annotated[Array, Table("f4", ("absence_rows", "width"))]
     # The id of one of its events, padded with zeros.
     exemplars: Annotated[Array, Table("u1", ("part_rows", "id_width"))]
+
+    held_events: Annotated[Array, Table("f8", ("held_rows", "held_width"))]
+    held_ids: Annotated[Array, Table("u1", ("held_rows", "id_width"))]
 
     log: Annotated[Array, Table(CHANGE, ("log_rows",))]
     archive: Annotated[Array, Table(EXPIRY, ("archive_rows",))]
@@ -198,6 +253,9 @@ class State(Shape, Rules, Running, Block):
     subsets: Annotated[Array, Table("f8", (3, 2**PARTS))]
     column: Annotated[Array, Table("u1", ("part_rows",))]
     alphabet: Annotated[Array, Table("u1", (2, 256))]
+    group_moments: Annotated[Array, Table("f8", (2, "width"))]
+    sample: Annotated[Array, Table("f8", (4, "part_rows"))]
+    octaves: Annotated[Array, Table("f8", (OCTAVES,))]
     anchor_spheres: Annotated[Array, Table("i8", ("anchor_count",))]
 
 

@@ -1,0 +1,171 @@
+"""Choose which features to compress. The parts serve as the sample, so that nothing is kept."""
+
+import numpy as np
+
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.model.kernels.compression import compressed, expanded, place_anchors
+from flink_isca.model.kernels.moments import ABSOLUTE_NOISE, FAULT_SHARE
+from flink_isca.model.kernels.parts import parts_of
+from flink_isca.model.kernels.state import (
+    CONSTANT,
+    HIGH,
+    LOW,
+    MEAN,
+    NONE,
+    OCTAVES,
+    SQUARES,
+    VALUES,
+    WEIGHT,
+    State,
+)
+
+# Tails are judged after the first number of events, then as the stream grows by a share, or at
+# the latest after the last number.
+FIRST_REVIEW, REVIEW_GROWTH, LONGEST_WAIT = 64, 0.5, 16_384
+# A tail is heavy from the first kurtosis, until it falls below the second. A normal one has 3.
+HEAVY, STILL_HEAVY = 6.0, 3.5
+# The knee is the lower quartile of the sizes that are not 0. With this share on each side of 0 it
+# is the upper one, since a low knee would cut the middle in two.
+SIGNED_SHARE = 0.1
+# A knee moves only by this factor or more, and is of no use unless sizes reach twice that.
+KNEE_STEP = 4.0
+
+
+@inlined
+def are_tails_due(state: State) -> bool:
+    return state.auto_scale and state.events >= max(state.tails_at, FIRST_REVIEW)  # type: ignore[return-value]
+
+
+@step
+def review_tails(state: State) -> bool:
+    """Say whether any knee has changed, which calls for a `rescale`."""
+    state.tails_at = state.events + min(int(REVIEW_GROWTH * state.events), LONGEST_WAIT)
+    has_changed = False
+    for feature in range(state.features):
+        if state.groups[feature] == NONE:
+            old, new = state.knees[feature], _wanted_knee(state, feature)
+            if max(old, new) > 0.0 and max(old, new) >= KNEE_STEP * min(old, new):
+                set_knee(state, feature, new)
+                has_changed = True
+    return has_changed
+
+
+@step
+def _take_sample(state: State, feature: int) -> int:
+    """List the parts' means, weights and spheres' variances. Returns how many there are.
+
+    The highest and the lowest value get no weight if they are rare: they may be fault codes.
+    """
+    values, weights, variances = state.sample[0], state.sample[1], state.sample[2]
+    count, low, high, total = 0, np.inf, -np.inf, 0.0
+    for sphere in range(state.slots):
+        variance = state.grain[sphere, feature] / state.spheres[sphere].weight
+        for part in parts_of(state, sphere):
+            known = 1.0 - state.absence[part, feature] if state.has_gaps else 1.0
+            if known > 0.0:
+                values[count] = value = state.means[part, feature]
+                weights[count] = known * state.weights[part]
+                variances[count] = variance if state.parts[part].size > 1 else 0.0
+                low, high, total = min(low, value), max(high, value), total + weights[count]
+                count += 1
+    for extreme in (low, high):
+        weight = 0.0
+        for at in range(count):
+            weight += weights[at] if values[at] == extreme else 0.0
+        for at in range(count if weight <= FAULT_SHARE * total else 0):
+            weights[at] = 0.0 if values[at] == extreme else weights[at]
+    return count
+
+
+@step
+def _wanted_knee(state: State, feature: int) -> float:
+    """A power of two, or 0 for a feature that has no heavy tail."""
+    count, knee = _take_sample(state, feature), state.knees[feature]
+    values, weights, sizes = state.sample[0], state.sample[1], state.sample[3]
+    largest = total = mean = 0.0
+    for at in range(count):
+        sizes[at] = expanded(values[at], knee) if weights[at] else 0.0
+        largest = max(largest, abs(sizes[at]))
+        total, mean = total + weights[at], mean + weights[at] * sizes[at]
+    if largest <= ABSOLUTE_NOISE:
+        return 0.0
+    mean, second, fourth = mean / total, 0.0, 0.0
+    for at in range(count):
+        square = ((sizes[at] - mean) / largest) ** 2
+        second, fourth = second + weights[at] * square, fourth + weights[at] * square * square
+    if not fourth / second * (total / second) > (STILL_HEAVY if knee else HEAVY):
+        return 0.0
+    quartile = _quartile(state, count, knee, largest)
+    return quartile if largest >= (1 if knee else 2) * KNEE_STEP * quartile else 0.0
+
+
+@step
+def _quartile(state: State, count: int, knee: float, largest: float) -> float:
+    values, weights, variances = state.sample[0], state.sample[1], state.sample[2]
+    top, octaves, total, negative = np.floor(np.log2(largest)), state.octaves, 0.0, 0.0
+    for octave in range(OCTAVES):
+        octaves[octave] = 0.0
+    for at in range(count):
+        # A small mean may be of many zeros and a few great values, which the variance reveals.
+        dilution = 1.0 + variances[at] / (values[at] * values[at])
+        if weights[at] and values[at] and dilution < 1e100:
+            size = min(expanded(abs(values[at]) * dilution, knee), largest)
+            below = top - np.floor(np.log2(size))
+            if 0.0 <= below < OCTAVES:  # Smaller ones are zeros but for rounding.
+                weight = weights[at] / dilution
+                octaves[int(below)] += weight
+                total, negative = total + weight, negative + weight * (values[at] < 0.0)
+    is_signed = min(negative, total - negative) > SIGNED_SHARE * total
+    above = (0.25 if is_signed else 0.75) * total
+    for octave in range(OCTAVES):
+        above -= octaves[octave]
+        if above <= 0.0:
+            return np.exp2(top - octave + is_signed)
+    return 0.0
+
+
+@step
+def _converted(value: float, old: float, new: float) -> float:
+    return compressed(expanded(value, old), new)
+
+
+@step
+def set_knee(state: State, feature: int, knee: float) -> None:
+    """Restate a feature under another knee. Means convert as points, and scatter by the slope."""
+    old = state.knees[feature]
+    state.knees[feature] = knee
+    state.compressed_features += int(knee > 0.0) - int(old > 0.0)
+    for sphere in range(state.slots):
+        squares = state.grain[sphere, feature]
+        for part in parts_of(state, sphere):
+            squares += state.weights[part] * state.means[part, feature] ** 2
+            state.means[part, feature] = _converted(state.means[part, feature], old, knee)
+        if state.grain[sphere, feature]:
+            size = min(expanded(np.sqrt(squares / state.spheres[sphere].weight), old), 1e100)
+            slope = (np.hypot(1.0, size / old) if old else 1.0) / (
+                np.hypot(1.0, size / knee) if knee else 1.0
+            )
+            state.grain[sphere, feature] = min(state.grain[sphere, feature] * slope**2, 1e250)
+    for row in range(state.held):
+        held = state.held_events[row]
+        held[VALUES + feature] = _converted(held[VALUES + feature], old, knee)
+    state.origin[feature] = _converted(state.origin[feature], old, knee)
+    for row in (MEAN, LOW, HIGH):
+        state.moments[row, feature] = _converted(state.moments[row, feature], old, knee)
+    _measure_moments(state, feature)
+    place_anchors(state)
+
+
+@step
+def _measure_moments(state: State, feature: int) -> None:
+    """A deviation cannot be converted, so it is taken from the parts."""
+    count, total, mean, squares = _take_sample(state, feature), 0.0, 0.0, 0.0
+    values, weights, variances = state.sample[0], state.sample[1], state.sample[2]
+    for at in range(count):
+        if weights[at]:
+            offset, share = values[at] - mean, weights[at] / (total + weights[at])
+            squares += offset * offset * (total * share) + weights[at] * variances[at]
+            total, mean = total + weights[at], mean + offset * share
+    if total:
+        state.moments[MEAN, feature], state.moments[CONSTANT, feature] = mean, 0.0
+        state.moments[SQUARES, feature] = squares / total * state.moments[WEIGHT, feature]
