@@ -7,6 +7,7 @@ from flink_isca.errors import StateError
 from flink_isca.model import codec, columns
 from flink_isca.model.kernels.merging import merge_states
 from flink_isca.model.kernels.state import NONE, State
+from flink_isca.model.settings import AUTO_HALF_LIFE, ModelSettings
 from flink_isca.model.snapshot import folded, halvings_of
 from flink_isca.model.spec import Spec, place_anchor
 
@@ -43,6 +44,8 @@ def merged(spec: Spec, state: State, theirs: Spec, source: State) -> State:
 
 def carried_over(spec: Spec, old: Spec, source: State) -> State:
     _require_same_space(spec, old)
+    if _changes_only_what_follows(spec.settings, old.settings):
+        return codec.resized(spec, source, source.capacity)
     source = folded(source)
     state = spec.blank(spec.full_capacity + source.slots, bool(source.has_gaps), source.longest_id)
     for name in _INHERITED:
@@ -68,6 +71,18 @@ def emptied(spec: Spec, source: State) -> State:
     state.halvings = halvings_of(source)
     _inherit_history(state, source)
     return state
+
+
+def _changes_only_what_follows(new: ModelSettings, old: ModelSettings) -> bool:
+    """Whether a state is right as it is, so that its clusters need not be disturbed."""
+    free = {"max_missing_rate", "degraded_sample"}
+    if new.max_cluster_age == "auto":
+        free.add("max_cluster_age")
+    if new.half_life == "auto" and old.half_life == AUTO_HALF_LIFE:
+        free.add("half_life")
+    return all(
+        getattr(new, name) == getattr(old, name) for name in set(new.__struct_fields__) - free
+    )
 
 
 def _require_same_space(spec: Spec, other: Spec) -> None:

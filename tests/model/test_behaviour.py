@@ -109,6 +109,45 @@ def test_rows_with_gaps_find_their_groups(shift):
     assert error(centers, model.cluster_centers_) < 0.01**2
 
 
+@pytest.mark.parametrize("settings", [{}, {"max_radius": 0.5}, {"max_clusters": 10}], ids=str)
+@pytest.mark.parametrize("at", [0, 1500])
+def test_events_that_lack_a_feature_do_not_swell_a_cluster_that_is_extreme_in_it(settings, at):
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.choice([0.0, 100], 3000), rng.normal(150, 20, 3000)])
+    rows[rng.random(3000) < 0.3, 1] = np.nan
+    rows[at] = 0, 400
+    model = model_of(2, **settings)
+    model.learn(rows)
+    shown = model.published
+    assert shown.sizes[shown.centers[:, 1] > 215].sum() < 15
+    had = shown.weights * shown.present[:, 1]
+    assert had.sum() == pytest.approx(np.isfinite(rows[:, 1]).sum(), rel=1e-4)
+    assert np.average(shown.centers[:, 1], weights=had) == pytest.approx(
+        np.nanmean(rows[:, 1]), rel=1e-3
+    )
+
+
+def test_a_cluster_says_how_often_each_feature_was_present():
+    model = model_of(2, max_radius=1, scale="none")
+    model.learn(np.array([[0, 1], [0, np.nan], [0, np.nan], [0, 1], [9, 1]]))
+    assert [cluster.present for cluster in model.summary().clusters] == [[1, 0.5], None]
+
+
+@pytest.mark.parametrize("apart", [0.38, 0.45, 0.6])
+def test_topics_further_apart_than_the_radius_stay_apart(apart):
+    topics = np.hstack([np.eye(6, 40) * apart**0.5, np.full((6, 1), (1 - apart) ** 0.5)])
+    model = model_of(41, preset="news")
+    model.learn(blobs(topics, 600, spread=0.02))
+    assert len(model.published.ids) == 6
+
+
+@pytest.mark.parametrize("apart", [1.1, 1.9])
+def test_groups_further_apart_than_the_radius_stay_apart(apart):
+    model = model_of(1, max_radius=1, scale="none")
+    model.learn(blobs(apart * np.arange(5)[:, None], 2000, spread=0.03))
+    assert np.sort(model.published.centers[:, 0]) == pytest.approx(apart * np.arange(5), abs=0.02)
+
+
 def test_if_asked_too_many_gaps_mean_an_even_sample_until_they_stop():
     rows = blobs([[0] * 10, [10] * 10], 6000)
     rows[1000:5000][np.random.default_rng(1).random((4000, 10)) < 0.6] = np.nan

@@ -16,8 +16,8 @@ USUAL_GAPS = 8.0
 GAP_EVENTS = 8.0
 # A pause this many times as long as an earlier one is no surprise.
 LIKE_PAUSE = 1.5
-# What an event that agrees with the clock takes from the votes against it.
-OBJECTION = 2
+# What an event that agrees with the clock takes from the votes against it, and one in 1970.
+OBJECTION, UNSET_OBJECTION = 2, 0.25
 # A clock that has been right for long is turned back by this many events, or by this share of all.
 OUTVOTING_EVENTS, OUTVOTING_SHARE = 1024, 0.02
 # A device that has not been told the time starts in 1970. No such clock runs on until 2000.
@@ -29,10 +29,17 @@ def keep_time(state: State, time: float) -> float:
     """Hear an event's time, and return that as of which to learn it, or NaN to hold it back."""
     if state.timed < CONFIRMING_EVENTS or not _agrees(state, time):
         return _hear_unusual(state, time)
-    state.votes_ahead = max(state.votes_ahead - OBJECTION, 0.0)
-    state.votes_behind = max(state.votes_behind - OBJECTION, 0)
+    if state.votes_ahead or state.votes_behind:
+        _object(state)
     _accept(state, time)
     return time
+
+
+@step
+def _object(state: State) -> None:
+    objection = UNSET_OBJECTION if abs(state.clock) < UNSET_BEFORE else OBJECTION
+    state.votes_ahead = max(state.votes_ahead - objection, 0.0)
+    state.votes_behind = max(state.votes_behind - OBJECTION, 0)
 
 
 @inlined
@@ -75,7 +82,9 @@ def _is_being_set(before: float, after: float) -> bool:
 
 @step
 def _hear_unusual(state: State, time: float) -> float:
-    if state.timed < CONFIRMING_EVENTS:
+    if not state.timed or (
+        state.timed < CONFIRMING_EVENTS and not _is_being_set(time, state.clock)
+    ):
         return _hear_early(state, time)
     if time < state.clock:
         return _hear_behind(state, time)
@@ -94,7 +103,7 @@ def _hear_early(state: State, time: float) -> float:
         return time
     jump, usual_gap = time - state.clock, state.usual_gap if state.timed > 1 else np.inf
     if jump < -state.lateness:
-        state.stray_times += not _is_being_set(time, state.clock)
+        state.stray_times += 1
         turn_clock_back(state, time)
     elif _is_being_set(state.clock, time):
         state.stray_times += state.events - state.jumped_at
@@ -117,7 +126,7 @@ def _hear_behind(state: State, time: float) -> float:
     supporters = max(state.events + 1 - since - state.votes_behind, 0)
     is_late = state.clock - time <= state.lateness
     enough = min(supporters + 1, max(OUTVOTING_EVENTS, int(OUTVOTING_SHARE * state.events)))
-    if state.votes_behind < max(enough, CONFIRMING_EVENTS):
+    if state.votes_behind < max(enough, 2):
         return _believe(state, time) if is_late else _disbelieve(state)
     # Further behind, the voters were counted in place of the supporters, and were as many.
     if is_late and state.votes_behind > supporters:
