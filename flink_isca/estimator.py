@@ -10,7 +10,7 @@ import numpy as np
 from flink_isca.compiled.layout import Array
 from flink_isca.declare import plain, validate
 from flink_isca.errors import InputError, NotFittedError
-from flink_isca.insight.observer import annotate_alone
+from flink_isca.insight.annotation import annotate_alone
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.model import inputs
 from flink_isca.model.core import Model
@@ -130,7 +130,7 @@ class ISCA:
         settings = validate(InsightSettings, _builtin(insight))
         if self._model is None:
             return Summary(events=0, features=[], scale=[], rmse=0.0, clusters=[])
-        return annotate_alone(self._model.summary(), settings, self._settings, previous)
+        return annotate_alone(self._model.summary(), settings, self._model.freshness, previous)
 
     @_exclusive
     def clear_changes(self) -> Self:

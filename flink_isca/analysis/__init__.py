@@ -5,7 +5,7 @@ from flink_isca.analysis.assignment import assign
 from flink_isca.analysis.choice import Choice, choose_k
 from flink_isca.analysis.frames import export, to_frame
 from flink_isca.analysis.hierarchy import Hierarchy
-from flink_isca.analysis.partition import kmeans
+from flink_isca.analysis.partition import kmeans, regroup
 from flink_isca.analysis.training import summarize_classes, training_set
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "export",
     "kmeans",
     "read_anchors",
+    "regroup",
     "summarize_classes",
     "to_frame",
     "training_set",

@@ -1,17 +1,26 @@
 """How many segments are worth having."""
 
-from collections.abc import Sequence
-from typing import Literal
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from flink_isca.analysis.hierarchy import Hierarchy, Method
-from flink_isca.analysis.partition import check_count, distinct_points, kmeans_groups, spheres_of
+from flink_isca.analysis.partition import (
+    check_count,
+    clusters_of,
+    distinct_points,
+    graph_groups,
+    kmeans_groups,
+    regroup,
+)
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import InputError
-from flink_isca.insight.spheres import Spheres
-from flink_isca.model.summary import Summary
+from flink_isca.insight.lineage import Grouping
+from flink_isca.model.summary import Segment, Summary
+from flink_isca.model.view import Clusters
 
 Amounts = float | Sequence[float]
 
@@ -35,12 +44,16 @@ def choose_k(
     summary: Summary,
     most: int | None = None,
     *,
-    method: Literal["kmeans"] | Method = "kmeans",
-    min_gain: float = 0.1,
+    method: Literal["graph", "kmeans"] | Method | None = None,
+    min_gain: float | None = None,
     cost: Amounts | None = None,
     gain: Amounts | None = None,
 ) -> Choice:
-    """The last k whose marginal gain is `min_gain` or more or, with `cost` and `gain`, the best.
+    """A number of segments, and the error at each number that was tried.
+
+    By default it is the summary's own number. With `min_gain`, or another `method` than the graph
+    that messages use, it is the last k whose marginal gain is `min_gain` (0.1) or more. With `cost`
+    and `gain` it is the k of the best net value. Those rules use k-means unless told otherwise.
 
     `cost` is that of one segment. `gain` is what it would be worth to tell all events apart, and
     k segments earn the share of it that they explain. Either may instead be a list of what the
@@ -48,29 +61,44 @@ def choose_k(
 
     It tries up to `most` segments or, without that, 12 and then more while the last is the best.
     """
-    if most is None:
-        for limit in _TRIED:
-            choice = choose_k(
-                summary, limit, method=method, min_gain=min_gain, cost=cost, gain=gain
-            )
-            if choice.k < limit:
-                break
-        return choice
     if (cost is None) != (gain is None):
         raise InputError("A net value needs both a cost and a gain")
-    spheres = spheres_of(summary)
+    clusters, has_rule = clusters_of(summary), min_gain is not None or cost is not None
+    method = method or ("kmeans" if has_rule else "graph")
+    own = regroup(summary).segments if method == "graph" and not has_rule else []
+    groups_for = _grouper(summary, clusters, method)
     lengths = (len(amounts) for amounts in (cost, gain) if np.ndim(amounts))  # type: ignore[arg-type]
-    most = min(most, distinct_points(spheres), *lengths)
-    check_count(most, len(spheres.ids))
-    counts = np.arange(1, most + 1)
-    tree = None if method == "kmeans" else Hierarchy(summary, method)
-    errors = np.array(
-        [_error(spheres, tree.groups(k) if tree else kmeans_groups(spheres, k)) for k in counts]
-    )
+    possible = min([max(distinct_points(clusters), len(own)), *lengths])
+    errors: list[float] = []
+    for limit in _TRIED if most is None else [most]:
+        check_count(count := min(limit, possible), len(clusters))
+        for k in range(len(errors) + 1, count + 1):
+            groups = _groups_of(own, clusters) if k == len(own) else groups_for(k)
+            errors.append(_error(clusters, groups))
+        choice = _choose(np.array(errors), 0.1 if min_gain is None else min_gain, cost, gain)
+        choice.k = min(len(own), count) or choice.k
+        if choice.k < limit:
+            break
+    return choice
+
+
+def _grouper(summary: Summary, clusters: Clusters, method: Any) -> Callable[[int], Array]:
+    if method in ("graph", "kmeans"):
+        return functools.partial(graph_groups if method == "graph" else kmeans_groups, clusters)
+    return Hierarchy(summary, method).groups
+
+
+def _groups_of(segments: list[Segment], clusters: Clusters) -> Array:
+    rows = {member: row for row, segment in enumerate(segments) for member in segment.members}
+    return np.array([rows[number] for number in clusters.ids.tolist()])
+
+
+def _choose(errors: Array, min_gain: float, cost: Amounts | None, gain: Amounts | None) -> Choice:
+    counts = np.arange(1, len(errors) + 1)
     explained = (errors[0] - errors) / (errors[0] or 1)
     marginal = np.diff(explained, prepend=0)
     if cost is None or gain is None:
-        best, values = counts[marginal >= min_gain].max(initial=1), [None] * most
+        best, values = counts[marginal >= min_gain].max(initial=1), [None] * len(errors)
     else:
         net = _total(gain, explained) - _total(cost, counts)
         best, values = counts[net.argmax()], net.tolist()
@@ -78,10 +106,9 @@ def choose_k(
     return Choice(int(best), list(map(Step, *columns, values)))
 
 
-def _error(spheres: Spheres, groups: Array) -> float:
-    names, groups = np.unique(groups, return_inverse=True)
-    segments = spheres.pooled(groups, names)
-    return float(segments.weights @ segments.scatters)
+def _error(clusters: Clusters, groups: Array) -> float:
+    segments = Grouping.by_id(clusters, groups).segments
+    return float(segments.shares @ segments.scatters)
 
 
 def _total(amounts: Amounts, units: Array) -> Array:

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from flink_isca.analysis.partition import check_count, regrouped, spheres_of
+from flink_isca.analysis.partition import check_count, clusters_of, regrouped
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import InputError
 from flink_isca.extras import require
@@ -29,10 +29,10 @@ class Hierarchy:
                 f"A hierarchy takes at most {MOST_CLUSTERS:,} clusters, got "
                 f"{len(summary.clusters):,}. Use k-means, or a lower max_clusters."
             )
-        self.summary, self._spheres = summary, spheres_of(summary)
+        self.summary, self._clusters = summary, clusters_of(summary)
         spatial = require("scipy.spatial.distance", "analysis")
-        points, weights = self._spheres.points, self._spheres.weights
-        is_square = method == "ward" or self._spheres.cosine
+        points, weights = self._clusters.points, self._clusters.shares
+        is_square = method == "ward" or self._clusters.space.cosine
         gaps = spatial.pdist(points, "sqeuclidean" if is_square else "euclidean")
         if not len(gaps):
             self.linkage = np.empty((0, 4))
@@ -44,17 +44,17 @@ class Hierarchy:
 
     def cut(self, k: int | None = None, *, height: float | None = None) -> Summary:
         """A copy of the summary with `k` segments, or with those that have formed by `height`."""
-        count = len(self._spheres.ids)
+        count = len(self._clusters.ids)
         if k is None and height is not None:
             k = count - int(np.count_nonzero(self.linkage[:, 2] <= height))
         elif k is None or height is not None:
             raise InputError("Expected either a number of segments or a height to cut at")
         check_count(k, count)
-        return regrouped(self.summary, self._spheres, self.groups(k))
+        return regrouped(self.summary, self._clusters, self.groups(k))
 
     def groups(self, k: int) -> Array:
         """For each cluster, the node above it once `k` are left."""
-        count = len(self._spheres.ids)
+        count = len(self._clusters.ids)
         tops = np.arange(2 * count - k)
         for node in reversed(range(count, len(tops))):
             tops[self.linkage[node - count, :2].astype(int)] = tops[node]

@@ -1,29 +1,48 @@
-"""Other segments for a summary, and weighted k-means to find them."""
+"""Other segments for a summary: by the grouping that messages use, or by weighted k-means."""
 
 import msgspec
 import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import InputError
-from flink_isca.insight.kmeans import refine
-from flink_isca.insight.labels import deviations
-from flink_isca.insight.segments import build_segments
-from flink_isca.insight.spheres import Spheres
+from flink_isca.insight.annotation import Scene
+from flink_isca.insight.grouping import group
+from flink_isca.insight.kmeans import refine, renumbered
+from flink_isca.insight.lineage import Grouping, Lineage, Persona
+from flink_isca.insight.wild import winsorised
 from flink_isca.model.summary import Summary
+from flink_isca.model.view import Clusters
 
 _STARTS, _ROUNDS = 10, 300
 _TRIALS = 4  # candidates for each next centre of a start
 
 
+def regroup(summary: Summary, k: int | None = None) -> Summary:
+    """A copy with `k` segments, by the grouping that messages use.
+
+    Without `k` the summary keeps the segments that it has, or else gets those that suit it.
+    """
+    clusters = clusters_of(summary)
+    if k is None and summary.segments:
+        return msgspec.structs.replace(summary)
+    return regrouped(summary, clusters, graph_groups(clusters, k))
+
+
+def graph_groups(clusters: Clusters, k: int | None) -> Array:
+    if k is not None:
+        check_count(k, len(clusters))
+    return group(winsorised(clusters), k)
+
+
 def kmeans(summary: Summary, k: int, seed: int = 0) -> Summary:
     """A copy with `k` segments, by weighted k-means from the best of ten k-means++ starts."""
-    spheres = spheres_of(summary)
-    return regrouped(summary, spheres, kmeans_groups(spheres, k, seed))
+    clusters = clusters_of(summary)
+    return regrouped(summary, clusters, kmeans_groups(clusters, k, seed))
 
 
-def kmeans_groups(spheres: Spheres, k: int, seed: int = 0) -> Array:
-    check_count(k, distinct_points(spheres))
-    points, weights = spheres.points, spheres.weights
+def kmeans_groups(clusters: Clusters, k: int, seed: int = 0) -> Array:
+    check_count(k, distinct_points(clusters))
+    points, weights = clusters.points, clusters.shares
     starts = _starts(points, weights, k, np.random.default_rng(seed))
     results = (refine(points, weights, points[rows], _ROUNDS) for rows in starts)
     return min(results, key=lambda result: result[1])[0]
@@ -46,17 +65,17 @@ def _starts(points: Array, weights: Array, k: int, random: np.random.Generator) 
     return np.column_stack(rows)
 
 
-def spheres_of(summary: Summary) -> Spheres:
+def clusters_of(summary: Summary) -> Clusters:
     if not summary.clusters:
         raise InputError(
             f"The summary has no clusters: of its {summary.events:,} events, "
             f"{summary.expired_size:,} have expired and {summary.hidden_size:,} are hidden."
         )
-    return Spheres.of(summary)
+    return Clusters.of(summary)
 
 
-def distinct_points(spheres: Spheres) -> int:
-    return len({point.tobytes() for point in spheres.points})
+def distinct_points(clusters: Clusters) -> int:
+    return len({point.tobytes() for point in clusters.points})
 
 
 def check_count(k: int, most: int) -> None:
@@ -64,14 +83,16 @@ def check_count(k: int, most: int) -> None:
         raise InputError(f"Expected from 1 to {most} segments, one a cluster at most, got {k}")
 
 
-def regrouped(summary: Summary, spheres: Spheres, groups: Array) -> Summary:
+def regrouped(summary: Summary, clusters: Clusters, groups: Array) -> Summary:
     """Segments are numbered from the heaviest. They have no past, and so no health or alerts."""
-    _, groups = np.unique(groups, return_inverse=True)
-    ranks = (-np.bincount(groups, spheres.weights)).argsort(kind="stable").argsort()
-    groups = ranks[groups]
-    pooled = spheres.pooled(groups, np.arange(len(ranks)))
+    groups = renumbered(groups)
+    ranks = (-np.bincount(groups, clusters.shares)).argsort(kind="stable").argsort()
+    scene = Scene(clusters, summary.features)
+    lineage = Lineage(dict.fromkeys(range(len(ranks)), Persona()))
+    grouping = scene.named(lineage, Grouping.by_id(scene.clusters, ranks[groups]))
     return msgspec.structs.replace(
         summary,
-        segments=build_segments(summary, spheres, pooled, groups, deviations(spheres)),
+        segments=scene.segments(summary, grouping, lineage, {}),
+        segment_changes=[],
         alerts=[alert for alert in summary.alerts if alert.segment is None],
     )

@@ -17,10 +17,9 @@ def _amounts(text: str) -> float | list[float]:
 @key_option
 @click.option(
     "--method",
-    type=click.Choice(["kmeans", "ward", "average", "complete", "single"]),
-    default="kmeans",
-    show_default=True,
-    help="k-means, or a hierarchy's linkage.",
+    type=click.Choice(["graph", "kmeans", "ward", "average", "complete", "single"]),
+    help="The grouping that messages use (graph), k-means, or a hierarchy's linkage. "
+    "Default: graph, or kmeans with --min-gain or --cost.",
 )
 @click.option(
     "-k",
@@ -33,9 +32,8 @@ def _amounts(text: str) -> float | list[float]:
 @click.option(
     "--min-gain",
     type=click.FloatRange(0, 1),
-    default=0.1,
-    show_default=True,
-    help="Choose the last k that explains this much more.",
+    help="Choose the last k that explains this much more. Default: the message's own k for the "
+    "graph, and 0.1 for other methods.",
 )
 @click.option("--cost", type=_amounts, metavar="N[,N...]", help="Of one segment, or of each.")
 @click.option(
@@ -54,15 +52,17 @@ def analyze(
     **rule: Any,
 ) -> None:
     """Group the newest clusters in OUT into segments, and choose how many."""
-    if height is not None and method == "kmeans":
+    has_rule = rule["min_gain"] is not None or rule["cost"] is not None
+    method = method or ("kmeans" if has_rule else "graph")
+    if height is not None and method in ("graph", "kmeans"):
         raise click.UsageError("--height cuts a hierarchy. Choose one with --method.")
     if [count, height, rule["cost"]].count(None) < 2:
         raise click.UsageError("Choose the number of segments by one of -k, --height and --cost.")
 
     from rich.console import Console
 
-    from flink_isca.analysis import Hierarchy, choose_k, kmeans
-    from flink_isca.analysis.partition import distinct_points, spheres_of
+    from flink_isca.analysis import Hierarchy, choose_k, kmeans, regroup
+    from flink_isca.analysis.partition import clusters_of, distinct_points
     from flink_isca.cli.tables import choice_table, heading, segment_table
 
     console = Console()
@@ -70,13 +70,15 @@ def analyze(
         choice, k = None, count
         if summary.clusters:
             if count:  # a quiet key must not stop the others
-                k = min(count, distinct_points(spheres_of(summary)))
+                k = min(count, distinct_points(clusters_of(summary)))
                 if k < count:
                     click.echo(f"The key {summary.key!r} has clusters for only {k}.", err=True)
             elif height is None:
                 choice = choose_k(summary, method=method, **rule)
                 k = choice.k
-            if k and method == "kmeans":
+            if method == "graph":
+                summary = regroup(summary, k if count or has_rule else None)
+            elif k and method == "kmeans":
                 summary = kmeans(summary, k)
             else:
                 summary = Hierarchy(summary, method).cut(k, height=height)

@@ -1,96 +1,103 @@
 """Drift: how far each centre has moved lately."""
 
-from collections.abc import Collection
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
-from flink_isca.insight.spheres import Spheres, row_of
+from flink_isca.insight.landmarks import rows_of
+from flink_isca.insight.tables import packed, unpacked
+from flink_isca.model.view import Clusters
 
 # The mean of fewer events wanders by a good part of their radius through chance alone.
-LEAST_EVENTS = 100
-MOST_DRIFT = 1000.0
+_LEAST_EVENTS = 100
 # Moves are summed in slices of half a window. Three of those always cover one window.
 _SLICES = 3
 
 
+class Steps(NamedTuple):
+    """How some centres have moved since the last review."""
+
+    ids: Array
+    steps: Array  # among the clusters' `points`
+    # False where a centre jumped because its cluster traded events with others, which is no drift.
+    is_own: Array
+
+
 class CenterHistory(msgspec.Struct, omit_defaults=True):
-    """The centres at the last message, and how they came there."""
+    """How the centres came to where they were at the last review."""
 
     ids: bytes = b""
-    centers: bytes = b""  # float64, a row for each id
-    moves: bytes = b""  # float32, a row for each id and slice, the newest first
+    moves: bytes = b""  # packed, in the unit of the scale: for each id its slices, newest first
 
-    def follow(self, spheres: Spheres, then: float, now: float, reshaped: Collection[int]) -> Array:
-        """Each sphere's drift, or NaN while it is unknown. Times are counted in windows.
+    @classmethod
+    def of(cls, view: Clusters, moves: Array) -> Self:
+        if not (kept := view.sizes >= _LEAST_EVENTS).any():
+            return cls()
+        rows = moves[kept].reshape(-1, moves.shape[-1])
+        return cls(view.ids[kept].tobytes(), packed(rows, np.float16))
 
-        The centre of a `reshaped` sphere jumped because it was merged or split, which is no drift.
+    def followed(
+        self, view: Clusters, moved: Steps, least_radius: float, then: float, now: float
+    ) -> tuple[Array, Array]:
+        """The drift of each of `view`, or NaN while it is unknown, and their moves up to now.
+
+        Times are counted in windows.
         """
-        width = len(spheres.inverse_scale)
+        known, inverse_scale = np.frombuffer(self.ids, np.int64), view.space.inverse_scale
+        width = len(inverse_scale)
+        old = unpacked(self.moves, np.float16, width) if len(known) else np.empty(0)
         drifts, moves = _follow(
-            np.frombuffer(self.ids, np.int64),
-            np.frombuffer(self.centers).reshape(-1, width),
-            np.frombuffer(self.moves, np.float32).reshape(-1, _SLICES, width),
-            np.array(sorted(reshaped), np.int64),
-            spheres.ids,
-            spheres.centers,
-            spheres.scatters,
-            spheres.inverse_scale,
+            rows_of(known, view.ids),
+            old.reshape(-1, _SLICES, width),
+            rows_of(moved.ids, view.ids),
+            moved.steps,
+            moved.is_own,
+            np.maximum(view.scatters, least_radius**2),
+            inverse_scale,
             2 * then,
-            2 * now,
+            2 * max(now, then),
         )
-        followed = spheres.sizes >= LEAST_EVENTS
-        self.ids = spheres.ids[followed].tobytes()
-        self.centers = spheres.centers[followed].tobytes()
-        self.moves = moves[followed].tobytes()
-        return drifts
+        return drifts, moves
 
 
 @jit
 def _follow(
-    old_ids: Array,
-    old_centers: Array,
+    old_rows: Array,
     old_moves: Array,
-    reshaped: Array,
-    ids: Array,
-    centers: Array,
+    step_rows: Array,
+    steps: Array,
+    is_own: Array,
     scatters: Array,
     inverse_scale: Array,
     then: float,
     now: float,
 ) -> tuple[Array, Array]:
     """Here times are counted in slices."""
-    drifts, moves = (
-        np.zeros(len(ids)),
-        np.zeros((len(ids), _SLICES, len(inverse_scale)), np.float32),
-    )
+    count, width = len(scatters), len(inverse_scale)
+    drifts, moves = np.full(count, np.nan), np.zeros((count, _SLICES, width))
     passed = int(min(np.floor(now) - np.floor(then), _SLICES))
-    # The move since the last message counts as even, so each slice gets its part of that time.
+    # The move since the last review counts as even, so each slice gets its part of that time.
     parts = np.zeros(_SLICES)
     for age in range(_SLICES):
         start = np.floor(now) - age
         overlap = max(min(now, start + 1) - max(then, start), 0.0)
         parts[age] = overlap / (now - then) if now > then else age == 0
-    for row in range(len(ids)):
-        old = row_of(old_ids, ids[row])
-        if old < 0:
-            drifts[row] = np.nan
+    for row in range(count):
+        old, stepped, total = old_rows[row], step_rows[row], 0.0
+        if old < 0 or stepped < 0:
             continue
-        counts, total = row_of(reshaped, ids[row]) < 0, 0.0
-        for feature in range(len(inverse_scale)):
-            step, moved = counts * (centers[row, feature] - old_centers[old, feature]), 0.0
+        for feature in range(width):
+            step, moved = is_own[stepped] * steps[stepped, feature] / inverse_scale[feature], 0.0
             for age in range(_SLICES):
                 move = parts[age] * step
                 if age >= passed:
                     move += old_moves[old, age - passed, feature]
-                moves[row, age, feature] = min(max(move, -1e38), 1e38)
+                moves[row, age, feature] = min(max(move, -1e200), 1e200)
                 moved += move * (1 - now % 1 if age == _SLICES - 1 else 1)
             total += (moved * inverse_scale[feature]) ** 2
-        if not counts and now - then >= 1:
-            drifts[row] = np.nan  # The move that was set aside spans much of the window.
-            continue
-        # The floor keeps rounding errors from counting, in a sphere of identical events.
-        drifts[row] = min(np.sqrt(total / (scatters[row] + 1e-18)), MOST_DRIFT)
+        if is_own[stepped] or now - then < 1:  # or else much of the window was set aside
+            drifts[row] = min(np.sqrt(total / (scatters[row] + 1e-300)), 1e6)
     return drifts, moves

@@ -1,124 +1,119 @@
-"""How many groups the spheres form, and which."""
+"""How many groups the clusters form, and which: the one grouping behind every segment.
+
+A graph of neighbours gives a ladder of groupings, and the one that lasts over the widest range of
+resolutions wins. Small groups are then judged by distance: one that stands clear gets its own
+number, and scattered outliers get none.
+"""
 
 import numpy as np
 
-from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
-from flink_isca.insight.kmeans import average, bisect, distance, refine, summing
-from flink_isca.insight.spheres import Spheres, event_errors
+from flink_isca.insight.graph import Graph, Ladder
+from flink_isca.insight.kmeans import refine, renumbered, spread_out
+from flink_isca.insight.separation import Spread
+from flink_isca.model.summary import MOST_SEGMENTS
+from flink_isca.model.view import Clusters
 
-MOST_CLEAR_GROUPS = 10
-MOST_CUTS = 5  # where the data are one mass
-EVENTS_PER_CUT = 5
-# Two groups are clear when their gap is this many times the sum of their deviations.
-# The halves of a bell curve reach 1.3, and those of an even spread 1.7.
-CLEAR = 2.0
-LEAST_GAIN = 0.1
-# The bar for as many groups as there were before, which keeps their number from flickering.
-LENIENCE = 0.9
-ROUNDS = 3
+LEAST_SHARE = 0.002  # of a group
+_LEAST_EVENTS = 2.5
+_EVENTS_PER_CUT = 5
+_MINOR = 0.02  # A group with a smaller share must stand clear of the others.
+_CLEAR_TO_STAY = 1.7
+_NODES, _MOST_NODES = 200, 256  # More clusters are pooled first, which bounds the cost.
 
-
-def group(spheres: Spheres, wanted: int | None = None, before: int = 0) -> tuple[Array, float]:
-    """Each sphere's group and the error between spheres, for `wanted` groups or a chosen number."""
-    most = min(wanted or MOST_CLEAR_GROUPS, len(spheres.ids))
-    ladder, errors = _ladder(spheres.points, spheres.weights, most)
-    rung = len(errors) - 1 if wanted else _choose(spheres, ladder, errors, before)
-    return ladder[rung], errors[rung]
-
-
-def _choose(spheres: Spheres, ladder: Array, errors: Array, before: int) -> int:
-    """The most groups that are clear of one another or, failing that, a few cuts of the mass."""
-    points, weights = spheres.points, spheres.weights
-    totals = (errors + (weights * spheres.scatters).sum()).tolist()
-    bars = [LENIENCE if rung + 1 == before else 1.0 for rung in range(len(errors))]
-    clear = 0
-    events = int(spheres.sizes.sum())
-    for rung in range(min(len(errors), events // 2) - 1, 0, -1):  # Lone events are no groups.
-        bar = CLEAR * bars[rung]
-        if _are_clear(
-            points, weights, spheres.scatters, spheres.sizes, ladder[rung], rung + 1, bar
-        ):
-            clear = rung
-            break
-    # A small group beside one great mass leaves most of the story untold.
-    if totals[clear] < totals[0] / 2 or np.bincount(ladder[clear], weights).max() < 0.8:
-        return clear
-    gainful = (
-        rung
-        for rung in range(1, min(MOST_CUTS, len(errors), events // EVENTS_PER_CUT))
-        if totals[rung - 1] - totals[rung] > LEAST_GAIN * bars[rung] ** 3 * totals[rung - 1]
-    )
-    return max(clear, max(gainful, default=0))
+_RESOLUTION_FLOOR = 0.03  # Under this, groups are as good as unlinked.
+_COST_OF_MANY = 0.06
+_COST_OF_FEW_EVENTS, _ENOUGH_EVENTS = 0.1, 3000
+_COST_OF_ONE_LARGE, _LARGE = 1.0, 0.7
+_PLAIN = 2.0  # a score that no other ladder would better
+_LOYALTY = 1.0
+_CLEAR = 3.0
 
 
-@jit
-def _ladder(points: Array, weights: Array, most: int) -> tuple[Array, Array]:
-    """The groups and the error for 1, 2, ... `most` groups, or until no split gains anything."""
-    ladder, errors = np.zeros((most, len(points)), np.int64), np.zeros(most)
-    centers, _ = average(points, weights, ladder[0], np.int64(1))
-    for rung in range(most):
-        if rung:
-            centers = bisect(points, weights, ladder[rung - 1], rung)
-        groups, errors[rung] = refine(points, weights, centers, np.int64(ROUNDS))
-        if rung and errors[rung - 1] <= 1e-20 * errors[0]:
-            return ladder[:rung], errors[:rung]
-        for row in range(len(points)):
-            ladder[rung, row] = groups[row]
-    return ladder, errors
+def group(
+    clusters: Clusters, wanted: int | None = None, held: Array | None = None, loyalty: float = 1.0
+) -> Array:
+    """Each cluster's group, numbered from 0. There are `wanted` groups, or a number that suits.
+
+    The groups `held` stay until others are clearly better. `loyalty`, from 0 to 1, scales that.
+    """
+    if len(clusters) == 1 or wanted == 1:
+        return np.zeros(len(clusters), np.int64)
+    if len(clusters) <= max(_MOST_NODES, wanted or 0):
+        return _Grouper(clusters).group(wanted, held, _LOYALTY * loyalty)
+    points, shares = clusters.points, clusters.shares
+    nodes = refine(points, shares, points[spread_out(points, shares, max(_NODES, wanted or 0))], 3)[
+        0
+    ]
+    pooled = clusters.pooled(nodes, np.arange(nodes.max() + 1))
+    if held is not None:
+        tallies = np.zeros((len(pooled), held.max() + 1))
+        np.add.at(tallies, (nodes, held), shares)
+        held = tallies.argmax(axis=1)
+    return group(pooled, wanted, held, loyalty)[nodes]
 
 
-@jit
-def _are_clear(
-    points: Array,
-    weights: Array,
-    scatters: Array,
-    sizes: Array,
-    groups: Array,
-    count: int,
-    bar: float,
-) -> bool:
-    """Whether each group is clear of each other one, by more than chance would make it."""
-    centers, masses = average(points, weights, groups, count)
-    events, error = np.zeros(count), event_errors(points, weights, scatters, groups, centers).sum()
-    for row in range(len(points)):
-        events[groups[row]] += sizes[row]
-    for first in range(count - 1, 0, -1):
-        for second in range(first):
-            fewest = max(min(events[first], events[second]), 1.0)
-            gap = distance(centers, first, centers, second)
-            if not gap or not masses[first] or not masses[second]:
-                return False
-            unknown = error / points.shape[1] / fewest  # A lone event has a spread too.
-            width = np.sqrt(
-                _variance(points, weights, scatters, groups, centers, first, second) + unknown
-            ) + np.sqrt(
-                _variance(points, weights, scatters, groups, centers, second, first) + unknown
-            )
-            beyond_chance = np.sqrt(max(gap - 2 * error / fewest, 0.0))
-            if beyond_chance <= bar * (1 + 2 / np.sqrt(fewest)) * width:
-                return False
-    return True
+class _Grouper:
+    def __init__(self, clusters: Clusters) -> None:
+        self.shares, self.spread = clusters.shares, Spread.of(clusters)
+        self.events = max(int(clusters.sizes.sum()), 1)
+        self.least_share = max(LEAST_SHARE, _LEAST_EVENTS / self.events)
 
+    def group(self, wanted: int | None, held: Array | None, loyalty: float) -> Array:
+        graph, most = Graph.of(self.spread.gaps, self.shares), max(MOST_SEGMENTS, wanted or 0) + 1
+        best = -np.inf
+        if held is not None:
+            ladder = graph.ladder(most, self.least_share, held)
+            count, best = self._choose(ladder, wanted, loyalty)
+        if best < _PLAIN + loyalty:
+            fresh = graph.ladder(most, self.least_share, np.zeros(len(self.shares), np.int64))
+            fresh_count, score = self._choose(fresh, wanted, 0.0)
+            if held is None or score > best:
+                ladder, count = fresh, fresh_count
+        groups = self._finish(ladder, count)
+        if not wanted or (found := groups.max() + 1) == count:
+            return groups
+        if 0 < 2 * count - found < count:  # Make room for the small groups that stand clear.
+            groups = self._finish(ladder, 2 * count - found)
+        return groups if groups.max() + 1 == count else renumbered(ladder.groups[count])
 
-@summing
-def _variance(
-    points: Array,
-    weights: Array,
-    scatters: Array,
-    groups: Array,
-    centers: Array,
-    group: int,
-    other: int,
-) -> float:
-    """That of a group's events along the line to another group. Spheres count as round."""
-    length, total, mass = distance(centers, group, centers, other), 0.0, 0.0
-    for row in range(len(points)):
-        if groups[row] == group:
-            along = 0.0
-            for feature in range(points.shape[1]):
-                origin = centers[group, feature]
-                along += (points[row, feature] - origin) * (centers[other, feature] - origin)
-            total += weights[row] * (along / length * along + scatters[row] / points.shape[1])
-            mass += weights[row]
-    return total / mass
+    def _choose(self, ladder: Ladder, wanted: int | None, loyalty: float) -> tuple[int, float]:
+        """The best row and its score."""
+        resolutions = np.log(np.minimum(ladder.resolutions[1:], 100) + _RESOLUTION_FLOOR)
+        counts = np.arange(2, len(ladder.groups))
+        logs, scarcity = np.log(counts), np.log(max(_ENOUGH_EVENTS / self.events, 1))
+        scores = resolutions[1:] - resolutions[:-1]
+        scores -= logs * (_COST_OF_MANY * logs + _COST_OF_FEW_EVENTS * scarcity)
+        scores -= _COST_OF_ONE_LARGE * np.maximum(ladder.largest[2:] - _LARGE, 0)
+        if loyalty:
+            # Rows that differ from the held one only in minor groups count as it.
+            joined = ladder.joined.cumsum()
+            moved = np.abs(joined[1:-1] - joined[min(ladder.fenced, len(joined)) - 1])
+            scores += loyalty * np.where(moved < 1.5 * _MINOR, 1.0, 0.5)
+        if wanted:
+            count = min(wanted, len(self.shares))
+            return count, scores[count - 2]
+        # A cluster alone has no links inside, so the graph cannot judge groups that small.
+        most = min(ladder.finest, MOST_SEGMENTS, max(len(self.shares) // 2, 2))
+        if (most := min(most, self.events // _EVENTS_PER_CUT)) < 2:
+            return 1, 0.0
+        row = int(scores[: most - 1].argmax())
+        return row + 2, scores[row]
+
+    def _finish(self, ladder: Ladder, count: int) -> Array:
+        """Dissolve the minor groups that are not clear, and cut out the parts that are."""
+        groups, spread = renumbered(ladder.groups[count]), self.spread
+        is_minor = np.bincount(groups, self.shares) < _MINOR
+        if is_minor.any():
+            groups = renumbered(spread.join(groups, 0 * is_minor, is_minor, _CLEAR_TO_STAY))
+        parts = renumbered(groups * len(groups) + ladder.groups[ladder.finest])
+        owners = np.zeros(parts.max() + 1, np.int64)
+        owners[parts] = groups
+        parts = spread.join(parts, owners, owners >= 0, _CLEAR)
+        masses, numbers = np.bincount(parts, self.shares), owners.copy()
+        seen, total = set(), groups.max() + 1
+        for part in (-masses).argsort(kind="stable")[: np.count_nonzero(masses)].tolist():
+            if owners[part] in seen and masses[part] >= self.least_share and total < MOST_SEGMENTS:
+                numbers[part], total = total, total + 1
+            seen.add(owners[part])
+        return numbers[parts]

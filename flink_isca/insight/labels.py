@@ -2,102 +2,263 @@
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
-from flink_isca.insight.spheres import Spheres
+from flink_isca.model.view import Clusters
 
 NOTABLE = 0.5  # deviations from the other events
-_WORDS = ("typical", "high", "low")
-_TYPICAL, _HIGH, _LOW = range(3)
+
+# The kinds of column. A value is one of a category's, and an item one of an array's.
+_NUMBER, _FLAG, _VALUE, _ITEM = range(4)
+# What can be said of a column, and how the figure after it ends. A figure is in input units.
+_WORDS = ("typical", "high", "low", "has", "no", "is", "is not")
+_TYPICAL, _HIGH, _LOW, _HAS, _NO, _IS, _IS_NOT = range(len(_WORDS))
+_SIGNS = (0, 1, -1, 1, -1, 1, -1)
+_NOTHING = -1
 
 
-def deviations(spheres: Spheres) -> Array:
-    """Each feature's deviation over all events, among `points`. Spheres count as round."""
-    return _deviations(spheres.points, spheres.weights, spheres.scatters)
+class Trait(NamedTuple):
+    column: int
+    word: str
+    phrase: str  # such as "high dwell" or "plan is team"
+    sign: int  # 1 for more than the other events have, and -1 for less
+    strength: float  # in deviations
+
+
+class Labeller:
+    """Knows what is usual among all the clusters, and says how a centre differs from that."""
+
+    def __init__(self, clusters: Clusters, features: Sequence[str]) -> None:
+        self._clusters, self._wording = clusters, _wording_of(clusters, features)
+        self._usual = _usual(*self._arrays(clusters), clusters.scatters, self._wording.kinds)
+
+    def labels(self, view: Clusters, most: int) -> list[str]:
+        """Such as "high dwell (129), plan is team (92%)", naming at most so many fields.
+
+        `view` has all the clusters, or groups of them.
+        """
+        found, figures, _ = self._pick(view, most)
+        # The JSON encoder writes numbers ten times as fast as `format` does. NaN becomes "null".
+        numbers = msgspec.json.encode(figures.ravel().tolist())[1:-1].decode() + ","
+        texts = numbers.replace(".0,", ",").replace("null", "").split(",")
+        wording, columns = self._wording, []
+        for rank in range(most):
+            traits = found[:, rank]
+            openings = wording.further if rank else wording.first
+            columns += [openings[traits].tolist(), texts[rank::most], wording.ends[traits].tolist()]
+        return list(map("".join, zip(*columns, strict=False)))
+
+    def traits(self, view: Clusters, most: int) -> list[list[Trait]]:
+        """What each label names, the most telling first."""
+        found, _, strengths = self._pick(view, most)
+        phrases, count = self._wording.phrases, len(_WORDS)
+        return [
+            [
+                Trait(at // count, _WORDS[at % count], phrases[at], _SIGNS[at % count], abs(figure))
+                for at, figure in zip(row, signed[np.divide(row, count).astype(int)], strict=True)
+                if at >= 0
+            ]
+            for row, signed in zip(found.tolist(), strengths, strict=True)
+        ]
+
+    def standings(self, view: Clusters) -> Array:
+        """For each centre and column, by how many deviations it is above the other events."""
+        return self._pick(view, 1)[2]
+
+    @property
+    def subject(self) -> str:
+        """The field that speaks for a centre of which nothing can be said."""
+        return self._wording.subject
+
+    def _pick(self, view: Clusters, most: int) -> tuple[Array, Array, Array]:
+        space, wording = self._clusters.space, self._wording
+        knees = np.zeros(len(space.scale)) if space.compression is None else space.compression
+        columns = wording.kinds, wording.fields, space.inverse_scale, knees
+        return _pick(*self._arrays(view), view.sizes, self._usual, *columns, most)
+
+    def _arrays(self, view: Clusters) -> tuple[Array, Array, Array, Array]:
+        points = view.points if view is self._clusters else self._clusters.locate(view.centers)
+        present = np.ones((1, points.shape[1])) if view.present is None else view.present
+        return points, np.ascontiguousarray(view.centers), view.shares, present
+
+
+class _Wording(NamedTuple):
+    """The texts have an entry for each column and word, and a last one for no trait."""
+
+    kinds: Array
+    fields: Array  # a number for each column's field
+    phrases: list[str]
+    first: Array  # how a label begins
+    further: Array
+    ends: Array
+    subject: str
+
+
+def _wording_of(clusters: Clusters, features: Sequence[str]) -> _Wording:
+    fields = tuple(
+        (field.name, field.kind, field.column, field.length, tuple(field.values.items()))
+        for field in clusters.fields
+        if field.kind != "number"
+    )
+    return _wording(tuple(features), fields)
+
+
+@functools.lru_cache(maxsize=64)
+def _wording(
+    features: tuple[str, ...],
+    fields: tuple[tuple[str, str, int, int, tuple[tuple[str, int], ...]], ...],
+) -> _Wording:
+    kinds, owners = np.full(len(features), _NUMBER), np.arange(len(features))
+    said = [[f"{word} {feature}" for word in _WORDS] for feature in features]
+    for name, kind, column, length, values in fields:
+        if kind == "flag":
+            kinds[column], said[column][_IS:] = _FLAG, [f"{name} is true", f"{name} is false"]
+        elif kind == "array":
+            kinds[column : column + length] = _ITEM
+        else:
+            for value, at in (("a rare value", column), *values):
+                kinds[at], owners[at] = _VALUE, column
+                said[at][_IS:] = [f"{name} is {value}", f"{name} is not {value}"]
+                said[at][_NO] = f"no {name}"
+    phrases = [phrase for words in said for phrase in words]
+    ends = [")", ")", ")", ")", "", "%)", "%)"] * len(features)
+    first = [phrase + " (" * bool(end) for phrase, end in zip(phrases, ends, strict=True)]
+    subject = next((name for name, kind, *_ in fields if kind == "array"), "events")
+    return _Wording(
+        kinds,
+        owners,
+        phrases,
+        np.array([*first, f"similar {subject}"], object),
+        np.array([*(f", {text}" for text in first), ""], object),
+        np.array([*ends, ""], object),
+        subject,
+    )
 
 
 @jit
-def _deviations(points: Array, weights: Array, scatters: Array) -> Array:
-    variances = np.zeros(points.shape[1])
-    for row in range(len(points)):
-        within = scatters[row] / len(variances)
-        for feature in range(len(variances)):
-            variances[feature] += weights[row] * (points[row, feature] ** 2 + within)
-    return np.sqrt(variances)
+def _usual(
+    points: Array, centers: Array, shares: Array, present: Array, scatters: Array, kinds: Array
+) -> Array:
+    """For each column the share of events that have it, and their mean and deviation.
 
-
-def labels(spheres: Spheres, spread: Array, features: Sequence[str], most: int) -> list[str]:
-    """Such as "high dwell (129), low cart_rate (0.05)", naming at most so many features."""
-    found, values = _traits(
-        spheres.points, spheres.centers, spheres.weights, spread, spheres.inverse_scale, most
-    )
-    first, further = _openings(tuple(features))
-    # The JSON encoder writes numbers ten times as fast as `format` does. NaN becomes "null".
-    numbers = msgspec.json.encode(values.tolist())[1:-1].decode() + ","
-    figures = numbers.replace(".0,", ",").replace(",", "),").replace("null)", "").split(",")
-    columns = []
-    for rank in range(most):
-        columns += [(further if rank else first)[found[rank::most]].tolist(), figures[rank::most]]
-    return list(map("".join, zip(*columns, strict=False)))
-
-
-def traits(spheres: Spheres, spread: Array, most: int) -> list[list[tuple[int, str]]]:
-    """The features that each label names, with their words."""
-    found, _ = _traits(
-        spheres.points, spheres.centers, spheres.weights, spread, spheres.inverse_scale, most
-    )
-    return [
-        [(trait // len(_WORDS), _WORDS[trait % len(_WORDS)]) for trait in row if trait >= 0]
-        for row in found.reshape(-1, most).tolist()
-    ]
-
-
-@functools.lru_cache(maxsize=16)
-def _openings(features: tuple[str, ...]) -> tuple[Array, Array]:
-    """How each trait begins, as a label's first and as a further one. The last is no trait."""
-    first = [f"{word} {feature} (" for feature in features for word in _WORDS]
-    return np.array(first, object), np.array([*(f", {text}" for text in first), ""], object)
-
-
-@jit
-def _traits(
-    points: Array, centers: Array, weights: Array, spread: Array, inverse_scale: Array, most: int
-) -> tuple[Array, Array]:
-    """For each sphere `most` places in `_openings`, and their values, or -1 and NaN.
-
-    The first is its most telling feature, and any others are notable.
+    Numbers are measured among `points`, where clusters count as round. Others are shares already.
     """
-    found, values = np.full(most * len(points), -1), np.full(most * len(points), np.nan)
-    strengths = np.zeros(points.shape[1])
+    width = points.shape[1]
+    usual = np.zeros((3, width))
     for row in range(len(points)):
-        # A sphere that holds most events lies near the mean, however far it is from the rest.
-        rest = max(1 - weights[row], 0.05)
-        for feature in range(len(strengths)):
-            strengths[feature] = abs(points[row, feature]) / (rest * spread[feature] + 1e-300)
-        for place in range(most * row, most * row + most):
+        for column in range(width):
+            weight = shares[row] * present[min(row, len(present) - 1), column]
+            value = points[row, column] if kinds[column] == _NUMBER else centers[row, column]
+            usual[0, column] += weight
+            usual[1, column] += weight * value
+            usual[2, column] += weight * (value**2 + scatters[row] / width)
+    for column in range(width):
+        mean = usual[1, column] = usual[1, column] / (usual[0, column] + 1e-300)
+        square = (
+            usual[2, column] / (usual[0, column] + 1e-300) if kinds[column] == _NUMBER else mean
+        )
+        usual[2, column] = np.sqrt(max(square - mean**2, 0.0))
+    return usual
+
+
+@jit
+def _pick(
+    points: Array,
+    centers: Array,
+    shares: Array,
+    present: Array,
+    sizes: Array,
+    usual: Array,
+    kinds: Array,
+    fields: Array,
+    inverse_scale: Array,
+    knees: Array,
+    most: int,
+) -> tuple[Array, Array, Array]:
+    """Each centre's traits as places among the phrases, their figures, and all signed strengths.
+
+    The first trait is the most telling one, and any others are notable.
+    """
+    count, width = points.shape
+    found, figures = np.full((count, most), _NOTHING), np.full((count, most), np.nan)
+    strengths, words, ranks = np.zeros((count, width)), np.zeros(width, np.int64), np.zeros(width)
+    for row in range(count):
+        for column in range(width):
+            kind, had = kinds[column], present[min(row, len(present) - 1), column]
+            value = points[row, column] if kind == _NUMBER else centers[row, column]
+            overall = usual[0, column], usual[1, column], usual[2, column]
+            word, strength = _judge(kind, value, shares[row], sizes[row], had, *overall)
+            words[column], strengths[row, column], ranks[column] = word, strength, abs(strength)
+            if word == _NOTHING:
+                ranks[column] = -1.0
+            elif kind == _VALUE and word != _NO and not (word == _IS and value >= 0.5):
+                # What a category is says more than what it is not.
+                ranks[column] = min(ranks[column], NOTABLE if word == _IS_NOT else NOTABLE / 2)
+        for place in range(most):
             best = 0
-            for feature in range(len(strengths)):
-                if strengths[feature] > strengths[best]:
-                    best = feature
-            is_notable = strengths[best] >= NOTABLE
-            if place > most * row and not is_notable:
+            for column in range(width):
+                best = column if ranks[column] > ranks[best] else best
+            if ranks[best] < (NOTABLE if place else 0.0):
                 break
-            word = (_HIGH if points[row, best] > 0 else _LOW) if is_notable else _TYPICAL
-            found[place] = len(_WORDS) * best + word
-            values[place] = _rounded(centers[row, best], spread[best] / inverse_scale[best])
-            strengths[best] = -1.0
-    return found, values
+            word, value = words[best], centers[row, best]
+            found[row, place] = len(_WORDS) * best + word
+            if word >= _IS:
+                figures[row, place] = np.rint(100 * (value if word == _IS else 1 - value)) + 0.0
+            elif word != _NO:
+                slope = np.hypot(1.0, value / knees[best]) if knees[best] else 1.0
+                figures[row, place] = _rounded(value, slope * usual[2, best] / inverse_scale[best])
+            for column in range(width):
+                ranks[column] = -1.0 if fields[column] == fields[best] else ranks[column]
+    return found, figures, strengths
+
+
+@jit
+def _judge(
+    kind: int,
+    value: float,
+    share: float,
+    size: int,
+    had: float,
+    all_had: float,
+    mean: float,
+    deviation: float,
+) -> tuple[int, float]:
+    """The word for one value of a centre, and its signed strength."""
+    if kind == _ITEM:
+        return _NOTHING, 0.0
+    # A centre that holds most events lies near the mean, however far it is from the rest.
+    others_had = min(max((all_had - share * had) / max(1 - share, 1e-9), 0.0), 1.0)
+    presence = (had - others_had) / (np.sqrt(max(all_had * (1 - all_had), 0.0)) + 1e-9)
+    if had <= 0.1 and presence <= -NOTABLE and size * (others_had - had) >= 3:
+        return _NO, presence
+    if had < 0.5 and (had * size < 10 or had < all_had / 4):
+        return _NOTHING, 0.0
+    rest = max(1 - share * had / (all_had + 1e-300), 0.05)
+    strength = (value - mean) / (rest * deviation + 1e-300)
+    if kind == _FLAG:
+        is_true = value >= 0.5  # A minority is no trait, however much above the usual it is.
+        return _IS if is_true else _IS_NOT, strength if (strength > 0) == is_true else 0.0
+    if kind == _VALUE:
+        if value <= 0.1 and strength <= -NOTABLE:
+            return _IS_NOT, strength
+        return _IS if value >= 0.25 and strength >= 0 else _NOTHING, strength
+    if abs(strength) >= NOTABLE:
+        return _HIGH if strength > 0 else _LOW, strength
+    if had >= 0.9 and others_had <= 0.5 and size * (had - others_had) >= 3:
+        return _HAS, presence
+    return _TYPICAL, strength
 
 
 @jit
 def _rounded(value: float, deviation: float) -> float:
     """Three digits, or more where a large value varies little, or fewer where it is all but 0."""
     size = min(max(abs(value), deviation / 10), 10 * deviation) or abs(value) or 1.0
-    places = 2 - np.floor(np.log10(max(size, 1e-200)))
+    places = 2 - np.floor(np.log10(max(size, abs(value) * 1e-12, 1e-200)))
     factor = 10.0 ** abs(places)  # whole, and so exact
     rounded = np.rint(value * factor) / factor if places > 0 else np.rint(value / factor) * factor
     return rounded + 0.0 if np.isfinite(rounded) else value

@@ -1,27 +1,72 @@
-"""What a key remembered of its messages in earlier versions of its state, as it does today."""
+"""What a key remembered of its segments and alerts in earlier versions, as it does today."""
 
+import math
 from typing import Any
 
+import numpy as np
+
+from flink_isca.insight.landmarks import landmark_rows, rows_of
+from flink_isca.insight.tables import packed
+from flink_isca.insight.traffic import Flow, Traffic
 from flink_isca.stored import named
 
 
 def from_version_1(observer: list[Any]) -> dict[str, Any]:
-    """Version 1 stored every struct as a list of its fields."""
-    time, newcomers, glance_at, segmenter, traffic, clusters, segments, alerts = observer
-    watch = named(alerts, "segments anchors new_groups newest_ids clusters groups limits")
-    for kind in ("segments", "anchors"):
-        watch[kind] = {
-            number: named(fall, "usual_share basis observed expected alert")
-            for number, fall in watch[kind].items()
-        }
-    watch["new_groups"] = [named(group, "alert center gap") for group in watch["new_groups"]]
-    return {
-        "time": time,
+    """Version 1 stored every struct as a list, and knew a segment by one point.
+
+    Those points become the landmarks. They have no scale, so the first thing that the key does is
+    a review, which keeps their borders.
+    """
+    time, newcomers, _, segmenter, traffic, clusters, segments, watch = observer
+    ids, seeds, next_id = segmenter[:3]
+    falls, anchor_falls, new_groups, newest_ids, watched, groups, _ = watch
+    fall = "usual_share basis observed expected alert"
+    state = {
+        "check_at": 0,
+        "review_at": 0,
+        "time": -math.inf if time is None else time,
         "newcomers": newcomers,
-        "glance_at": glance_at,
-        "segmenter": named(segmenter, "ids seeds next_id error unexamined"),
-        "traffic": named(traffic, "uncounted ids counts all_arrived all_recent all_usual"),
-        "cluster_history": named(clusters, "ids centers moves"),
-        "segment_history": named(segments, "ids centers moves"),
-        "watch": watch,
+        "lineage": {"next_id": next_id},
+        "told": {"ids": ids, "next_id": next_id},
+        "cluster_history": _history(*clusters),
+        "segment_history": _history(*segments),
+        "alerts": {
+            "segments": {number: named(each, fall) for number, each in falls.items()},
+            "anchors": {number: named(each, fall) for number, each in anchor_falls.items()},
+            "new_groups": [named(each, "alert center gap") for each in new_groups],
+            "newest_ids": newest_ids,
+        },
     }
+    if ids:
+        flow = _flow(
+            traffic, np.frombuffer(watched, np.int64), np.frombuffer(groups, np.int64), len(ids)
+        )
+        sizes = flow.arrived + flow.recent + flow.usual + 1
+        rows = landmark_rows(np.arange(-len(ids), 0), np.array(ids), sizes, sizes / sizes.sum())
+        homes = np.frombuffer(seeds).reshape(len(ids), -1)
+        state["lineage"]["personas"] = {
+            number: {"home": home.tobytes()} for number, home in zip(ids, homes, strict=True)
+        }
+        state["landmarks"] = {"rows": rows, "centers": packed(homes, np.float32, homes[0])}
+        state["traffic"] = {"counts": Traffic.of(flow).counts}
+    return state
+
+
+def _history(ids: bytes, centers: bytes, moves: bytes) -> dict[str, bytes]:
+    if not ids:
+        return {}
+    rows = np.frombuffer(moves, np.float32).reshape(-1, len(centers) // len(ids))
+    return {"ids": ids, "moves": packed(rows.astype(float), np.float16)}
+
+
+def _flow(traffic: list[Any], watched: np.ndarray, groups: np.ndarray, count: int) -> Flow:
+    """Events were counted by cluster. Groups beyond the segments were the anchors."""
+    uncounted, ids, counts = traffic[:3]
+    watched, groups = watched[groups < count], np.append(groups[groups < count], count)
+    owners = groups[rows_of(watched, np.frombuffer(ids, np.int64).copy())]
+    columns = [
+        np.bincount(owners, each, count + 1) for each in np.frombuffer(counts).reshape(-1, 3).T
+    ]
+    joined = groups[rows_of(watched, np.frombuffer(uncounted, np.int64).copy())]
+    columns[0] = columns[0] + np.bincount(joined, minlength=count + 1)
+    return Flow(*np.array([*columns, 0 * columns[0]])[:, :count])

@@ -8,7 +8,7 @@ from msgspec import Meta
 from flink_isca.declare import Duration, Section
 from flink_isca.errors import SettingsError
 from flink_isca.model.settings import Finite
-from flink_isca.model.summary import LONGEST_RULE_NAME, MOST_SEGMENTS
+from flink_isca.model.summary import LONGEST_NAME, LONGEST_RULE_NAME, MOST_SEGMENTS
 
 
 class BusinessRule(Section, frozen=True, kw_only=True):
@@ -28,6 +28,18 @@ class BusinessRule(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.above and not self.below:
             raise ValueError(f"the business rule {self.name!r} needs `above` or `below`")
+
+
+class SegmentName(Section, frozen=True, kw_only=True):
+    """Your own name for a segment. It lasts as long as the id, which keeps its meaning."""
+
+    segment: Annotated[int, Meta(ge=0, description="The segment's id.")]
+    name: Annotated[
+        str, Meta(description="Shown as its `name`.", min_length=1, max_length=LONGEST_NAME)
+    ]
+    key: Annotated[
+        str | None, Meta(description="The key that it is of. Unset: the segment of each key.")
+    ] = None
 
 
 class InsightSettings(Section, frozen=True, kw_only=True):
@@ -50,15 +62,34 @@ class InsightSettings(Section, frozen=True, kw_only=True):
     min_fit: Annotated[
         float, Meta(ge=0, le=1, description="A lower fit to the best business rule is red.")
     ] = 0.8
-    min_ldr: Annotated[float, Meta(ge=0, description="A lower `ldr` needs review.")] = 0.3
+    min_ldr: Annotated[
+        Annotated[float, Meta(ge=0)] | Literal["auto"],
+        Meta(
+            description="A lower `ldr` needs review. `auto`: one under 0.3, in a cluster of at "
+            "most three events."
+        ),
+    ] = "auto"
     rules: Annotated[
         tuple[BusinessRule, ...],
         Meta(description="The kinds of event that you expect, for `health.fit`."),
     ] = ()
+    names: Annotated[tuple[SegmentName, ...], Meta(description="Your own names for segments.")] = ()
 
     def __post_init__(self) -> None:
+        named = [(each.key, each.segment) for each in self.names]
+        if len(set(named)) < len(named):
+            twice = next(each for each in named if named.count(each) > 1)
+            raise ValueError(f"Expected one name for each segment, got two for {twice[1]}")
         if not 0.001 <= self.window <= 1e9:
             raise ValueError(f"Expected `window` from 1ms to 30 years, got {self.window}")
+
+    @property
+    def wanted(self) -> int | None:
+        return None if self.segments == "auto" else self.segments
+
+    def names_for(self, key: str) -> dict[int, str]:
+        general = {each.segment: each.name for each in self.names if each.key is None}
+        return general | {each.segment: each.name for each in self.names if each.key == key}
 
     def check_rules(self, features: Sequence[str]) -> None:
         for rule in self.rules:

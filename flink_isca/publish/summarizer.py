@@ -41,6 +41,8 @@ class Summarizer:
         match timer.occasion:
             case "idle" | "end" if unpublished:
                 yield self._publish(timer.occasion)
+            case "end" if not trigger.was_final and self.state.observer.is_behind(self.model):
+                yield self._publish("end")
             case "check" if unpublished:
                 if reason := trigger.change(self.model, self.settings.trigger):
                     yield self._publish(reason)
@@ -82,6 +84,7 @@ class Summarizer:
                 yield Tombstone(self.key)
             case "expired":
                 self.model.expire_all()
+                self.state.observer.restart(self.model)
                 if announce:
                     self.state.clock.confirm_expiry(self.settings)
                     yield self._publish("expired")
@@ -90,12 +93,15 @@ class Summarizer:
         state, model = self.state, self.model
         values, weights = np.ascontiguousarray(events.values), np.ascontiguousarray(events.weights)
         times = None if events.times is None else np.ascontiguousarray(events.times)
-        clusters = np.empty(len(events), np.int64)
+        clusters, segments = np.empty((2, len(events)), np.int64)
         distances = np.empty(len(events)) if self.settings.output.assignments else None
 
+        if model.events >= state.observer.check_at:  # as after an upgrade
+            yield from self._check()
         start = 0
         while start < len(events):
-            rows = slice(start, start + state.trigger.events_to_check(model))
+            check_at = min(state.trigger.check_at_events, state.observer.check_at)
+            rows = slice(start, start + max(check_at - model.events, 1))
             model.learn(
                 values[rows],
                 None if times is None else times[rows],
@@ -103,18 +109,25 @@ class Summarizer:
                 None if events.ids is None else events.ids[rows],
                 (clusters[rows], None if distances is None else distances[rows]),
             )
-            state.observer.note(clusters[rows])
+            segments[rows] = state.observer.note(clusters[rows], values[rows])
             start = rows.stop
-            if state.trigger.is_due(model, self.settings.trigger) and (
-                reason := state.trigger.check(model, self.settings.trigger)
-                or state.observer.look(model)
-            ):
-                yield self._publish(reason)
+            if model.events >= check_at:
+                yield from self._check()
         if distances is not None and events.ids is not None:
-            segments = np.full(len(events), -1)
             yield Assignments(self.key, events.ids, clusters, distances, segments, times)
         if self.settings.model.outlier_deviations:
             yield from self._outliers(events, clusters)
+
+    def _check(self) -> Iterator[Summary]:
+        """The segments advance first, so that a message shows them as they now are."""
+        state, model, settings = self.state, self.model, self.settings
+        if model.events >= state.observer.check_at:
+            urgent = state.observer.check(model, settings.insight, self.key, state.seq + 1, None)
+            state.trigger.urgent = urgent or state.trigger.urgent
+        if state.trigger.is_due(model, settings.trigger) and (
+            reason := state.trigger.check(model, settings.trigger)
+        ):
+            yield self._publish(reason)
 
     def _outliers(self, events: Events, clusters: np.ndarray) -> Iterator[Rejected]:
         limit = self.settings.model.outlier_deviations
@@ -133,9 +146,9 @@ class Summarizer:
         summary = msgspec.structs.replace(
             self.model.summary(), key=self.key, seq=state.seq, reason=reason, late=state.clock.late
         )
-        state.observer.annotate(
-            summary, self.settings.insight, self.settings.model, self.model.newcomers
-        )
+        unchanged = self.model.events == state.trigger.events
+        is_final = reason == "end" or (state.trigger.was_final and unchanged)
+        state.observer.annotate(summary, self.model, self.settings.insight, None, is_final)
         self.model.clear_changes()
-        state.trigger.remember(self.model)
+        state.trigger.remember(self.model, is_final)
         return summary

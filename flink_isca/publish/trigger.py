@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from flink_isca.insight.observer import CHECK_EVENTS
 from flink_isca.model import Model
 from flink_isca.publish.settings import TriggerSettings
 
@@ -29,13 +30,13 @@ class Trigger(msgspec.Struct, omit_defaults=True):
     centers: bytes = b""  # float64
     check_at_events: int = _CLOSEST_CHECKS
     check_at_time: float = -math.inf
-
-    def events_to_check(self, model: Model) -> int:
-        """How many events to learn before asking `is_due`."""
-        return max(1, self.check_at_events - model.events)
+    urgent: Reason | None = None  # An alert has changed, and no message has said so yet.
+    was_final: bool = False  # The last message was for the end of the input.
 
     def is_due(self, model: Model, settings: TriggerSettings) -> bool:
-        if model.events < self.check_at_events:
+        """Ask at points that the events fix, `check_at_events` among them."""
+        has_news = self.urgent or model.newcomers > self.newcomers
+        if model.events < self.check_at_events and not has_news:
             return False
         # A clock that was wrong may come back, and then there is nothing to wait for.
         if 0 < self.check_at_time - model.clock <= 2 * settings.min_interval:
@@ -51,11 +52,13 @@ class Trigger(msgspec.Struct, omit_defaults=True):
             self.debt = max(0, self._debt_after(model, settings))
         # While the next message is not paid for, only a newcomer could come of a check.
         self._wait(model, 0 if reason else min(self._debt_after(model, settings), _FURTHEST_UNPAID))
-        return reason
+        return reason or self.urgent
 
     def _wait(self, model: Model, unpaid: float) -> None:
         gap = min(max(model.events // 16, _CLOSEST_CHECKS, int(unpaid)), _FURTHEST_CHECKS)
-        self.check_at_events = model.events + gap
+        # The observer stops the learning at these multiples anyway, and each stop costs time.
+        step = CHECK_EVENTS if gap >= CHECK_EVENTS else 1
+        self.check_at_events = (model.events + gap) // step * step
 
     def _reason(self, model: Model, settings: TriggerSettings) -> Reason | None:
         news = model.newcomers > self.newcomers
@@ -75,13 +78,13 @@ class Trigger(msgspec.Struct, omit_defaults=True):
             return "first"
         if model.newcomers > self.newcomers:
             return "newcomer"
-        return "drift" if self._moved_share(model) >= settings.moved_share else None
+        return "drift" if self._moved_share(model) >= settings.moved_share else self.urgent
 
-    def remember(self, model: Model) -> None:
+    def remember(self, model: Model, is_final: bool) -> None:
         published = model.published
         centers, weights = published.centers, published.weights
         self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(centers)
-        self.time = model.clock
+        self.time, self.was_final, self.urgent = model.clock, is_final, None
         self.centers, self.shares = centers.tobytes(), _shares(weights).tobytes()
 
     def _can_afford(self, model: Model, news: bool, settings: TriggerSettings) -> bool:

@@ -9,7 +9,7 @@ from flink_isca.decode.events import Events
 from flink_isca.decode.json_columns import JsonColumns
 from flink_isca.decode.origin import Origin
 from flink_isca.decode.settings import InputSettings
-from flink_isca.insight.traffic import surprise
+from flink_isca.insight.traffic import log_likelihood_ratio
 from flink_isca.model.settings import ModelSettings
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.settings import TriggerSettings
@@ -19,7 +19,7 @@ from flink_isca.settings import Settings
 def warm_up() -> None:
     """Summarise a small stream, since only a call tells numba which types to compile for."""
     model.warm_up()
-    surprise(1.0, 1.0, 1.0)  # only an alert calls for it
+    log_likelihood_ratio(1.0, 1.0, 1.0)  # only an alert calls for it
     settings = Settings(
         input=InputSettings(features=("a", "b"), key="key", time="at"),
         model=ModelSettings(max_clusters=12),

@@ -1,0 +1,244 @@
+"""A graph of neighbouring clusters, and the ladder of ever fewer groups that it gives.
+
+The two groups with the greatest link, over the product of their degrees, join again and again.
+That ratio is a modularity resolution, and it falls as groups join.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flink_isca.compiled import jit
+from flink_isca.compiled.layout import Array
+
+_NEIGHBOURS = 6
+_FAINTEST = 1e-9  # the link across a gulf, which only says what is nearest
+
+
+class Ladder(NamedTuple):
+    """Row `k` has `k` groups. Row 0 is unused."""
+
+    groups: Array  # each cluster's group, named by a number below the count of clusters
+    resolutions: Array  # that of the join which made the row
+    largest: Array  # the share of the largest group
+    joined: Array  # the share of the lighter of the two groups that had just joined
+    finest: int  # the last row in which every group is large enough
+    fenced: int  # the first row in which no join has crossed a fence
+
+
+class Graph(NamedTuple):
+    """The links of cluster `i` are those from `firsts[i]` to `firsts[i + 1]`. They sum to 1."""
+
+    firsts: Array
+    ends: Array
+    strengths: Array
+    degrees: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, gaps: Array, shares: Array) -> "Graph":
+        nearest, reach = _nearest(gaps, min(_NEIGHBOURS, 1 + len(shares) // 5))
+        links = _link(gaps, shares, nearest, reach)
+        _connect(links, gaps)
+        firsts, ends, strengths, degrees = _compact(links)
+        return cls(firsts, ends, strengths, degrees, shares)
+
+    def ladder(self, most: int, least_share: float, fences: Array) -> Ladder:
+        """From `most` groups down to one. Those under `least_share` join first.
+
+        Clusters with the same number in `fences` join one another before any others.
+        """
+        return Ladder(*_descend(*self, fences, least_share, most))
+
+
+@jit
+def _nearest(gaps: Array, neighbours: int) -> tuple[Array, Array]:
+    """Each cluster's nearest others, and its root mean square distance to them."""
+    nearest, reach = np.zeros((len(gaps), neighbours), np.int64), np.zeros(len(gaps))
+    found = np.empty(neighbours)
+    for row in range(len(gaps)):
+        found[:] = np.inf
+        for other in range(len(gaps)):
+            if gaps[row, other] < found[-1] and other != row:
+                place = neighbours - 1
+                while place and gaps[row, other] < found[place - 1]:
+                    found[place], nearest[row, place] = found[place - 1], nearest[row, place - 1]
+                    place -= 1
+                found[place], nearest[row, place] = gaps[row, other], other
+        reach[row] = np.sqrt(found.sum() / neighbours)
+    return nearest, reach
+
+
+@jit
+def _link(gaps: Array, shares: Array, nearest: Array, reach: Array) -> Array:
+    """Each distance counts against those around its two ends, so thin ground holds together too."""
+    links = np.zeros(gaps.shape)
+    for row in range(len(gaps)):
+        for other in nearest[row]:
+            if not links[row, other]:
+                remoteness = min(gaps[row, other] / (reach[row] * reach[other] + 1e-300), 1e30)
+                closeness = np.exp(-remoteness) + _FAINTEST / (1 + remoteness)
+                strength = np.sqrt(shares[row] * shares[other]) * closeness
+                links[row, other] = links[other, row] = strength
+    return links
+
+
+@jit
+def _connect(links: Array, gaps: Array) -> None:
+    """Add the least spanning tree, faintly, so that the ladder comes down to one group."""
+    count = len(gaps)
+    hosts, is_joined, least = np.zeros(count, np.int64), np.zeros(count, np.bool_), gaps[0].copy()
+    row, unit = 0, 0.0
+    for _ in range(count - 1):
+        is_joined[row], best = True, -1
+        for other in range(count):
+            if not is_joined[other]:
+                if gaps[row, other] < least[other]:
+                    least[other], hosts[other] = gaps[row, other], row
+                if best < 0 or least[other] < least[best]:
+                    best = other
+        row, unit = best, unit or least[best]
+        if not links[row, hosts[row]]:
+            faint = _FAINTEST**2 / (1 + min(least[row] / (unit + 1e-300), 1e30))
+            links[row, hosts[row]] = links[hosts[row], row] = faint
+
+
+@jit
+def _compact(links: Array) -> tuple[Array, Array, Array, Array]:
+    count, length, total = len(links), 0, 0.0
+    room = 2 * (_NEIGHBOURS + 1) * count
+    firsts, ends = np.zeros(count + 1, np.int64), np.zeros(room, np.int64)
+    strengths, degrees = np.zeros(room), np.zeros(count)
+    for row in range(count):
+        for other in range(count):
+            if links[row, other]:
+                ends[length], strengths[length] = other, links[row, other]
+                length, total = length + 1, total + links[row, other]
+        firsts[row + 1] = length
+    for row in range(count):
+        for edge in range(firsts[row], firsts[row + 1]):
+            strengths[edge] /= total
+            degrees[row] += strengths[edge]
+    return firsts, ends, strengths, degrees
+
+
+@jit
+def _descend(
+    firsts: Array,
+    ends: Array,
+    strengths: Array,
+    degrees: Array,
+    shares: Array,
+    fences: Array,
+    least_share: float,
+    most: int,
+) -> tuple[Array, Array, Array, Array, int, int]:
+    count = len(shares)
+    rows = min(most, count) + 1
+    ladder, figures = np.zeros((rows, count), np.int64), np.zeros((3, rows))
+    groups, volumes, masses = np.arange(count), degrees.copy(), shares.copy()
+    between, sums = np.zeros((count, count)), np.zeros(count)
+    pairs, powers, length = np.zeros((len(ends), 2), np.int64), np.zeros(len(ends)), 0
+    for row in range(count):
+        for edge in range(firsts[row], firsts[row + 1]):
+            if row < ends[edge]:
+                pairs[length, 0], pairs[length, 1] = row, ends[edge]
+                powers[length], length = strengths[edge], length + 1
+    powers, crossing = powers[:length], np.zeros((length + 1, 2), np.int64)
+    resolution, joined, finest, fenced = np.inf, 0.0, 1, 1
+    for left in range(count, 0, -1):
+        lightest, least = -1, least_share
+        for group in range(count):
+            if masses[group] < least:
+                lightest, least = group, masses[group]
+        if left < rows:
+            if lightest < 0:
+                finest, graph = max(finest, left), (firsts, ends, strengths, degrees, shares)
+                pull = min(resolution, 1.0)
+                _move(*graph, fences, groups, volumes, masses, sums, pull, least_share)
+            figures[0, left], figures[2, left] = resolution, joined
+            for row in range(count):
+                ladder[left, row] = groups[row]
+                figures[1, left] = max(figures[1, left], masses[groups[row]])
+        kept, gone, resolution, crosses = _best_join(
+            pairs, powers, groups, volumes, fences, lightest, between, crossing
+        )
+        if crosses and lightest < 0:
+            fenced = max(fenced, left)
+        if masses[gone] > masses[kept]:  # A group is on the side of the fence of its name.
+            kept, gone = gone, kept
+        joined = masses[gone]
+        volumes[kept], masses[kept] = volumes[kept] + volumes[gone], masses[kept] + masses[gone]
+        masses[gone] = np.inf
+        for row in range(count):
+            groups[row] = kept if groups[row] == gone else groups[row]
+    return ladder, figures[0], figures[1], figures[2], finest, fenced
+
+
+@jit
+def _best_join(
+    pairs: Array,
+    strengths: Array,
+    groups: Array,
+    volumes: Array,
+    fences: Array,
+    lightest: int,
+    between: Array,
+    crossing: Array,
+) -> tuple[int, int, float, bool]:
+    """Two groups, their resolution, and whether a fence is between them.
+
+    One of them is `lightest`, unless that is -1. `between` and `crossing` are room to work in.
+    """
+    length = 0
+    for edge in range(len(strengths)):
+        first, second = groups[pairs[edge, 0]], groups[pairs[edge, 1]]
+        if first != second and (lightest < 0 or lightest in (first, second)):
+            first, second = min(first, second), max(first, second)
+            crossing[length, 0], crossing[length, 1] = first, second
+            length += not between[first, second]
+            between[first, second] += strengths[edge]
+    kept, gone, resolution, crosses = 0, 0, -1.0, True
+    for place in range(length):
+        first, second = crossing[place, 0], crossing[place, 1]
+        ratio = between[first, second] / (volumes[first] * volumes[second])
+        between[first, second], across = 0.0, fences[first] != fences[second]
+        if (across == crosses and ratio > resolution) or (crosses and not across):
+            kept, gone, resolution, crosses = first, second, ratio, across
+    return kept, gone, resolution, crosses
+
+
+@jit
+def _move(
+    firsts: Array,
+    ends: Array,
+    strengths: Array,
+    degrees: Array,
+    shares: Array,
+    fences: Array,
+    groups: Array,
+    volumes: Array,
+    masses: Array,
+    sums: Array,
+    resolution: float,
+    least_share: float,
+) -> None:
+    """Move each cluster to the neighbouring group in which it adds most to the modularity."""
+    for row in range(len(groups)):
+        home = groups[row]
+        if masses[home] - shares[row] < least_share:
+            continue
+        for edge in range(firsts[row], firsts[row + 1]):
+            sums[groups[ends[edge]]] += strengths[edge]
+        pull = resolution * degrees[row]
+        best, most = home, sums[home] - pull * (volumes[home] - degrees[row])
+        for edge in range(firsts[row], firsts[row + 1]):
+            group = groups[ends[edge]]
+            is_open = group != home and sums[group] and fences[group] == fences[row]
+            if is_open and sums[group] - pull * volumes[group] > most:
+                best, most = group, sums[group] - pull * volumes[group]
+            sums[group] = 0.0
+        if best != home:
+            groups[row] = best
+            volumes[home], masses[home] = volumes[home] - degrees[row], masses[home] - shares[row]
+            volumes[best], masses[best] = volumes[best] + degrees[row], masses[best] + shares[row]

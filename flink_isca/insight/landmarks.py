@@ -1,0 +1,145 @@
+"""Where the clusters were at the last review, and how today's clusters descend from those.
+
+It goes by position, so it needs neither the ids to last nor a log of merges and splits.
+"""
+
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from flink_isca.compiled import jit
+from flink_isca.compiled.distance import nearest, squared_distance
+from flink_isca.compiled.layout import Array
+from flink_isca.insight.tables import packed, unpacked
+from flink_isca.model.space import Space
+from flink_isca.model.view import Clusters
+
+_LANDMARK = np.dtype([("id", "<i8"), ("segment", "<i8"), ("size", "<i8"), ("share", "<f4")])
+_GUESSES = 1024
+
+
+class Ties(NamedTuple):
+    """Between the landmarks and today's clusters."""
+
+    points: Array  # the landmarks, among the clusters' `points`
+    sources: Array  # each cluster's nearest landmark
+    gaps: Array  # the squared distance to that
+    heirs: Array  # each landmark's nearest cluster
+
+    def carry(self, amounts: Array, claims: Array) -> Array:
+        """Share each landmark's row of `amounts` among the clusters tied to it, by their claims."""
+        return _carry(self.sources, self.heirs, amounts, claims)
+
+
+class Landmarks(msgspec.Struct, omit_defaults=True):
+    rows: bytes = b""  # of `_LANDMARK`, in order of id
+    centers: bytes = b""  # packed as float32, in input units
+    # How distance was measured then. Without a scale, a review is due before the next event.
+    scale: bytes = b""
+    compression: bytes = b""
+    cosine: bool = False
+
+    @classmethod
+    def of(cls, clusters: Clusters, segments: Array) -> Self:
+        """`segments` has the id of each cluster's segment."""
+        space, rows = (
+            clusters.space,
+            landmark_rows(clusters.ids, segments, clusters.sizes, clusters.shares),
+        )
+        knees = b"" if space.compression is None else space.compression.tobytes()
+        centers = packed(clusters.centers, np.float32, clusters.centers[clusters.shares.argmax()])
+        return cls(rows, centers, space.scale.tobytes(), knees, space.cosine)
+
+    def __len__(self) -> int:
+        return len(self.rows) // _LANDMARK.itemsize
+
+    @property
+    def table(self) -> Array:
+        return np.frombuffer(self.rows, _LANDMARK)
+
+    def centers_in(self, width: int) -> Array:
+        return unpacked(self.centers, np.float32, width)
+
+    def place(self, clusters: Array, values: Array) -> Array:
+        """For each event, the row of the cluster that it joined, or -1 if it joined none.
+
+        A stray event, whose cluster is no landmark, gets the row of the nearest plus their count.
+        """
+        rows, strays = _rows_of(self.table["id"].copy(), clusters)
+        if len(strays):
+            scale, knees = np.frombuffer(self.scale), np.frombuffer(self.compression)
+            space = Space(scale, self.cosine, knees if len(knees) else None)
+            found = space.nearest(values[strays, : len(scale)], self.centers_in(len(scale)))[0]
+            rows[strays] = np.where(found < 0, -1, found + len(self))
+        return rows
+
+    def ties(self, clusters: Clusters) -> Ties:
+        points = clusters.locate(self.centers_in(clusters.centers.shape[1]))
+        same = _rows_of(self.table["id"].copy(), clusters.ids)[0]
+        sources, gaps, heirs = _unmoved(clusters.points, clusters.scatters, points, same)
+        factors = np.ones(points.shape[1])
+        if len(moved := np.flatnonzero(sources < 0)):
+            sources[moved], gaps[moved] = nearest(clusters.points[moved], points, factors)
+        if len(left := np.flatnonzero(heirs < 0)):
+            heirs[left] = nearest(points[left], clusters.points, factors)[0]
+        return Ties(points, sources, gaps, heirs)
+
+
+def landmark_rows(ids: Array, segments: Array, sizes: Array, shares: Array) -> bytes:
+    """The `rows` of some landmarks."""
+    rows = np.empty(len(ids), _LANDMARK)
+    rows["id"], rows["segment"], rows["size"], rows["share"] = ids, segments, sizes, shares
+    return rows.tobytes()
+
+
+def rows_of(known: Array, ids: Array) -> Array:
+    """The place of each of `ids` among the sorted `known`, or -1."""
+    return _rows_of(known.copy(), ids)[0]
+
+
+@jit
+def _rows_of(known: Array, ids: Array) -> tuple[Array, Array]:
+    """Also the places of those that are not known, but for any below 0."""
+    rows, unknown, count = np.full(len(ids), -1), np.empty(len(ids), np.int64), 0
+    guesses = np.full(_GUESSES, -1)  # the row of some id with these low bits
+    for row in range(len(known)):
+        guesses[known[row] % _GUESSES] = row
+    for place, wanted in enumerate(ids):
+        row = guesses[wanted % _GUESSES]
+        if row >= 0 and known[row] != wanted:
+            high, row = row, 0
+            while row < high:
+                middle = (row + high) // 2
+                row, high = (middle + 1, high) if known[middle] < wanted else (row, middle)
+        if wanted >= 0 and row >= 0 and known[row] == wanted:
+            rows[place] = row
+        elif wanted >= 0:
+            unknown[count], count = place, count + 1
+    return rows, unknown[:count]
+
+
+@jit
+def _unmoved(points: Array, scatters: Array, old: Array, same: Array) -> tuple[Array, Array, Array]:
+    """Tie each cluster that has hardly left the landmark of its id, which spares most searches."""
+    sources, gaps, heirs = np.full(len(points), -1), np.zeros(len(points)), np.full(len(old), -1)
+    for row, landmark in enumerate(same):
+        if landmark >= 0:
+            gaps[row] = squared_distance(points, row, old, landmark)
+            if gaps[row] <= scatters[row] / 16:
+                sources[row], heirs[landmark] = landmark, row
+    return sources, gaps, heirs
+
+
+@jit
+def _carry(sources: Array, heirs: Array, amounts: Array, claims: Array) -> Array:
+    totals, carried = np.zeros(len(heirs)), np.zeros((len(sources), amounts.shape[1]))
+    for row, source in enumerate(sources):
+        totals[source] += claims[row]
+    for row, source in enumerate(sources):
+        for column in range(amounts.shape[1] if totals[source] else 0):
+            carried[row, column] += amounts[source, column] * (claims[row] / totals[source])
+    for landmark, heir in enumerate(heirs):
+        for column in range(0 if totals[landmark] else amounts.shape[1]):
+            carried[heir, column] += amounts[landmark, column]
+    return carried

@@ -1,0 +1,230 @@
+"""Segment ids that keep their meaning from one grouping to the next.
+
+An id passes to a group that has most of its weight and little else, and only while that group is
+near the place where the id was born. An id that is not in use waits there for its kind to return.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from flink_isca.compiled.distance import nearest
+from flink_isca.compiled.layout import Array
+from flink_isca.insight.grouping import LEAST_SHARE, group
+from flink_isca.insight.kmeans import renumbered
+from flink_isca.insight.labels import Labeller
+from flink_isca.insight.landmarks import Landmarks, Ties
+from flink_isca.insight.names import Name, TellingWords, renamed
+from flink_isca.insight.separation import Spread
+from flink_isca.insight.tables import padded
+from flink_isca.model.summary import MOST_SEGMENT_CHANGES, MOST_SEGMENTS, SegmentChange
+from flink_isca.model.view import Clusters
+
+_MOST_OF = 0.6
+_PART_OF = 0.25
+# How far a segment may be from its home, in its radii and in deviations of all events.
+_TO_STAY, _TO_RETURN = (1.0, 0.4), (0.6, 0.25)
+_SETTLED_EVENTS = 100  # A home follows its segment until it rests on this many.
+
+
+class Persona(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What an id stands for."""
+
+    home: bytes = b""  # float64: a centre, in input units
+    events: int = 0  # behind `home`
+    name: Name = Name()
+
+
+class Overlap(NamedTuple):
+    """A row for each of the last segments and a column for each cluster, in shares of the whole."""
+
+    ids: Array
+    now: Array  # the cluster's weight, where it lies on that segment's ground
+    then: Array  # the segment's former weight, where it has gone to that cluster
+    is_exact: bool = False  # It was counted member by member, so homes have no say.
+
+    @classmethod
+    def by_position(cls, landmarks: Landmarks, ties: Ties, clusters: Clusters) -> Self:
+        table, count = landmarks.table, len(clusters)
+        ids = np.flatnonzero(np.bincount(table["segment"] - (low := table["segment"].min()))) + low
+        rows, now = ids.searchsorted(table["segment"]), np.zeros((len(ids), count))
+        now[rows[ties.sources], np.arange(count)] = clusters.shares
+        then = np.bincount(rows * count + ties.heirs, table["share"], now.size)
+        return cls(ids, now, then.reshape(now.shape))
+
+    @classmethod
+    def by_members(cls, members: Mapping[int, Array], clusters: Clusters) -> Self | None:
+        """`members` has, for each segment, how many of its members each cluster holds."""
+        then = np.array([members[number] for number in sorted(members)], float)
+        if not then.any():
+            return None
+        known = np.flatnonzero(then.any(axis=0))
+        factors = np.ones(clusters.points.shape[1])
+        like = known[nearest(clusters.points, clusters.points[known], factors)[0]]
+        like[known] = known
+        now = then[:, like] / then[:, like].sum(axis=0) * clusters.shares
+        return cls(np.array(sorted(members)), now, then / then.sum(), True)
+
+    @property
+    def held(self) -> Array:
+        """Each cluster's row."""
+        return self.now.argmax(axis=0)
+
+
+class Grouping(NamedTuple):
+    segments: Clusters  # in order of id
+    groups: Array  # each cluster's row in `segments`
+
+    @classmethod
+    def by_id(cls, clusters: Clusters, ids: Array) -> Self:
+        """`ids` has that of each cluster's segment."""
+        groups = renumbered(ids - ids.min())
+        present = np.zeros(groups.max() + 1, np.int64)
+        present[groups] = ids
+        return cls(clusters.pooled(groups, present), groups)
+
+    def separations(self, clusters: Clusters) -> Array:
+        """The gap between each two segments, over the sum of their deviations along it."""
+        return Spread.of(clusters).separations(self.groups)
+
+
+class Lineage(msgspec.Struct, omit_defaults=True):
+    personas: dict[int, Persona] = {}  # present or not, the longest absent first
+    next_id: int = 0
+    changes: list[SegmentChange] = []  # the merges and splits since the last message
+
+    def copy(self) -> "Lineage":
+        return Lineage(dict(self.personas), self.next_id, list(self.changes))
+
+    def regroup(
+        self, clusters: Clusters, wanted: int | None, overlap: Overlap | None, loyalty: float = 1.0
+    ) -> Grouping:
+        """Group the clusters afresh, though with `loyalty` to the old borders, and pass on ids."""
+        groups = group(clusters, wanted, None if overlap is None else overlap.held, loyalty)
+        found = clusters.pooled(groups, np.arange(count := groups.max() + 1))
+        ids = np.full(count, -1)
+        gaps, radii = self._gaps(clusters, found), np.sqrt(found.scatters)
+        deviation = np.sqrt(found.shares @ (found.scatters + (found.points**2).sum(axis=1)))
+        stays, returns = (
+            np.maximum(own * radii, overall * deviation) + 2 * radii / np.sqrt(found.sizes + 1)
+            for own, overall in (_TO_STAY, _TO_RETURN)
+        )
+        if overlap is not None:
+            members = np.eye(count)[groups]
+            now, then = overlap.now @ members, overlap.then @ members
+            is_heir = (now >= _MOST_OF * found.shares) & (then >= _MOST_OF * then.sum(1)[:, None])
+            for old, new in np.argwhere(is_heir & (then > 0)).tolist():
+                if overlap.is_exact or gaps[overlap.ids[old]][new] <= stays[new]:
+                    ids[new] = overlap.ids[old]
+        # One that is still there in name has changed too much, or it would have an heir.
+        waiting = gaps.keys() - set([] if overlap is None else overlap.ids.tolist())
+        homing = [
+            (gaps[number][new], number, new)
+            for new in np.flatnonzero(ids < 0)
+            for number in waiting
+        ]
+        for gap, number, new in sorted(homing):
+            if gap <= returns[new] and ids[new] < 0 and number not in ids:
+                ids[new] = number
+        # New ids go in the order of the oldest members, so they seldom differ between two reads.
+        for new in dict.fromkeys(groups.tolist()):
+            if ids[new] < 0:
+                ids[new], self.next_id = self.next_id, self.next_id + 1
+        if overlap is not None:
+            self._tell(overlap.ids, ids, now, then, found.shares)
+        self._settle(ids, found, overlap is not None and overlap.is_exact)
+        order = ids.argsort()
+        return Grouping(_in_order(found, ids, order), order.argsort()[groups])
+
+    def name(
+        self,
+        clusters: Clusters,
+        grouping: Grouping,
+        labeller: Labeller,
+        features: Sequence[str],
+        words: TellingWords | None,
+    ) -> None:
+        segments, groups = grouping
+
+        def words_of(number: int) -> list[str]:
+            return words(clusters.ids[segments.ids[groups] == number].tolist()) if words else []
+
+        names = {number: persona.name for number, persona in self.personas.items()}
+        for number, name in renamed(names, segments, labeller, features, words_of).items():
+            if name is not names[number]:
+                self.personas[number] = msgspec.structs.replace(self.personas[number], name=name)
+
+    def _gaps(self, clusters: Clusters, found: Clusters) -> dict[int, Array]:
+        """For each id, the distance from its home to each of the groups."""
+        width = clusters.centers.shape[1]
+        homes = [padded(np.frombuffer(each.home), width) for each in self.personas.values()]
+        points = found.locate(np.reshape(homes, (-1, width)))
+        gaps = np.sqrt([((points - point) ** 2).sum(axis=1) for point in found.points])
+        return dict(zip(self.personas, gaps.T, strict=True))
+
+    def _tell(self, before: Array, ids: Array, now: Array, then: Array, shares: Array) -> None:
+        """Note the merges and splits. A segment that faded, or came from afar, is in neither."""
+        if sorted(ids.tolist()) == before.tolist():
+            return
+        passed, former = np.minimum(now, 3 * then), then.sum(axis=1)[:, None]
+        is_gone, is_new = ~np.isin(before, ids)[:, None], ~np.isin(ids, before)
+        is_large = passed >= 1.5 * LEAST_SHARE
+        went = is_large & (is_gone | is_new) & (passed >= _PART_OF * np.minimum(former, shares))
+        for old in np.flatnonzero(went.sum(axis=1) > 1):
+            into = set(ids[went[old]].tolist()) | ({int(before[old])} & set(ids.tolist()))
+            self.changes.append(_change("split", [before[old]], into))
+        for old in np.flatnonzero((went.sum(axis=1) == 1) & ~is_gone[:, 0]):
+            self.changes.append(_change("split", [before[old]], [before[old], *ids[went[old]]]))
+        for new in np.flatnonzero(went.any(axis=0)):
+            if len(givers := {*before[went[:, new]], *([] if is_new[new] else [ids[new]])}) > 1:
+                self.changes.append(_change("merged", givers, [ids[new]]))
+        del self.changes[:-MOST_SEGMENT_CHANGES]
+
+    def _settle(self, ids: Array, found: Clusters, homes_follow: bool) -> None:
+        for number, center, size in zip(ids.tolist(), found.centers, found.sizes, strict=True):
+            persona = self.personas.pop(number, Persona())
+            if homes_follow or persona.events < min(_SETTLED_EVENTS, size + 1):
+                persona = Persona(center.tobytes(), int(size), persona.name)
+            self.personas[number] = persona
+        for number in list(self.personas)[: -len(ids) - MOST_SEGMENTS]:
+            del self.personas[number]
+
+
+def _change(
+    kind: Literal["merged", "split"], ids: Iterable[int], into: Iterable[int]
+) -> SegmentChange:
+    return SegmentChange(type=kind, ids=sorted(map(int, ids)), into=sorted(map(int, into)))
+
+
+def _in_order(found: Clusters, ids: Array, order: Array) -> Clusters:
+    present = None if found.present is None else found.present[order]
+    columns = {
+        name: getattr(found, name)[order] for name in ("centers", "weights", "radii", "sizes")
+    }
+    return dataclasses.replace(found, ids=ids[order], present=present, **columns)
+
+
+class Told(msgspec.Struct, omit_defaults=True):
+    """The segments of the last message. Only the next one's `segment_changes` rest on it."""
+
+    ids: list[int] = []
+    next_id: int = 0
+
+    def tell(self, ids: list[int], merges_and_splits: list[SegmentChange]) -> list[SegmentChange]:
+        """The changes that lead to `ids`. Each id that comes or goes is in one at least."""
+        sources = {number for change in merges_and_splits for number in change.ids}
+        results = {number for change in merges_and_splits for number in change.into or ()}
+        changes = [
+            SegmentChange(type="born", ids=[number], returned=number < self.next_id)
+            for number in sorted({*ids, *sources} - {*self.ids, *results})
+        ]
+        changes += merges_and_splits
+        changes += [
+            SegmentChange(type="ended", ids=[number])
+            for number in sorted({*self.ids, *results} - {*ids, *sources})
+        ]
+        self.ids, self.next_id = ids, max(self.next_id, max(ids, default=-1) + 1)
+        return changes
