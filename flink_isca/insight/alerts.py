@@ -180,7 +180,10 @@ def _falls(
     for number, (earlier, arrived, by_weight, by_size) in zip(ids, figures.T.tolist(), strict=True):
         # Counts that came with new ground may have been another's, which weight and size show.
         if basis := min(earlier, max(by_weight, by_size) * all_earlier):
-            fall = falls.get(number) or Fall(basis / all_earlier, basis)
+            fall = falls.get(number)
+            # A usual share that rests on a key's first few events may have been chance.
+            if not fall or (not fall.alert and fall.basis < basis / 3):
+                fall = Fall(basis / all_earlier, basis)
             fall.extend(basis / all_earlier, arrived, all_arrived)
             if fall.observed < (limit + RECOVERY) * fall.expected:
                 yield number, fall

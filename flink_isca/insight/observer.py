@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from flink_isca.compiled.layout import Array
+from flink_isca.insight import annotation
 from flink_isca.insight.alerts import Alerts, Moment
 from flink_isca.insight.annotation import Scene, loyalty_to
 from flink_isca.insight.drift import CenterHistory, Steps
@@ -96,8 +97,10 @@ class Observer(msgspec.Struct, omit_defaults=True):
             self.credit = min(self.credit + 1, _MOST_CREDIT)
             self._review(model, settings, now, words)
         elif self.credit >= 1 and self._is_outdated(model):
-            self.credit -= 1
+            known = self.lineage.next_id, self.alerts.in_force
             self._review(model, settings, now, words)
+            # One that came to something must not keep the next new group waiting.
+            self.credit -= 1 if known == (self.lineage.next_id, self.alerts.in_force) else 0.25
         self.check_at = min(self.review_at, events + CHECK_EVENTS - events % CHECK_EVENTS)
         after = self.alerts.in_force
         if any(alert.type == "new_group" and alert not in before for alert in after):
@@ -253,6 +256,10 @@ class Observer(msgspec.Struct, omit_defaults=True):
         own = self.cluster_history.followed(clusters, steps[0], least, *span)
         pooled = self.segment_history.followed(grouping.segments, steps[1], least, *span)
         return (own[0], pooled[0]), (own[1], pooled[1])
+
+
+def annotate_alone(summary: Summary, settings: InsightSettings, *_: object) -> Summary:
+    return annotation.annotate_alone(summary, settings, np.ones(len(summary.clusters)), None)
 
 
 def _reshaped(clusters: Clusters, overlap: Overlap, grouping: Grouping) -> list[int]:

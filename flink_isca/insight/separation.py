@@ -49,17 +49,20 @@ class Spread(NamedTuple):
 
 @jit
 def _measure(points: Array, scatters: Array, sizes: Array) -> tuple[Array, Array]:
-    count = len(points)
+    count, closest = len(points), np.zeros(len(points), np.int64)
     gaps, variances, least = np.zeros((count, count)), np.zeros(count), np.full(count, np.inf)
     for row in range(count):
         for other in range(row):
             gap = gaps[row, other] = gaps[other, row] = squared_distance(points, row, points, other)
-            least[row], least[other] = min(least[row], gap), min(least[other], gap)
+            if gap < least[row]:
+                least[row], closest[row] = gap, other
+            if gap < least[other]:
+                least[other], closest[other] = gap, row
     for row in range(count):
         variances[row] = scatters[row] / min(points.shape[1], _MOST_DIRECTIONS)
         # A lone event, or one of many rounded values, stands for the ground around it.
         if scatters[row] < 1e-6 * least[row] and (sizes[row] < 3 or count > _MOST_EXACT_VALUES):
-            variances[row] = least[row] / 12
+            variances[row] = least[row if sizes[row] < 3 else closest[row]] / 12
     return gaps, variances
 
 
