@@ -44,7 +44,8 @@ Form = tuple[str, Callable[[Any], str]]  # a column's heading, and how to write 
 _PERSONAS: dict[str, Form] = {
     "personas": ("personas", "{:,}".format),
     "sharpness": ("sharpness", "{:.0%}".format),
-    "moved": ("events moved", "{:.1%}".format),
+    "moved": ("moved", "{:.1%}".format),
+    "moved_entities": ("entities moved", "{:,}".format),
     "persona_outcome": ("explained", _estimate(".1%")),
     "persona_outcome_change": ("change", _estimate("+.1%")),
 }
@@ -129,8 +130,11 @@ def _parts(comparison: Comparison) -> Iterator[RenderableType]:
         ]
         yield _table("settings", rows, _PERSONAS)
         note = "Sharpness is the share of the features' variance between personas."
+        note += f"\nMoved is the share of {comparison.members} that change persona."
         if comparison.outcome:
-            note += f"\nExplained is that of {comparison.outcome}, with 95% margins."
+            note += (
+                f"\nExplained is the share of {comparison.outcome}'s variance, with 95% margins."
+            )
         yield plain_text(note, "dim")
         yield from _persona_changes(comparison)
         yield ""

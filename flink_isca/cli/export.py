@@ -6,6 +6,7 @@ import click
 
 from flink_isca.cli.options import Config, check_replacing, config_options, output_option
 from flink_isca.cli.sources import ABOUT_OUT, consumer_of, key_option, latest
+from flink_isca.errors import InputError
 
 
 @click.command(epilog=ABOUT_OUT)
@@ -17,6 +18,9 @@ from flink_isca.cli.sources import ABOUT_OUT, consumer_of, key_option, latest
     "level",
     flag_value="training set",
     help="Only each cluster's centre, its weight, and its key as the class.",
+)
+@click.option(
+    "--entities", "level", flag_value="entities", help="A row for each entity, with its persona."
 )
 @output_option("--output", (".xlsx", ".csv"), "A workbook or a .csv file. Default: print CSV.")
 @click.option("--force", is_flag=True, help="Replace the file, and lose any edits in it.")
@@ -34,8 +38,13 @@ def export(
 
     from flink_isca.analysis import frames
 
-    summaries = latest(consumer_of(out, config), keys)
-    frame = frames.to_frame(summaries, "clusters" if level else "segments")
+    summaries = latest(consumer := consumer_of(out, config), keys)
+    if level != "entities":
+        frame = frames.to_frame(summaries, "clusters" if level else "segments")
+    elif any(summary.entity for summary in summaries.values()):
+        frame = frames.entity_table(consumer.entity_frame(), summaries)
+    else:
+        raise InputError(f"{consumer} has clusters of events. For entities, run with --entity.")
     if level == "training set":
         kept = [name for name in frame.columns if not frames.is_own(name)]
         frame = frame[[*kept, "key", "weight"]]

@@ -4,16 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from flink_isca.replay.candidates import changes
+from flink_isca.replay.candidates import changes, incomparable
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.findings import findings
 from flink_isca.replay.matching import Final, Overlap, Placement
-from flink_isca.replay.personas import add_changes, counted, sharpness
+from flink_isca.replay.personas import add_changes, add_outcome, counted, sharpness
 from flink_isca.replay.result import Finding, KeyResult, Measures, Personas, Point, VariantResult
 from flink_isca.replay.scores import Scores, Separation, error_change, total, typical_error
 from flink_isca.replay.trial import Trial
 from flink_isca.replay.verdict import Case, judge_variant, pooled
-from flink_isca.settings import Settings
 
 _CENTER_WEIGHT = 1e-3  # of an event's
 # Under decay, the last three times as many events as a model weighs hold 95% of its weight.
@@ -37,10 +36,10 @@ def assess(
         measures.state_bytes = sum(result.measures.state_bytes or 0 for result in results)
         variants.append(VariantResult(name=name, measures=measures, keys=results))
         live, own = feed.variants[0], feed.variants[at]
-        caveat = _incomparable(live, own)
+        caveat = incomparable(live, own)
         cases = [key.case(at, caveat) for key in keys]
         pair = pooled(cases)
-        _add_outcome(pair, Separation.pooled([key.separations[at] for key in keys]))
+        add_outcome(pair, Separation.pooled([key.separations[at] for key in keys]))
         personas.append(pair[bool(at)])
         if at:
             judge_variant(variants[0], variants[at], pair, cases, caveat)
@@ -97,15 +96,15 @@ class _KeyAssessment:
         if not trial.sample.seen:
             return live, own
         rows = trial.sample.latest(self._relevant_events(at))
-        before, after, ones = self._place(0, rows), self._place(at, rows), np.ones(len(rows))
+        before, after = self._place(0, rows), self._place(at, rows)
         if at:
-            add_changes(own, *finals, Overlap(before, after, ones), Overlap(after, before, ones))
+            add_changes(own, *finals, *Overlap.of_events(before, after))
         owners = np.array([finals[0].owners[before.places], finals[1].owners[after.places]])
         points = trial.scale.standardised(feed.values_of(0, rows))
         live.sharpness, own.sharpness = (sharpness(points, each) for each in owners)
         if feed.outcome:
             self.separations[at].add_sample(owners, feed.outcomes_of(rows), trial.sample.seen)
-            _add_outcome((live, own), self.separations[at])
+            add_outcome((live, own), self.separations[at])
         return live, own
 
     def _relevant_events(self, at: int) -> int:
@@ -152,12 +151,6 @@ class _KeyAssessment:
         return Overlap(placements[0], placements[1], weights)
 
 
-def _add_outcome(pair: tuple[Personas, Personas], separation: Separation) -> None:
-    live, own = pair
-    live.outcome, own.outcome = separation.share(0), separation.share(1)
-    own.outcome_change = separation.share(1, less=0)
-
-
 def _measures(variant: int, periods: Sequence[Scores], separation: Separation) -> Measures:
     measures = Measures(clusters=0, outcome=separation.share(variant))
     if scores := total(periods):
@@ -170,11 +163,3 @@ def _measures(variant: int, periods: Sequence[Scores], separation: Separation) -
     if variant:
         measures.outcome_change = separation.share(variant, less=0)
     return measures
-
-
-def _incomparable(live: Settings, own: Settings) -> str:
-    if set(live.input.features) != set(own.input.features):
-        return "The features differ, so a lower error is not a better one. --outcome can decide."
-    if (live.model.scale == "cosine") != (own.model.scale == "cosine"):
-        return "Only one variant compares directions, so errors do not rank. --outcome can decide."
-    return ""

@@ -77,3 +77,12 @@ def _leaves(settings: Settings) -> dict[str, Any]:
     return {"rules": tree.pop("rules")} | {
         f"{section}.{name}": value for section in tree for name, value in tree[section].items()
     }
+
+
+def incomparable(live: Settings, own: Settings) -> str:
+    """Why their errors do not rank, if they do not."""
+    if set(live.input.features) != set(own.input.features):
+        return "The features differ, so a lower error is not a better one. --outcome can decide."
+    if (live.model.scale == "cosine") != (own.model.scale == "cosine"):
+        return "Only one variant compares directions, so errors do not rank. --outcome can decide."
+    return ""

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flink_isca.analysis.report import words
 from flink_isca.model.space import Space
+from flink_isca.model.summary import Summary
 from flink_isca.replay.matching import GONE, Final, Overlap
 from flink_isca.replay.result import Finding, FindingType
 
@@ -71,7 +73,7 @@ def findings(
                 type=kind,
                 key=fine.final.summary.key,
                 candidate=name,
-                text=_sentence(kind, len(ids), share, group.details),
+                text=_sentence(kind, len(ids), share, group.details, fine.final.summary),
                 share=share,
                 importance=float(group.stakes.mean()) / max(error, 1e-3) ** 2,
                 live_ids=ids if fine is live else hosts,
@@ -142,7 +144,9 @@ def _apart(first: float, second: float) -> tuple[str, str]:
     return format(first, form), format(second, form)
 
 
-def _sentence(kind: FindingType, count: int, share: float, details: Sequence[str]) -> str:
+def _sentence(
+    kind: FindingType, count: int, share: float, details: Sequence[str], summary: Summary
+) -> str:
     some = "a cluster" if count == 1 else f"a group of {count} clusters"
     deed = {
         "merged": f"Merged {count} clusters into one",
@@ -151,4 +155,4 @@ def _sentence(kind: FindingType, count: int, share: float, details: Sequence[str
         "new": f"Found {some}",
     }[kind]
     part = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
-    return f"{deed}, with {part} of the events: {'; '.join(details)}."
+    return f"{deed}, with {part} of the {words.members(summary)}: {'; '.join(details)}."

@@ -40,6 +40,12 @@ class Overlap:
     other: Placement
     weights: np.ndarray
 
+    @classmethod
+    def of_events(cls, first: Placement, second: Placement) -> tuple[Self, Self]:
+        """As each of the two variants sees it."""
+        ones = np.ones(len(first.places))
+        return cls(first, second, ones), cls(second, first, ones)
+
     @property
     def inside(self) -> np.ndarray:
         """Whether each event belongs to its own cluster, and is not merely nearest to it."""

@@ -17,46 +17,77 @@ from flink_isca.replay.result import (
 )
 from flink_isca.replay.verdict import Case, conclude, judge_variant, pooled
 
+OWN_SCALE = "each summary's own scale"
 _SAME_SCALE = 0.1  # running deviations this close are one scale
 
 
 def compare(live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) -> Comparison:
     """Each variant has its keys' newest summaries."""
-    keys = sorted(live.keys() | own.keys())
-    both = [(live[key], own[key]) for key in keys if key in live and key in own]
-    cases = [_case(key, live, own, name) for key in keys]
-    before, after = [case.live for case in cases], [case.own for case in cases]
-    first = VariantResult(name="live", measures=_measures(live, keys), keys=before)
-    second = VariantResult(name=name, measures=_measures(own, keys), keys=after)
-    second.measures.error_change = _error_change(both)
-    personas = pooled(cases)
-    judge_variant(first, second, personas, cases, _incomparable(both))
+    cases = []
+    for key in sorted(live.keys() | own.keys()):
+        caveat = "Only one variant has the key."
+        if key in live and key in own:
+            caveat = _incomparable([(live[key], own[key])])
+        cases.append(case_of(key, name, live.get(key), own.get(key))._replace(incomparable=caveat))
+    first, second = variants_of(name, cases)
+    add_error_changes(second, [case for case in cases if not case.incomparable])
+    if caveat := _incomparable([(live[key], own[key]) for key in sorted(live.keys() & own.keys())]):
+        second.measures.error_change = None
+    judge_variant(first, second, personas := pooled(cases), cases, caveat)
     events = sum(summary.events for summary in live.values())
-    return conclude([first, second], personas, events=events, scale="each summary's own scale")
+    return conclude([first, second], personas, events=events, scale=OWN_SCALE)
 
 
-def _case(key: str, live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) -> Case:
-    old, new = finals = Final(live.get(key)), Final(own.get(key))
+def case_of(
+    key: str,
+    name: str,
+    live: Summary | None,
+    own: Summary | None,
+    overlaps: tuple[Overlap, Overlap] | None = None,
+) -> Case:
+    """Without `overlaps`, the clusters are matched by their centres."""
+    old, new = finals = Final(live), Final(own)
     pair = counted("live", old), counted(name, new)
     pair[0].sharpness, pair[1].sharpness = _sharpness(old), _sharpness(new)
     before, after = (
-        KeyResult(
-            key=key, measures=_measures(each, [key]), personas=personas, summary=each.get(key)
-        )
-        for each, personas in zip((live, own), pair, strict=True)
+        KeyResult(key=key, measures=_measures([summary]), personas=personas, summary=summary)
+        for summary, personas in zip((live, own), pair, strict=True)
     )
-    if key not in live or key not in own:
-        return Case(before, after, pair, [], "Only one variant has the key.")
-    after.measures.error_change = _error_change([(live[key], own[key])])
-    overlaps, space = (_overlap(old, new), _overlap(new, old)), old.clusters.space
+    if not live or not own:
+        return Case(before, after, pair, [], "")
+    overlaps = overlaps or (_overlap(old, new), _overlap(new, old))
     add_changes(pair[1], *finals, *overlaps)
-    spaces, error = (space, new.space_like(space, old.features)), min(live[key].rmse, own[key].rmse)
-    found = findings(name, finals, overlaps, spaces, error)
-    return Case(before, after, pair, found, _incomparable([(live[key], own[key])]))
+    spaces = old.clusters.space, new.space_like(old.clusters.space, old.features)
+    found = findings(name, finals, overlaps, spaces, min(live.rmse, own.rmse))
+    return Case(before, after, pair, found, "")
 
 
-def _measures(variant: Mapping[str, Summary], keys: Sequence[str]) -> Measures:
-    summaries = [variant[key] for key in keys if key in variant]
+def variants_of(name: str, cases: Sequence[Case]) -> tuple[VariantResult, VariantResult]:
+    """The live one and the candidate, over all keys."""
+    first, second = (
+        VariantResult(name=title, measures=_measures([key.summary for key in keys]), keys=keys)
+        for title, keys in (("live", [c.live for c in cases]), (name, [c.own for c in cases]))
+    )
+    return first, second
+
+
+def add_error_changes(variant: VariantResult, cases: Sequence[Case]) -> None:
+    """From the summaries' own errors, for these keys and for them together."""
+    logs, events = [], []
+    for case in cases:
+        if (live := case.live.summary) and (own := case.own.summary):
+            logs.append(np.log(max(own.rmse, 1e-6) / max(live.rmse, 1e-6)))
+            events.append(live.events or 1)
+            case.own.measures.error_change = _exactly(logs[-1])
+    variant.measures.error_change = _exactly(np.average(logs, weights=events)) if logs else None
+
+
+def _exactly(log_ratio: float) -> Estimate:
+    return Estimate(*[float(np.expm1(log_ratio))] * 3)
+
+
+def _measures(given: Sequence[Summary | None]) -> Measures:
+    summaries = list(filter(None, given))
     if not summaries:
         return Measures(clusters=0)
     weights = [summary.events or 1 for summary in summaries]
@@ -75,14 +106,6 @@ def _sharpness(final: Final) -> float | None:
     parts, whole = final.clusters.pooled(groups, ids), final.clusters.pooled(0 * groups, ids[:1])
     within, total = parts.shares @ parts.scatters, whole.scatters[0]
     return max(float(1 - within / total), 0.0) if total else 0.0
-
-
-def _error_change(pairs: Sequence[tuple[Summary, Summary]]) -> Estimate | None:
-    if _incomparable(pairs):
-        return None
-    logs = [np.log(max(own.rmse, 1e-6) / max(live.rmse, 1e-6)) for live, own in pairs]
-    change = float(np.expm1(np.average(logs, weights=[live.events or 1 for live, _ in pairs])))
-    return Estimate(change, change, change)
 
 
 def _incomparable(pairs: Sequence[tuple[Summary, Summary]]) -> str:

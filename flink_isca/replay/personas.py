@@ -4,13 +4,16 @@ Any grouping must cut one mass of events somewhere, and the least change moves t
 change is told, but only one that crosses a real gap between events counts as a loss or a find.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from flink_isca.analysis.report.words import joined, percent, title
 from flink_isca.replay.matching import Final, Overlap, extents
 from flink_isca.replay.result import PersonaChange, PersonaChangeType, Personas
+from flink_isca.replay.scores import Separation
 
 _LEAST_EVENTS = 5
 _MOST = 0.6  # of a persona's events, for another to have taken them
@@ -41,6 +44,16 @@ class _Fates:
             if not self.is_far[row] and self.spread[row].max(initial=0) >= _MOST
         }
 
+    @cached_property
+    def own_masses(self) -> np.ndarray:
+        """For each persona, the unbroken mass of events that it is a part of."""
+        from scipy.sparse.csgraph import connected_components
+
+        touching = np.eye(len(self.segments), dtype=bool)
+        for first, second in itertools.combinations(range(len(self.segments)), 2):
+            touching[first, second] = not stand_apart(self.own, first, second)
+        return connected_components(touching, directed=False)[1]
+
     def blurred(self, theirs: "_Fates") -> set[int]:
         """Those that stand apart here from a heavier one, with which the other variant has them."""
         if not self.other.summary.segments:
@@ -51,7 +64,7 @@ class _Fates:
             for rank, row in enumerate(lightest_first)
             for heavier in lightest_first[rank + 1 :]
             if np.minimum(self.spread[row], self.spread[heavier]).sum() >= _MIXED
-            and stand_apart(self.own, row, heavier)
+            and self.own_masses[row] != self.own_masses[heavier]
         } | {row for row in lightest_first if self.is_far[row] and row not in theirs.hosts.values()}
 
     def changes(self, theirs: "_Fates") -> Iterator[tuple[bool, list[int], list[int]]]:
@@ -98,8 +111,17 @@ def add_changes(
     is_finer = len(live.clusters) >= len(own.clusters)
     moved = _moved(live, own, forward) if is_finer else _moved(own, live, backward)
     personas.moved, (personas.lost, personas.found) = moved, shares
-    personas.moved_events = round(moved * max(live.summary.events, own.summary.events))
+    if live.summary.entity:
+        personas.moved_entities = round(moved * forward.weights.sum())
+    else:
+        personas.moved_events = round(moved * max(live.summary.events, own.summary.events))
     personas.changes = sorted(changes, key=lambda change: (not change.distinct, -change.share))
+
+
+def add_outcome(pair: tuple[Personas, Personas], separation: Separation) -> None:
+    live, own = pair
+    live.outcome, own.outcome = separation.share(0), separation.share(1)
+    own.outcome_change = separation.share(1, less=0)
 
 
 def stand_apart(final: Final, first: int, second: int) -> bool:

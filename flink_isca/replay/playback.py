@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -25,8 +25,10 @@ from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.published import published_fields
 from flink_isca.replay.assess import assess
 from flink_isca.replay.candidates import Candidate
+from flink_isca.replay.entities import EntityTrial, assess_entities
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.ordering import in_order
+from flink_isca.replay.outputs import OWN_SCALE
 from flink_isca.replay.result import Comparison
 from flink_isca.replay.trial import Trial
 from flink_isca.replay.verdict import conclude
@@ -67,11 +69,14 @@ def replay(
         operators = [KeyOperator(_hushed(settings)) for settings in feed.variants]
         verifier = Verifier(published, _hushed(live)) if published else None
 
-        trials: dict[str, Trial] = {}
+        trial_of, assessed = (
+            (EntityTrial, assess_entities) if live.entity.field else (Trial, assess)
+        )
+        trials: dict[str, Any] = {}
         for batch in gathered(reading.events(feed, show or (lambda *_: None))):
             for key, events in batch.by_key():
                 if key not in trials:
-                    trials[key] = Trial(key, feed, operators)
+                    trials[key] = trial_of(key, feed, operators)
                 trials[key].on_events(events)
                 if verifier:
                     verifier.on_events(key, feed.events_of(0, events))
@@ -81,14 +86,14 @@ def replay(
     log.info("%s", feed.tally)
     for trial in trials.values():
         trial.on_end()
-    variants, personas = assess(
+    variants, personas = assessed(
         feed, ["live", *(candidate.name for candidate in candidates)], trials
     )
-    if request.outcome and variants[0].measures.outcome is None:
+    if request.outcome and personas[0].outcome is None and variants[0].measures.outcome is None:
         raise InputError(
             f"The outcome {request.outcome!r} must be a number, or true and false, and must vary."
         )
-    if isinstance(reading, _File):
+    if isinstance(reading, _File) and not live.entity.field:
         summaries = [key.summary for key in variants[0].keys if key.summary]
         report_fading(summaries, live, feed.tally.weight)
     return conclude(
@@ -96,7 +101,7 @@ def replay(
         personas,
         verifier.finish(read_to_end=request.end is None) if verifier else None,
         events=feed.tally.accepted,
-        scale=str(next(iter(trials.values())).scale),
+        scale=OWN_SCALE if live.entity.field else str(next(iter(trials.values())).scale),
         outcome=request.outcome,
     )
 

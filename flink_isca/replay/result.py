@@ -62,6 +62,7 @@ class Personas(msgspec.Struct, kw_only=True):
     outcome_change: Estimate | None = None
     moved: float | None = None  # the share of the events that change persona
     moved_events: int | None = None
+    moved_entities: int | None = None  # with --entity, where every share is of entities
     lost: float | None = None  # the share of the events in distinct personas that it loses
     found: float | None = None  # and in those that only it has
     changes: list[PersonaChange] = []  # the distinct ones first, and then by events
@@ -149,6 +150,15 @@ class Comparison(msgspec.Struct, kw_only=True):
     verification: Verification | None = None
     live: VariantResult
     candidates: list[VariantResult]
+
+    @property
+    def members(self) -> str:
+        """What the clusters are of."""
+        return (
+            "entities"
+            if any(key.summary and key.summary.entity for key in self.live.keys)
+            else "events"
+        )
 
     def variants(self) -> list[tuple[VariantResult, Personas | None]]:
         """The live one and then each candidate, with its personas if they were compared."""

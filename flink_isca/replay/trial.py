@@ -3,7 +3,7 @@
 Runs end at counts that are fixed in advance, so the figures do not depend on batches.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -14,6 +14,7 @@ from flink_isca.model import Model
 from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.key_operator import KeyOperator
+from flink_isca.publish.messages import Message, Output
 from flink_isca.replay.common_scale import CommonScale
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.matching import Placement
@@ -134,9 +135,8 @@ class Trial:
         self._unscaled = []
 
     def _deliver(self, variant: int, given: Events | Timer) -> None:
-        for _, message in self._operators[variant].deliver(self._key, given):
-            if isinstance(message, Summary):
-                self.summaries[variant] = message
+        summary = last_summary(self._operators[variant].deliver(self._key, given))
+        self.summaries[variant] = summary or self.summaries[variant]
 
     def _close_period(self) -> None:
         if self._open is None:
@@ -150,6 +150,13 @@ class Trial:
             self._period_events = 2 * self.events // _MOST_PERIODS
             self.periods = _widened(self.periods, self._period_events)
             self._unscaled = _widened(self._unscaled, self._period_events)
+
+
+def last_summary(messages: Iterable[tuple[Output, Message]]) -> Summary | None:
+    last = None
+    for _, message in messages:
+        last = message if isinstance(message, Summary) else last
+    return last
 
 
 def _widened(periods: list[Period], events: int) -> list[Period]:

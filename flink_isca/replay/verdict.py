@@ -140,9 +140,12 @@ def _by_outcome(live: Personas, own: Personas) -> Judgement | None:
 def _by_gaps(own: Personas) -> Judgement | None:
     lost, found = own.lost or 0, own.found or 0
     if lost > _OUTWEIGHS * found:
-        return "worse", f"It loses distinct personas, with {percent(lost)} of the events."
+        return "worse", f"It loses distinct personas, with {percent(lost)} of the {_members(own)}."
     if found > _OUTWEIGHS * lost:
-        return "better", f"It finds distinct personas, with {percent(found)} of the events."
+        return (
+            "better",
+            f"It finds distinct personas, with {percent(found)} of the {_members(own)}.",
+        )
     return None
 
 
@@ -158,12 +161,12 @@ def _by_sharpness(live: Personas, own: Personas) -> Judgement | None:
     if more >= _COUNT_RATIO * fewer and more > fewer:
         return (
             "different",
-            f"The events are cut into {own.count:,} personas, against {live.count:,}.",
+            f"The {_members(own)} are cut into {own.count:,} personas, against {live.count:,}.",
         )
     if (own.moved or 0) >= _MOVED:
         return (
             "different",
-            f"The personas are as sharp, but {own.moved:.0%} of events change persona.",
+            f"The personas are as sharp, but {own.moved:.0%} of the {_members(own)} move.",
         )
     return None
 
@@ -228,10 +231,15 @@ def _pooled(keys: Sequence[tuple[Personas, int]]) -> Personas:
         sharpness=mean("sharpness"),
         moved=mean("moved"),
         moved_events=total("moved_events"),
+        moved_entities=total("moved_entities"),
         lost=mean("lost"),
         found=mean("found"),
         changes=[change for change, _ in changes[:_MOST_CHANGES]],
     )
+
+
+def _members(own: Personas) -> str:
+    return "events" if own.moved_entities is None else "entities"
 
 
 def _moved(change: Estimate | None) -> str:

@@ -69,6 +69,24 @@ class _KeyCheck:
                 pass
 
 
+class _EntityCheck(_KeyCheck):
+    """Only the messages of steps are fixed by the events, so only they are expected."""
+
+    _last = Summary(events=0, features=[], scale=[], rmse=0, clusters=[])
+
+    def summary(self) -> Summary:
+        return self._last
+
+    def on_events(self, events: Events) -> None:
+        for _, message in self._operator.deliver(self._key, events):
+            if isinstance(message, Summary):
+                self._last, self.records = message, _records(message)
+                self._check_due()
+            elif isinstance(message, Tombstone):
+                while self.expected and self.expected.popleft():
+                    pass
+
+
 class Verifier:
     def __init__(self, published: Consumer, settings: Settings) -> None:
         """Create it before fixing where the replay ends, or the job may be ahead of that."""
@@ -76,16 +94,19 @@ class Verifier:
         self._keys: dict[str, _KeyCheck] = {}
         self._count = 0
         numbers, operator = itertools.count(), KeyOperator(settings)
+        check_of = _EntityCheck if settings.entity.field else _KeyCheck
         expired: dict[str, int] = {}
         for message in filter(None, published.updates()):
             if message.key not in self._keys:
-                self._keys[message.key] = _KeyCheck(message.key, operator)
+                self._keys[message.key] = check_of(message.key, operator)
             key = self._keys[message.key]
             if isinstance(message, Tombstone):
                 key.expected.append(None)
                 expired.pop(message.key, None)
                 continue
             number, key.late = next(numbers), max(key.late, message.late)
+            if message.entity and message.reason != "step":
+                continue
             if message.reason == "expired":
                 expired[message.key] = _records(message)
             if expired.get(message.key) != _records(message):  # a timer's work, and no event's

@@ -41,4 +41,8 @@ def toml(tmp_path):
 def live(visits, toml):
     """The arguments for the visits under settings that find their four groups."""
     roles = 'input = {key = "region", time = "at", features = ["dwell", "cart"]}'
-    return [visits, "--config", toml(f"{roles}\nmodel.max_clusters = 4", "live")]
+    return [
+        visits,
+        "--config",
+        toml(f"{roles}\nmodel = {{max_clusters = 4, scale = 'std'}}", "live"),
+    ]

@@ -1,0 +1,121 @@
+"""A replay with `--entity`: every variant takes all events, and then places the same entities.
+
+Each step learns the profiles afresh, so there is nothing to score before it is learned.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from flink_isca.decode.events import Events
+from flink_isca.model.summary import Summary
+from flink_isca.order.delivery import Timer
+from flink_isca.publish.key_operator import KeyOperator
+from flink_isca.replay.candidates import changes, incomparable
+from flink_isca.replay.feed import Feed
+from flink_isca.replay.matching import Final, Overlap, Placement
+from flink_isca.replay.outputs import add_error_changes, case_of, variants_of
+from flink_isca.replay.personas import add_outcome
+from flink_isca.replay.result import Personas, VariantResult
+from flink_isca.replay.scores import Separation
+from flink_isca.replay.trial import last_summary
+from flink_isca.replay.verdict import judge_variant, pooled
+from flink_isca.settings import Settings
+
+_LEAST_PENDING = 100_000  # outcomes, before they are summed by entity
+
+
+class EntityTrial:
+    def __init__(self, key: str, feed: Feed, operators: Sequence[KeyOperator]) -> None:
+        self._key, self._feed, self._operators = key, feed, operators
+        self.summaries: list[Summary | None] = [None] * len(operators)
+        self._outcomes = pl.DataFrame(
+            schema={"id": pl.Binary, "sum": pl.Float64, "count": pl.Int64}
+        )
+        self._summed = 0
+
+    def on_events(self, events: Events) -> None:
+        for variant in range(len(self._operators)):
+            if own := self._feed.events_of(variant, events):
+                self._deliver(variant, own)
+        if self._feed.outcome and events.ids is not None:
+            known = np.abs(outcomes := self._feed.outcomes_of(events.table)) < 1e50
+            columns = events.ids[known], outcomes[known], np.ones(known.sum(), np.int64)
+            self._outcomes.extend(pl.DataFrame(list(columns), self._outcomes.schema, orient="col"))
+            if len(self._outcomes) > 2 * self._summed + _LEAST_PENDING:
+                self._sum_outcomes()
+
+    def on_end(self) -> None:
+        self._sum_outcomes()
+        for variant in range(len(self._operators)):
+            self._deliver(variant, Timer("end"))
+
+    def placed(self, variant: int) -> pl.DataFrame:
+        """Each live entity's `id`, with its place among the final clusters and its reach."""
+        clusters = Final(self.summaries[variant]).clusters
+        parts = [pl.DataFrame(schema={"id": pl.Binary, "place": pl.Int64, "reach": pl.Float64})]
+        for block in self._operators[variant].placed(self._key) if len(clusters) else ():
+            columns = [block.ids, *Placement.of(clusters, block.rows)]
+            parts.append(pl.DataFrame(columns, parts[0].schema, orient="col"))
+        return pl.concat(parts)
+
+    def mean_outcomes(self, entities: pl.DataFrame) -> np.ndarray:
+        found = entities.join(self._outcomes, "id", "left", maintain_order="left")
+        return (found["sum"] / found["count"]).to_numpy()
+
+    def _deliver(self, variant: int, given: Events | Timer) -> None:
+        summary = last_summary(self._operators[variant].deliver(self._key, given))
+        self.summaries[variant] = summary or self.summaries[variant]
+
+    def _sum_outcomes(self) -> None:
+        self._outcomes = self._outcomes.group_by("id", maintain_order=True).sum()
+        self._summed = len(self._outcomes)
+
+
+def assess_entities(
+    feed: Feed, names: Sequence[str], trials: Mapping[str, EntityTrial]
+) -> tuple[list[VariantResult], list[Personas]]:
+    """The live variant, and then each candidate."""
+    live, before = feed.variants[0], {key: trial.placed(0) for key, trial in trials.items()}
+    variants: list[VariantResult] = []
+    personas = []
+    for at, (name, own) in enumerate(zip(names, feed.variants, strict=True)):
+        overlaps, separations = {}, {key: Separation(2) for key in trials}
+        for key, trial in trials.items():
+            both = before[key].join(trial.placed(at), "id", maintain_order="left")
+            old, new = (
+                Placement(both[f"place{end}"].to_numpy(), both[f"reach{end}"].to_numpy())
+                for end in ("", "_right")
+            )
+            overlaps[key] = Overlap.of_events(old, new)
+            if feed.outcome and len(both):
+                finals = Final(trial.summaries[0]), Final(trial.summaries[at])
+                owners = np.array([finals[0].owners[old.places], finals[1].owners[new.places]])
+                separations[key].add_sample(owners, trial.mean_outcomes(both), len(both))
+        caveat = _incomparable(live, own)
+        cases = []
+        for key, trial in sorted(trials.items()):
+            case = case_of(key, name, trial.summaries[0], trial.summaries[at], overlaps[key])
+            cases.append(case._replace(incomparable=caveat))
+        first, second = variants_of(name, cases)
+        # Under another window the profiles are other points, whose errors do not rank.
+        if not caveat and live.entity == own.entity:
+            add_error_changes(second, cases)
+        pair = pooled(cases)
+        add_outcome(pair, Separation.pooled(list(separations.values())))
+        for case in cases:
+            add_outcome(case.personas, separations[case.own.key])
+        variants.append(second if at else first)
+        personas.append(pair[bool(at)])
+        if at:
+            judge_variant(variants[0], second, pair, cases, caveat)
+            second.changes = changes(live, own)
+            variants[0].changes |= changes(own, live)
+    return variants, personas
+
+
+def _incomparable(live: Settings, own: Settings) -> str:
+    if live.model.scale != own.model.scale:
+        return "The scales differ, so the profiles' errors do not rank. --outcome can decide."
+    return incomparable(live, own)
