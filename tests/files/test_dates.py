@@ -79,6 +79,18 @@ def test_a_serial_date_is_not_taken_for_seconds(read):
     assert read(text, {"time_format": "serial"}, time="when").times == SECONDS[:1]
 
 
+def test_days_since_1970_are_not_taken_for_seconds(read):
+    with pytest.raises(InputError, match=r"input\.time_unit=d"):
+        read(table(19724, 19725), time="when")
+
+
+def test_seconds_from_a_start_are_all_read_and_the_command_says_so(read, caplog):
+    caplog.set_level("INFO", "flink_isca")
+    counts = [0, 5000, 20601, 45293, 20260528, 30_000_000, *range(30_000_001, 30_000_020)]
+    assert read(table(*counts), time="when").times == counts
+    assert "read as seconds" in caplog.text
+
+
 def test_a_date_and_a_time_of_day_make_one_time(read):
     text = "Date;Time;a\n02/01/2024;00.05.00;1\n13/01/2024;6:05 PM;2\n13/01/2024;;3\n"
     reading = read(text, {"time_of_day": "time"}, time="date")

@@ -113,6 +113,30 @@ def test_a_workbook_gives_exact_values_under_their_own_row_numbers(read, tmp_pat
     assert reading.rejected[0].position == {"file": "book.xlsx", "row": 7}
 
 
+def workbook_with(path, far, rows=30):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["a", "b"])
+        for row in range(1, rows + 1):
+            sheet.write_row(row, 0, [row / 4, 2])
+        for cell, values in far.items():
+            sheet.write_row(cell, values)
+    return path
+
+
+@pytest.mark.parametrize("cells", [["XFD1048576"], ["XFD1"], ["A1048576", "CQ700000"]])
+def test_a_stray_cell_far_out_is_named_and_left_out(read, tmp_path, caplog, cells):
+    reading = read(workbook_with(tmp_path / "a.xlsx", {cell: ["note"] for cell in cells}))
+    assert reading.values == [[row / 4, 2] for row in range(1, 31)]
+    assert all(cell in caplog.text for cell in cells)
+
+
+def test_a_row_far_below_is_an_event_and_a_table_far_out_is_refused(read, tmp_path):
+    assert read(workbook_with(tmp_path / "a.xlsx", {"A50000": [7, 8]})).values[-1] == [7, 8]
+    with pytest.raises(InputError, match="The cell CZ1048576 lies far"):
+        read(workbook_with(tmp_path / "b.xlsx", {"BW1048576": range(30)}))
+
+
 def test_a_workbook_with_two_tables_asks_which(read, visits, tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
         visits[:5].write_excel(book, "2023")

@@ -120,6 +120,42 @@ def test_a_quote_left_open_does_not_swallow_the_rows_after_it(read, text):
         read(text + "3,4,5\n" * 9, features=["a", "b"])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"a","b"\n"Fiat 128",1.5,2\n"Volvo",3,4\n',
+        '"a"\t"b"\n"17"\t1.5\t2\n"4"\t3\t4\n',
+        "a,b\n1,1.5,2\n2,3,4\n",
+        '"","a","b"\n"17",1.5,2\n"4",3,4\n',
+    ],
+)
+def test_the_row_names_that_r_writes_are_no_feature(read, text):
+    reading = read(text)
+    assert (reading.features, reading.values) == (["a", "b"], [[1.5, 2], [3, 4]])
+
+
+def test_an_unnamed_last_column_is_not_taken_for_row_names(read):
+    with pytest.raises(InputError, match="has 2 cells, and most rows have 3"):
+        read("id,a\n1,2,5\n2,3,5\n")
+
+
+def test_a_quoted_cell_may_follow_a_space(read):
+    reading = read('a, "the key"\n1, "eu, west"\n2, "us"\n', key="the key")
+    assert reading.keys == ["eu, west", "us"]
+
+
+def test_a_row_past_the_limit_is_refused_with_its_line(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1024)
+    with pytest.raises(InputError, match="row in line 3 is longer than"):
+        read('a,b\n1,2\n3,"' + "words\n" * 1000)
+
+
+def test_a_code_that_stands_out_in_several_columns_is_missing(read):
+    text = "a,b\n" + "-200,1\n2,-200\n" * 2 + "".join(f"{n / 4},{n / 8}\n" for n in range(30))
+    assert read(text).values[:2] == [[None, 1], [2, None]]
+    assert read(text, {"missing": []}).values[:2] == [[-200, 1], [2, -200]]
+
+
 def test_a_name_is_never_a_pattern(read):
     assert read("*,^a.*$,a\n1,2,3\n").values == [[1, 2, 3]]
 
