@@ -94,10 +94,6 @@ def settle_topic(
     return replace(settings, input=roles)
 
 
-def check_topic(reader: "TopicReader", settings: Settings, also: Sequence[str] = ()) -> None:
-    settle_topic(reader, settings, also)
-
-
 def settle_candidate(
     source: "FileInput | TopicReader", live: Settings, candidate: Settings
 ) -> Settings:

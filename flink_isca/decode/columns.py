@@ -123,8 +123,11 @@ class FrameColumns(Columns):
         return super().lists(field)
 
     def record(self, row: int) -> bytes:
-        shown = [column for column in self._frame[row] if not _holds_bytes(column.dtype)]
-        return pl.DataFrame(shown).write_ndjson().rstrip().encode()
+        return self._shown.slice(row, 1).write_ndjson().rstrip().encode()
+
+    @cached_property
+    def _shown(self) -> pl.DataFrame:
+        return pl.DataFrame([column for column in self._frame if not _holds_bytes(column.dtype)])
 
     def is_date(self, field: int) -> bool:
         return self._columns[field].dtype in (pl.Date, pl.Datetime)

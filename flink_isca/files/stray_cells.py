@@ -7,6 +7,7 @@ import io
 import logging
 import re
 import zipfile
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
@@ -29,7 +30,8 @@ def without_stray_cells(file: IO[bytes]) -> IO[bytes]:
         return file
     with zipfile.ZipFile(file) as book:
         sheets = [name for name in book.namelist() if re.search(r"(?i)sheets/.*\.xml$", name)]
-        strays = {name: _strays(_cells_in(book.open(name))) for name in sheets}
+        sparse = [name for name in sheets if not _is_dense(book.open(name))]
+        strays = {name: _strays(_cells_in(book.open(name))) for name in sparse}
         if not (names := [name for own in strays.values() for name in own]):
             return file
         log.warning("Not read, since they lie far from the table: the cells %s", ", ".join(names))
@@ -43,12 +45,32 @@ def without_stray_cells(file: IO[bytes]) -> IO[bytes]:
     return copy
 
 
+def _chunks(sheet: IO[bytes]) -> Iterator[pl.Series]:
+    """Each is one string, which ends between two tags."""
+    rest = b""
+    while chunk := sheet.read(_CHUNK_BYTES):
+        whole, mark, rest = (rest[-_CHUNK_BYTES:] + chunk).rpartition(b"</")
+        rest = mark + rest
+        yield pl.Series([whole.decode(errors="replace")])
+
+
+def _is_dense(sheet: IO[bytes]) -> bool:
+    """A rough test that spares the usual sheet a look at each of its cells."""
+    filled, rows, letters = 0, 0, 1
+    for text in _chunks(sheet):
+        filled += text.str.count_matches("</(v|is)>").item()
+        last = re.match(r'(?s).*<row r="([0-9]{1,9})"', text.item())
+        rows = int(last[1]) if last else rows
+        while letters < 3 and text.str.contains(rf"\sr=.[A-Z]{{{letters + 1}}}").item():
+            letters += 1
+    return 0 < rows * 26 ** (letters - 1) <= filled / 2
+
+
 def _cells_in(sheet: IO[bytes]) -> pl.DataFrame:
     """The `letters` and the `row` of each cell that holds something."""
-    found, rest = [pl.DataFrame(schema={"letters": pl.Categorical, "row": pl.Int32})], b""
-    while chunk := sheet.read(_CHUNK_BYTES):
-        whole, _, rest = (rest[-_CHUNK_BYTES:] + chunk).rpartition(b"</")
-        tags = pl.Series([whole.decode(errors="replace")]).str.extract_all(_FILLED_CELL).explode()
+    found = [pl.DataFrame(schema={"letters": pl.Categorical, "row": pl.Int32})]
+    for text in _chunks(sheet):
+        tags = text.str.extract_all(_FILLED_CELL).explode()
         places = tags.str.extract_groups(r"\sr=.(?<letters>[A-Z]{1,3})(?<row>[0-9]{1,9})")
         found.append(places.struct.unnest().drop_nulls().cast(found[0].schema))
     return pl.concat(found)

@@ -19,7 +19,9 @@ from flink_isca.files.settings import FileSettings
 from flink_isca.files.stray_cells import without_stray_cells
 from flink_isca.files.table import Rows, TextTable
 
-_BATCH_CELLS = 1 << 18
+_BATCH_CELLS = 1 << 16
+_FEWEST_ROWS = 250
+_NUMBERS = {float, int}
 
 
 class Workbook(TextTable):
@@ -39,7 +41,9 @@ class Workbook(TextTable):
     def rows_below_header(self) -> Iterator[Rows]:
         numbered = itertools.islice(enumerate(_rows(self._sheet), 1), self.header.row, None)
         filled = ((place, row) for place, row in numbered if row.count("") < len(row))
-        while batch := list(itertools.islice(filled, _BATCH_CELLS // len(self.labels))):
+        while batch := list(
+            itertools.islice(filled, max(_BATCH_CELLS // len(self.labels), _FEWEST_ROWS))
+        ):
             places, rows = zip(*batch, strict=True)
             text, typed = zip(*map(_column, self.labels, zip(*rows, strict=True)), strict=True)
             done = places[-1] / (self._sheet.total_height + 1)
@@ -55,9 +59,12 @@ def _column(name: str, cells: Sequence[Any]) -> tuple[pl.Series, pl.Series]:
         moments = [_moment(cell) if isinstance(cell, date) else None for cell in cells]
         text = pl.Series(name, [_text(cell) or None for cell in cells], pl.String)
         return text, pl.Series(name, moments, pl.Datetime("us"))
-    numbers = pl.Series(name, [c if type(c) in (float, int) else None for c in cells], pl.Float64)
+    if kinds[str] == len(cells):
+        text = pl.Series(name, cells, pl.String).replace("", None)
+        return text, pl.repeat(None, len(cells), dtype=pl.Float64, eager=True).alias(name)
+    numbers = pl.Series(name, [c if type(c) in _NUMBERS else None for c in cells], pl.Float64)
     text = numbers.cast(pl.String).str.strip_suffix(".0")
-    if len(others := numbers.is_null().arg_true()):
+    if others := numbers.is_null().arg_true().to_list():
         text.scatter(
             others, pl.Series([str(cells[row]) or None for row in others], dtype=pl.String)
         )
