@@ -143,3 +143,23 @@ def test_a_whole_number_is_one_key_with_or_without_its_point(decode):
     expected = ["7", "7", "7", str(10**16), "10000000", "007", "7.10", "2E10", "1.25E1"]
     assert [events.keys[code] for code in events.codes] == expected
     assert len(events.keys) == len(set(expected))
+
+
+def test_a_damaged_time_or_number_never_costs_its_neighbours():
+    random = np.random.default_rng(0)
+    whole = ["2026-05-28T20:27:09.5+02:00", "Thu May 28 20:27:09 CEST 2026", "28/05/26 8:27 PM"]
+    whole += ["2026-05-28 22:27:09.1 +0200 CEST m=+0.1", "20260528202709", "1,200.50", "1.0E7"]
+    pieces = [*"0123456789-+:.,/ TZe()[]\0\u0663\uff11é", "", "99999"]
+    damaged = []
+    for _ in range(6000):
+        text = list(whole[random.integers(len(whole))])
+        for at in random.integers(len(text), size=random.integers(1, 4)):
+            text[at] = pieces[random.integers(len(pieces))]
+        damaged.append("".join(text))
+    good = {"k": 7, "at": SECOND, "a": 1}
+    for role in good:
+        records = [*(good | {role: text} for text in damaged), good]
+        events, rejected, _ = on_a_topic(records, key="k", time="at", day_first=True)
+        assert len(events) + len(rejected) == len(records)
+        assert np.isfinite(events.times).all()
+        assert (events.keys[events.codes[-1]], events.times[-1]) == ("7", SECOND)

@@ -183,3 +183,26 @@ def test_every_row_is_learned_or_rejected_under_its_own_line(read, monkeypatch, 
     reading = read(text.getvalue(), features=["a", "b"])
     assert reading.values == good
     assert [record.position["line"] for record in reading.rejected] == bad
+
+
+def test_a_damaged_table_reads_the_same_in_any_blocks_or_is_refused(read, monkeypatch):
+    def outcome(text):
+        try:
+            reading = read(text, {"separator": ",", "decimal": "."}, features=["a", "b"])
+        except InputError:
+            return None
+        return reading.values, [record.position for record in reading.rejected]
+
+    random, readable = np.random.default_rng(0), 0
+    pieces = [*'",\n\r 1x\0', '""', "\ufeff", "\u2028", "é"]
+    for _ in range(40):
+        text = list('1,"two\nlines",3\n4,é,6\n' * 15)
+        for at in random.integers(len(text), size=4):
+            text[at] = pieces[random.integers(len(pieces))]
+        text = "a,note,b\n" + "".join(text)
+        whole = outcome(text)
+        with monkeypatch.context() as patch:
+            patch.setattr(delimited, "_BLOCK_CHARACTERS", int(random.integers(120, 200)))
+            assert outcome(text) in (whole, None)
+        readable += whole is not None
+    assert readable > 20
