@@ -3,6 +3,7 @@
 import collections
 import difflib
 import logging
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -16,8 +17,9 @@ from flink_isca.decode.decoder import Decoder
 from flink_isca.decode.feature_choice import FeatureChoice, choose_features, likely_missing_codes
 from flink_isca.decode.kinds import changed, settle_kinds, with_kinds
 from flink_isca.decode.origin import Decoded
+from flink_isca.decode.records import RecordReader
 from flink_isca.decode.rejected import Rejected
-from flink_isca.decode.settings import KAFKA_KEY, MAX_FEATURES
+from flink_isca.decode.settings import KAFKA_KEY, MAX_FEATURES, InputSettings
 from flink_isca.decode.variants import Variants
 from flink_isca.errors import InputError, SettingsError
 from flink_isca.fields import Field
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 NEARLY_ALL = 0.9
+_LAST_RECORDS = 20  # of each partition
+_NEEDS_SETTING = re.compile(r"input\.(registry|schema)")
 _TAKES_CATEGORIES = False
 
 
@@ -77,6 +81,7 @@ def settle_topic(
     from flink_isca.kafka.records import sample_of  # a file's reader should not wait for Kafka
 
     sample, _ = sample_of(reader, settings.input)
+    _check_format(reader, settings.input, sample)
     if not settings.input.features:
         choice = choose_features(sample, settings.input, _fields(settings, also), _TAKES_CATEGORIES)
         raise SettingsError(f"A topic needs --features. {_suggest(choice, sample)}")
@@ -213,6 +218,25 @@ class Tally:
             text += f" The commonest cause ({count:,}) is {cause!r}"
             text += f", as in {example.where}: {example.reason}." if example else "."
         return text
+
+
+def _check_format(reader: "TopicReader", settings: InputSettings, first: Columns) -> None:
+    """Refuse a topic whose first and last records all need another registry or schema."""
+    from flink_isca.kafka.records import columns_of
+
+    def reason_in(columns: Columns) -> str | None:
+        if len(columns.unreadable) < len(columns):
+            return None
+        return next(
+            (why for why in columns.unreadable.values() if _NEEDS_SETTING.search(why)), None
+        )
+
+    if reason := reason_in(first):
+        starts, ends = reader.starts(), reader.ends()
+        recent = {number: max(starts[number], ends[number] - _LAST_RECORDS) for number in ends}
+        batch = reader.first(recent, ends, _LAST_RECORDS * len(ends))
+        if not batch or reason_in(columns_of(reader, batch, (), RecordReader(settings))[0]):
+            raise InputError(f"{reader.topic} cannot be read: {reason}.")
 
 
 def _check_names(sample: Columns, names: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flink_isca.decode.columns import Columns
+from flink_isca.decode.envelopes import outside_the_row
 from flink_isca.decode.kinds import FieldSample
 from flink_isca.decode.settings import MAX_FEATURES, InputSettings
 from flink_isca.decode.times import parse_times
@@ -44,6 +45,8 @@ def choose_features(
     """Numbers, arrays and categories of few values, and any field whose kind is declared."""
     choice, declared = FeatureChoice([], {}), {field.name: field for field in settings.declared}
     is_unnamed = [bool(re.fullmatch(r"column_\d+", name)) for name in sample.fields]
+    envelope = outside_the_row(sample.fields)
+    parents = {name.rpartition(".")[0] for name in sample.fields}
     for place, name in enumerate(sample.fields):
         if name in roles:
             continue
@@ -52,8 +55,10 @@ def choose_features(
             found = "is free text" if declared[name].kind == "text" else declared[name]
         elif name in settings.absent_as_zero:
             found = own.as_feature()
-        elif not own.count and is_unnamed[place]:
+        elif (not own.count and is_unnamed[place]) or (name in parents and own.holds_json):
             continue
+        elif name in envelope:
+            found = "belongs to Debezium's envelope, and not to the row"
         elif place == 0 and is_unnamed[0] and not all(is_unnamed) and _names_rows(own):
             found = "looks like an id"
         else:
@@ -93,7 +98,7 @@ def _judge(own: FieldSample) -> Field | str:
     ):
         return "looks like a time"
     if field.kind != "category":
-        return f"has text such as {reprlib.repr(own.text[0])}"
+        return f"has text such as {reprlib.repr(own.text[0])}{own.advice}"
     return _judge_text(own, name)
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from msgspec.structs import asdict
 
 from flink_isca.decode.columns import NESTED, Columns
+from flink_isca.decode.envelopes import decimal_advice
 from flink_isca.decode.numbers import FLAGS, looks_like_value
 from flink_isca.decode.settings import KIND_SETTINGS, InputSettings
 from flink_isca.errors import SettingsError
@@ -66,9 +67,21 @@ class FieldSample:
 
     @property
     def is_nearly_a_number(self) -> bool:
-        """As an amount with a unit is, or a date."""
+        """As an amount with a unit is, a date, or a decimal that lacks its scale."""
         examples = self.text.head(_EXAMPLES)
-        return 2 * sum(map(looks_like_value, examples)) > len(examples)
+        return 2 * sum(map(looks_like_value, examples)) > len(examples) or bool(self.advice)
+
+    @cached_property
+    def advice(self) -> str:
+        """Where the text is Debezium's decimals. A word of four letters alone proves nothing."""
+        examples = self.text.head(_EXAMPLES)
+        advice = {decimal_advice(self.name, text) for text in examples}
+        is_coded = len(advice) == 1 and examples.str.contains("[0-9+/=]|[a-z][A-Z]").any()
+        return advice.pop() if is_coded else ""
+
+    @property
+    def holds_json(self) -> bool:
+        return self.text.str.contains(r"^\s*\{").all()
 
     @property
     def is_free_text(self) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from flink_isca.decode.columns import ABSENT, NESTED, Columns
+from flink_isca.decode.envelopes import decimal_advice
 from flink_isca.decode.events import position_of
 from flink_isca.decode.numbers import with_whole_numbers
 from flink_isca.decode.origin import Origin
@@ -248,7 +249,8 @@ class RoleReader:
                 came = "is null or absent"
             else:
                 came = nested if text is None else f"is {reprlib.repr(text)}"
-            self.faults[row] = cause, f"the {cause} {name!r} {came}; expected {expected}"
+            advice = decimal_advice(name, text) if text and cause in ("feature", "weight") else ""
+            self.faults[row] = cause, f"the {cause} {name!r} {came}; expected {expected}{advice}"
 
     def _claim(self, wrong: np.ndarray) -> list[int]:
         rows = np.flatnonzero(wrong & self.accepted)

@@ -180,3 +180,13 @@ def test_the_default_features_leave_out_ids_times_and_free_text(tmp_path, caplog
         "'basket' is a list whose length varies",
     ):
         assert reason in caplog.text
+
+
+def test_of_a_debezium_event_only_the_row_is_chosen_and_a_bare_decimal_is_named(tmp_path, caplog):
+    caplog.set_level("INFO", "flink_isca")
+    rows = [{"items": n % 3, "plan": ["free", "team"][n % 2], "price": "AAX/"} for n in range(12)]
+    path = lines(tmp_path, *({"op": "c", "after": row, "source": {"lsn": 0.5}} for row in rows))
+    assert settled(path)[1].input.features == ("after.items", "after.plan")
+    assert "'source.lsn' belongs to Debezium's envelope" in caplog.text
+    assert "'after.price' has text such as 'AAX/'. If this is one of Debezium's" in caplog.text
+    assert "decimal.handling.mode" in decoded(path, features=["after.price"]).rejected[0].reason
