@@ -17,6 +17,11 @@ from flink_isca.settings import load
 ROWS = 120
 
 
+@pytest.fixture(autouse=True)
+def categories_are_chosen(monkeypatch):
+    monkeypatch.setattr(inputs, "_TAKES_CATEGORIES", True)
+
+
 def visits():
     random = np.random.default_rng(0)
     return pl.DataFrame(
@@ -84,7 +89,7 @@ def test_each_kind_fills_the_same_columns_in_every_format(tmp_path, suffix):
         ({"v": [1, 2, 3]}, "'v' has 3 items; expected an array of 2 numbers"),
         ({"v": [1, None]}, "has an item that is no number"),
         ({"v": [1, 1e200]}, "has an item that is no number within"),
-        ({"v": [[1], [2]]}, "'v' is not a flat array"),
+        ({"v": {"x": 1}}, "'v' is not a flat array"),
         ({"v": 5}, "'v' is '5'; expected an array"),
         ({"c": "x" * 257}, "at most 256 bytes"),
         ({"c": ["x"]}, "'c' is an object or array"),

@@ -10,7 +10,7 @@ import pytest
 from commands import summarize
 
 from flink_isca.errors import InputError
-from flink_isca.files import delimited, json_lines, parquet, workbook
+from flink_isca.files import avro, delimited, json_lines, parquet, workbook
 
 START = 1_700_000_000
 ROLES = {"key": "k", "time": "at", "features": ["a"]}
@@ -20,6 +20,7 @@ WRITERS = {
     "csv": pl.DataFrame.write_csv,
     "csv.gz": lambda frame, path: path.write_bytes(gzip.compress(frame.write_csv().encode())),
     "parquet": pl.DataFrame.write_parquet,
+    "avro": lambda frame, path: pl.concat(frame.iter_slices(300)).write_avro(path, name="event"),
     "xlsx": pl.DataFrame.write_excel,
 }
 
@@ -27,8 +28,8 @@ WRITERS = {
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(json_lines, "_BLOCK_BYTES", 10_000)
-    monkeypatch.setattr(json_lines, "_ARRAY_BATCH", 250)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 5000)
+    monkeypatch.setattr(avro, "_BATCH_BYTES", 1)
     monkeypatch.setattr(parquet, "_BATCH_BYTES", 1)
     monkeypatch.setattr(workbook, "_BATCH_CELLS", 750)
 
