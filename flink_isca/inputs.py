@@ -89,6 +89,15 @@ def settle_topic(
     _check_names(sample, fields)
     sample, origin = sample_of(reader, settings.input, fields)
     roles = settle_kinds(settings.input, sample, known)
+    kinds = {field.name for field in (*roles.declared, *known)}
+    if not len(sample) and (
+        unknown := [n for n in (*roles.features, *roles.describe) if n not in kinds]
+    ):
+        log.info(
+            "The topic is empty, so these count as numbers: %s. Declare any other kind in "
+            "input.categories, input.arrays or input.texts.",
+            _listed(unknown, 40),
+        )
     if roles.time:
         (dates := DateParser(roles, "input")).read(sample, fields.index(roles.time))
         roles = dates.settings
@@ -182,8 +191,8 @@ def _suggest(choice: FeatureChoice, sample: Columns) -> str:
     return f"Its first records suggest: {shlex.join(options)}"
 
 
-def decode_file(file: FileInput, sides: Variants, tally: "Tally") -> Iterator[Decoded]:
-    for decoded in read_ahead(sides.decode(*batch) for batch in file.batches(sides.fields)):
+def decode_file(file: FileInput, variants: Variants, tally: "Tally") -> Iterator[Decoded]:
+    for decoded in read_ahead(variants.decode(*batch) for batch in file.batches(variants.fields)):
         tally.add(decoded)
         yield decoded
 

@@ -15,7 +15,7 @@ from flink_isca.errors import InputError
 from flink_isca.files.header import HEAD_ROWS, find_header
 from flink_isca.files.settings import FileSettings
 from flink_isca.files.source import Text
-from flink_isca.files.table import Fault, Rows, TextTable
+from flink_isca.files.table import Fault, TableRows, TextTable
 
 _BLOCK_CHARACTERS = 2 << 20  # and so the longest row
 _HEAD_CHARACTERS = 1 << 20
@@ -38,7 +38,7 @@ class Delimited(TextTable):
         self.header = find_header(rows, settings.header_row, first_is_quoted)
         self.names = self.header.names
 
-    def rows_below_header(self) -> Iterator[Rows]:
+    def rows_below_header(self) -> Iterator[TableRows]:
         text = Text(self.path, self.settings)
         stream, rest, line, above = _decoded(text), "", 1, self.header.row
         is_last = False
@@ -62,7 +62,7 @@ class Delimited(TextTable):
                     )
             yield rows.without(np.array(dropped))
 
-    def _rows(self, block: bytes, first_line: int, done: float) -> Rows:
+    def _rows(self, block: bytes, first_line: int, done: float) -> TableRows:
         """A place is a line, so the line breaks inside quoted cells count too."""
         frame, uneven = self._parse(block, self.labels)
         breaks = self._line_breaks(frame, b'"' in block)
@@ -80,7 +80,9 @@ class Delimited(TextTable):
         if swallowed:
             line = lines[min(swallowed)]
             raise InputError(f"A quote that opens in line {line} is not closed there.")
-        return Rows(frame, lines, {int(lines[row]): fault for row, fault in faults.items()}, done)
+        return TableRows(
+            frame, lines, {int(lines[row]): fault for row, fault in faults.items()}, done
+        )
 
     def _mended(self, uneven: list[csv.InvalidRow]) -> tuple[pl.DataFrame, dict[int, Fault]]:
         """A row may lack or add empty cells at its end, if they are under no name."""

@@ -22,21 +22,21 @@ class Fault(NamedTuple):
     record: str | None = None  # as it was written, where the table's cells cannot hold it
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     frame: pl.DataFrame  # text, or null for an empty cell, under the header's `labels`
     places: np.ndarray
     faults: dict[int, Fault]  # by place
     done: float
     typed: pl.DataFrame | None = None  # a workbook's numbers or dates, and null in other cells
 
-    def without(self, rows: np.ndarray) -> "Rows":
+    def without(self, rows: np.ndarray) -> "TableRows":
         if not len(rows):
             return self
         kept = np.delete(np.arange(len(self.frame)), rows)
         gone = set(self.places[rows].tolist())
         faults = {place: fault for place, fault in self.faults.items() if place not in gone}
         typed = None if self.typed is None else self.typed[kept]
-        return Rows(self.frame[kept], self.places[kept], faults, self.done, typed)
+        return TableRows(self.frame[kept], self.places[kept], faults, self.done, typed)
 
 
 class TextTable(Source):
@@ -44,7 +44,7 @@ class TextTable(Source):
     separator = ","
 
     @abstractmethod
-    def rows_below_header(self) -> Iterator[Rows]: ...
+    def rows_below_header(self) -> Iterator[TableRows]: ...
 
     @cached_property
     def labels(self) -> list[str]:
@@ -68,7 +68,7 @@ class TextTable(Source):
             yield Batch(columns, rows.places, rows.done)
 
     @cached_property
-    def _first(self) -> Rows | None:
+    def _first(self) -> TableRows | None:
         return next(self._data(), None)
 
     @cached_property
@@ -81,7 +81,7 @@ class TextTable(Source):
             semicolons=self.separator == ";",
         )
 
-    def _data(self) -> Iterator[Rows]:
+    def _data(self) -> Iterator[TableRows]:
         """Without empty rows, or the header again where files were joined."""
         if not self.names:
             return
@@ -120,7 +120,7 @@ def _ends_in_totals(frame: pl.DataFrame) -> bool:
 class TableColumns(Columns):
     def __init__(
         self,
-        rows: Rows,
+        rows: TableRows,
         fields: Sequence[str],
         number_format: NumberFormat,
         separator: str,

@@ -17,7 +17,7 @@ from flink_isca.errors import InputError
 from flink_isca.files.header import HEAD_ROWS, find_header, has_values
 from flink_isca.files.settings import FileSettings
 from flink_isca.files.stray_cells import without_stray_cells
-from flink_isca.files.table import Rows, TextTable
+from flink_isca.files.table import TableRows, TextTable
 
 _BATCH_CELLS = 1 << 16
 _FEWEST_ROWS = 250
@@ -38,7 +38,7 @@ class Workbook(TextTable):
         self.header = find_header(_head(self._sheet), settings.header_row)
         self.names = self.header.names
 
-    def rows_below_header(self) -> Iterator[Rows]:
+    def rows_below_header(self) -> Iterator[TableRows]:
         numbered = itertools.islice(enumerate(_rows(self._sheet), 1), self.header.row, None)
         filled = ((place, row) for place, row in numbered if row.count("") < len(row))
         while batch := list(
@@ -47,7 +47,7 @@ class Workbook(TextTable):
             places, rows = zip(*batch, strict=True)
             text, typed = zip(*map(_column, self.labels, zip(*rows, strict=True)), strict=True)
             done = places[-1] / (self._sheet.total_height + 1)
-            yield Rows(pl.DataFrame(text), np.array(places), {}, done, pl.DataFrame(typed))
+            yield TableRows(pl.DataFrame(text), np.array(places), {}, done, pl.DataFrame(typed))
 
 
 def _column(name: str, cells: Sequence[Any]) -> tuple[pl.Series, pl.Series]:

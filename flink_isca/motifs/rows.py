@@ -6,10 +6,10 @@ import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import InputError
+from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model.inputs import as_numbers, as_rows, column_names
 
 MOST_POINTS = 2000  # the cost of warping grows with the square
-_LARGEST = 1e100  # so that squares can be summed
 _FLAT = 1e-12  # of a series' level: a spread below this is rounding
 
 
@@ -29,7 +29,7 @@ def each_series(given: Any) -> list[Array]:
             )
         known = np.flatnonzero(~np.isnan(values))
         values = values.ravel()[: known[-1] + 1] if len(known) > 1 else np.empty(0)
-        if (wild := np.abs(values) > _LARGEST).any():
+        if (wild := np.abs(values) > LARGEST_VALUE).any():
             raise InputError(f"Expected finite values in series {number}, got {values[wild][0]}")
         series.append(values)
     return series
