@@ -40,12 +40,12 @@ class StoredModel(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True
 
 FORMAT = Format("model", StoredModel, migration.to_version_2)
 
-# The part of each array that is in use. It is stored as it is, little-endian.
-_ARRAYS: dict[str, Callable[[State], Array]] = {
-    "knees": lambda state: state.knees[: state.features],
-    "staleness": lambda state: state.staleness[: state.slots],
-    "held_events": lambda state: state.held_events[: state.held],
-    "held_ids": lambda state: state.held_ids[: state.held, : state.longest_id],
+# For each array, a number that is 0 while it is empty, and the part in use. It is little-endian.
+_ARRAYS: dict[str, tuple[str, Callable[[State], Array]]] = {
+    "knees": ("compressed_features", lambda state: state.knees[: state.features]),
+    "staleness": ("aged_at", lambda state: state.staleness[: state.slots]),
+    "held_events": ("held", lambda state: state.held_events[: state.held]),
+    "held_ids": ("held", lambda state: state.held_ids[: state.held, : state.longest_id]),
 }
 
 _NEW: dict[str, Any] = dict.fromkeys(Running.__annotations__, 0) | FIRST_NUMBERS
@@ -105,7 +105,11 @@ def copy_numbers(source: State, target: State) -> None:
 
 def _stored(spec: Spec, state: State) -> StoredModel:
     numbers = zip(_NAMES, _BY_NAME(_HEAD.unpack_from(state.memory.data)), strict=True)
-    arrays = {name: used(state).tobytes() for name, used in _ARRAYS.items()}
+    arrays = {
+        name: used(state).tobytes()
+        for name, (count, used) in _ARRAYS.items()
+        if getattr(state, count)
+    }
     return StoredModel(
         description=spec.description,
         numbers={name: value for name, value in numbers if value != _NEW[name]},
@@ -116,7 +120,7 @@ def _stored(spec: Spec, state: State) -> StoredModel:
 
 def _restore(blank: State, stored: StoredModel) -> None:
     for name, data in stored.arrays.items():
-        used = _ARRAYS[name](blank)
+        used = _ARRAYS[name][1](blank)
         used[...] = np.frombuffer(data, used.dtype).reshape(used.shape)
     if not unpack(blank, stored.packed):
         raise ValueError("its clusters do not match its counts")

@@ -5,6 +5,7 @@ import pytest
 from model.streams import START, THREE, blobs, error, model_of, normal
 
 from flink_isca.model import Model
+from flink_isca.model.event_clock import EventClock
 
 HOUR, DAY = 3600.0, 86_400.0
 AUTO = {"half_life": "auto", "max_cluster_age": "auto"}
@@ -182,6 +183,17 @@ def test_held_events_outlast_storing_with_their_ids():
         twin.learn(rows[30:], times[30:], ids=ids[30:])
     assert restored.to_bytes() == model.to_bytes()
     assert model.published.sizes.sum() == 200
+
+
+def test_the_clock_alone_tells_the_same_in_any_batches():
+    times = START + np.arange(3000.0) + np.repeat([0, 90 * DAY], 1500)
+    times[[0, 700, 2000]] += [1e9, 1e9, -1e9]
+    whole, cut = EventClock(), EventClock()
+    counted, clocks = whole.read(times, 30 * DAY)
+    pieces = [cut.read(piece, 30 * DAY) for piece in np.array_split(times, 301)]
+    np.testing.assert_array_equal(np.hstack(pieces), [counted, clocks])
+    assert (cut, whole.now, whole.stray_times) == (whole, times[-1], 3)
+    assert counted[[700, 2000]].tolist() == times[[699, 1999]].tolist()
 
 
 def test_the_first_event_after_a_known_silence_is_believed():

@@ -7,6 +7,7 @@ behind is learned at once. A stray, whose time is not believed, is learned as of
 import numpy as np
 
 from flink_isca.compiled.steps import inlined, step
+from flink_isca.limits import EARLIEST_TIME, LATEST_TIME
 from flink_isca.model.kernels.ageing import advance, shift_clock, start_clock, turn_clock_back
 from flink_isca.model.kernels.state import CONFIRMING_EVENTS, TIME, State
 
@@ -22,6 +23,11 @@ OBJECTION, UNSET_OBJECTION = 2, 0.25
 OUTVOTING_EVENTS, OUTVOTING_SHARE = 1024, 0.02
 # A device that has not been told the time starts in 1970. No such clock runs on until 2000.
 UNSET_BEFORE, SET_AFTER = 366 * 86400.0, 946684800.0
+
+
+@inlined
+def in_range(time: float) -> float:
+    return min(max(time, EARLIEST_TIME), LATEST_TIME)
 
 
 @inlined

@@ -2,13 +2,21 @@
 
 import numpy as np
 
+from flink_isca.compiled.compiler import kernel
+from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import step
-from flink_isca.model.kernels.clock import looks_stray, released_time
+from flink_isca.model.kernels.clock import (
+    ends_hold,
+    in_range,
+    keep_time,
+    looks_stray,
+    released_time,
+)
 from flink_isca.model.kernels.intake import make_part, read_row, stretch_of
 from flink_isca.model.kernels.parts import aim_at_part
 from flink_isca.model.kernels.search import cheapest_host, nearest_anchor
 from flink_isca.model.kernels.spheres import adopt, radius_limit, refresh
-from flink_isca.model.kernels.state import GIVEN_WEIGHT, NONE, TIME, VALUES, State
+from flink_isca.model.kernels.state import GIVEN_WEIGHT, NONE, TIME, VALUES, State, open_state
 
 # A read hides a held event that is further than this many typical distances from every sphere.
 FOLDED_WITHIN = 64.0
@@ -75,3 +83,22 @@ def fold_held(state: State) -> None:
                 adopt(state, host, state.hand)
                 refresh(state, host)
     state.held, state.votes_ahead = 0, 0.0
+
+
+@kernel
+def read_times(memory: Array, start: int, times: Array, counted: Array, clocks: Array) -> int:
+    """Run the clock without learning. Returns the first row for which there is no room."""
+    state = open_state(memory)
+    for row in range(start, len(times)):
+        if state.held == state.held_rows:
+            return row
+        given = in_range(times[row])
+        if state.held and ends_hold(state, given):
+            while state.releasing:
+                release(state)
+        time = keep_time(state, given)
+        if np.isnan(time):
+            hold(state, given, 0.0)
+        state.events, state.faded_events = state.events + 1, state.faded_events + 1.0
+        counted[row], clocks[row] = state.clock if np.isnan(time) else time, state.clock
+    return len(times)

@@ -5,9 +5,8 @@ import numpy as np
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
-from flink_isca.limits import EARLIEST_TIME, LATEST_TIME
 from flink_isca.model.kernels.ageing import decay_by_event, expire_if_due
-from flink_isca.model.kernels.clock import ends_hold, keep_time
+from flink_isca.model.kernels.clock import ends_hold, in_range, keep_time
 from flink_isca.model.kernels.compression import compress
 from flink_isca.model.kernels.holding import hold, release, stand_in
 from flink_isca.model.kernels.intake import (
@@ -73,7 +72,7 @@ def learn(
                 return ~row
             time = given = state.clock
             if len(times) and np.isfinite(times[row]):
-                given = min(max(times[row], EARLIEST_TIME), LATEST_TIME)
+                given = in_range(times[row])
                 if state.held and ends_hold(state, given):
                     continue
                 time = keep_time(state, given)

@@ -127,7 +127,8 @@ def usual_range(state: State, feature: int) -> tuple[float, float]:
     """Where a missing value is taken to lie: within the second number of the first."""
     if state.cosine or state.groups[feature] != NONE:
         return state.origin[feature], np.inf
-    mean, deviation = estimate(state, feature)
+    weight, squares = state.moments[WEIGHT, feature], state.moments[SQUARES, feature]
+    mean, deviation = state.moments[MEAN, feature], np.sqrt(squares / weight) if squares else 0.0
     return mean, USUAL_DEVIATIONS * deviation if deviation else np.inf
 
 

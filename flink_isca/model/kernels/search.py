@@ -10,6 +10,7 @@ from flink_isca.compiled.vectors import (
     VECTOR,
     Vector,
     add_square,
+    every,
     first_true,
     least,
     load,
@@ -111,26 +112,34 @@ def measure_spheres(state: State) -> None:
             _measure_short_run(state, first)
         else:
             _measure_long_run(state, first)
-    if state.has_gaps:
+    if state.has_gaps and _has_gap(state):
         _charge_for_gaps(state)
+
+
+@inlined
+def _has_gap(state: State) -> bool:
+    is_whole = True
+    for at in range(0, state.width, VECTOR):
+        is_whole &= every(load(state.point, at) == load(state.point, at))
+    return not is_whole
 
 
 @step
 def _charge_for_gaps(state: State) -> None:
     """Keep events that lack a feature out of the spheres that are extreme in it."""
-    pull = 0.0 if state.radius or state.merge_distance else FROM_MIDDLE
+    pull = np.float32(0.0 if state.radius or state.merge_distance else FROM_MIDDLE)
+    distances = state.distances
     for feature in range(state.features):
         if not np.isnan(state.point[feature]):
             continue
-        middle, reach = usual_range(state, feature)
-        middle, reach = coordinate(state, feature, middle), reach * state.inverse_scale[feature]
-        for first in range(0, state.slots if reach < FURTHEST else 0, VECTOR):
-            offsets = load(state.centers, (feature, first)) - middle
-            beyond = where(offsets < 0.0, 0.0 - offsets, offsets) - reach
-            charges = (
-                offsets * offsets * pull + where(beyond > 0.0, beyond * beyond, 0.0) * BEYOND_USUAL
-            )
-            store(state.distances, first, load(state.distances, first) + charges)
+        mean, reach = usual_range(state, feature)
+        middle, centers = np.float32(coordinate(state, feature, mean)), state.centers[feature]
+        usual = np.float32(reach * state.inverse_scale[feature])
+        # Whole runs, so that the loop vectorises with nothing left over.
+        for sphere in range(state.slots + -state.slots % SHORT_RUN if usual < FURTHEST else 0):
+            offset = abs(centers[sphere] - middle)
+            beyond = offset - usual if offset > usual else ZERO
+            distances[sphere] += offset * offset * pull + beyond * beyond * np.float32(BEYOND_USUAL)
 
 
 @inlined

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flink_isca.compiled.steps import inlined, step
-from flink_isca.compiled.vectors import VECTOR, load, spread, store, where, widen
+from flink_isca.compiled.vectors import VECTOR, every, load, spread, store, where, widen
 from flink_isca.errors import StateError
 from flink_isca.model.kernels.compression import expand_center
 from flink_isca.model.kernels.history import record_change, record_expiry
@@ -154,16 +154,16 @@ def refresh(state: State, sphere: int) -> None:
 @step
 def _fill_gaps(state: State, sphere: int) -> None:
     """In a feature that none of its events had, a part lies as near the centre as is usual."""
-    for feature in range(state.features):
-        value = np.nan
-        for part in parts_of(state, sphere):
-            if state.absence[part, feature] >= 1.0:
-                if np.isnan(value):
+    for part in parts_of(state, sphere):
+        for at in range(0, state.width, VECTOR):
+            if every(load(state.absence, (part, at)) < 1.0):
+                continue
+            for feature in range(at, min(at + VECTOR, state.features)):
+                if state.absence[part, feature] >= 1.0:
                     value = nearest_usual(state, feature, state.center[feature])
-                state.means[part, feature] = value
-                state.part_points[sphere, feature, part & (PARTS - 1)] = coordinate(
-                    state, feature, value
-                )
+                    state.means[part, feature] = value
+                    place = coordinate(state, feature, value)
+                    state.part_points[sphere, feature, part & (PARTS - 1)] = place
 
 
 @step
