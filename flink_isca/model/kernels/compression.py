@@ -5,7 +5,8 @@ import numpy as np
 from flink_isca.compiled.decimals import bits_of
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
-from flink_isca.model.kernels.state import State
+from flink_isca.limits import LARGEST_VALUE
+from flink_isca.model.kernels.state import READ_AHEAD, State
 
 _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 _TWO_TO_52 = int(np.float64(2.0**52).view(np.int64))
@@ -31,7 +32,7 @@ def compressed(value: float, knee: float) -> float:
     size = abs(value) / knee
     size = size if size < 1e150 else 1e150
     result = np.copysign(knee * _log(size + np.sqrt(size * size + 1.0)), value)
-    return result if (knee > 0.0) & (value == value) else value
+    return result if (knee > 0.0) & (abs(value) <= LARGEST_VALUE) else value
 
 
 @inlined
@@ -39,20 +40,25 @@ def expanded(value: float, knee: float) -> float:
     return knee * np.sinh(value / knee) if knee else value
 
 
-@step
-def compress(state: State, values: Array) -> None:
+@inlined
+def _compress(state: State, values: Array, target: Array) -> None:
     knees = state.knees
-    for feature in range(len(values)):
-        values[feature] = compressed(values[feature], knees[feature])
+    for feature in range(state.features):
+        target[feature] = compressed(values[feature], knees[feature])
+
+
+@step
+def compress_ahead(state: State, rows: Array, first: int) -> None:
+    """Fill `ahead`. The CPU works on these rows side by side, and would wait for each alone."""
+    for row in range(first, min(first + READ_AHEAD, len(rows))):
+        _compress(state, rows[row], state.ahead[row - first])
 
 
 @step
 def place_anchors(state: State) -> None:
     """Bring the anchors' centres into the unit of the means."""
     for anchor in range(state.anchor_count):
-        for feature in range(state.features):
-            state.anchors[anchor, feature] = state.given_anchors[anchor, feature]
-        compress(state, state.anchors[anchor])
+        _compress(state, state.given_anchors[anchor], state.anchors[anchor])
 
 
 @step

@@ -7,7 +7,7 @@ from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.ageing import decay_by_event, expire_if_due
 from flink_isca.model.kernels.clock import ends_hold, in_range, keep_time
-from flink_isca.model.kernels.compression import compress
+from flink_isca.model.kernels.compression import compress_ahead
 from flink_isca.model.kernels.holding import hold, release, stand_in
 from flink_isca.model.kernels.intake import (
     divert_outlier,
@@ -29,6 +29,7 @@ from flink_isca.model.kernels.state import (
     LIGHTEST,
     NONE,
     OUTLIER,
+    READ_AHEAD,
     SETTLED,
     State,
     open_state,
@@ -60,6 +61,7 @@ def learn(
     its complement `~row` if it needs a state that `has_gaps`.
     """
     state, row = open_state(memory), start
+    first_ahead = knees_until = NONE
     while row < len(rows):
         if _lacks_room(state):
             return row
@@ -67,7 +69,13 @@ def learn(
         if is_released:
             present, time, weight = release(state)
         else:
-            present = read_row(rows[row], state.means[state.hand], state.cosine)
+            if not state.compressed_features:
+                present = read_row(rows[row], state.means[state.hand], state.cosine)
+            else:
+                if row >= first_ahead + READ_AHEAD or knees_until != state.tails_at:
+                    first_ahead, knees_until = row, state.tails_at
+                    compress_ahead(state, rows, row)
+                present = read_row(state.ahead[row - first_ahead], state.means[state.hand], False)
             if 0 < present < state.features and not state.has_gaps:
                 return ~row
             time = given = state.clock
@@ -76,8 +84,6 @@ def learn(
                 if state.held and ends_hold(state, given):
                     continue
                 time = keep_time(state, given)
-            if state.compressed_features:
-                compress(state, state.means[state.hand])
             if state.id_width:
                 read_id(state, ids[row] if len(ids) else state.exemplars[state.hand, :0])
             outliers, is_held = state.outliers, np.isnan(time)

@@ -19,9 +19,9 @@ from flink_isca.model.kernels.state import (
     State,
 )
 
-# Tails are judged after the first number of events, then as the stream grows by a share, or at
-# the latest after the last number.
-FIRST_REVIEW, REVIEW_GROWTH, LONGEST_WAIT = 64, 0.5, 16_384
+# Tails are judged after the first number of events, then whenever the stream has doubled or has
+# grown by the second.
+FIRST_REVIEW, LONGEST_WAIT = 64, 16_384
 # A tail is heavy from the first kurtosis, until it falls below the second. A normal one has 3.
 HEAVY, STILL_HEAVY = 6.0, 3.5
 # The knee is the lower quartile of the sizes that are not 0. With this share on each side of 0 it
@@ -39,7 +39,7 @@ def are_tails_due(state: State) -> bool:
 @step
 def review_tails(state: State) -> bool:
     """Say whether any knee has changed, which calls for a `rescale`."""
-    state.tails_at = state.events + min(int(REVIEW_GROWTH * state.events), LONGEST_WAIT)
+    state.tails_at = state.events + min(state.events, LONGEST_WAIT)
     has_changed = False
     for feature in range(state.features):
         if state.groups[feature] == NONE:
@@ -68,12 +68,14 @@ def _take_sample(state: State, feature: int) -> int:
                 variances[count] = variance if state.parts[part].size > 1 else 0.0
                 low, high, total = min(low, value), max(high, value), total + weights[count]
                 count += 1
-    for extreme in (low, high):
-        weight = 0.0
-        for at in range(count):
-            weight += weights[at] if values[at] == extreme else 0.0
-        for at in range(count if weight <= FAULT_SHARE * total else 0):
-            weights[at] = 0.0 if values[at] == extreme else weights[at]
+    at_low = at_high = 0.0
+    for at in range(count):
+        at_low += weights[at] if values[at] == low else 0.0
+        at_high += weights[at] if values[at] == high else 0.0
+    low = low if at_low <= FAULT_SHARE * total else np.nan
+    high = high if at_high <= FAULT_SHARE * total else np.nan
+    for at in range(count):
+        weights[at] = 0.0 if (values[at] == low) | (values[at] == high) else weights[at]
     return count
 
 
@@ -89,9 +91,9 @@ def _wanted_knee(state: State, feature: int) -> float:
         total, mean = total + weights[at], mean + weights[at] * sizes[at]
     if largest <= ABSOLUTE_NOISE:
         return 0.0
-    mean, second, fourth = mean / total, 0.0, 0.0
+    mean, unit, second, fourth = mean / total, 1.0 / largest, 0.0, 0.0
     for at in range(count):
-        square = ((sizes[at] - mean) / largest) ** 2
+        square = ((sizes[at] - mean) * unit) ** 2
         second, fourth = second + weights[at] * square, fourth + weights[at] * square * square
     if not fourth / second * (total / second) > (STILL_HEAVY if knee else HEAVY):
         return 0.0
