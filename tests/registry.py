@@ -33,6 +33,7 @@ class LocalRegistry(ThreadingHTTPServer):
         self.schemas, self.subjects = [], collections.defaultdict(list)
         self.fetches = collections.Counter()
         self.login = None  # "user:password", if it asks for one
+        self.down_for = None  # a path for which it is unavailable
         self.outage = []  # the (status, body) of its next answers; None hangs up
 
     def __enter__(self):
@@ -101,6 +102,8 @@ class _Handler(BaseHTTPRequestHandler):
         login = registry.login and f"Basic {base64.b64encode(registry.login.encode()).decode()}"
         if registry.outage:
             answer = registry.outage.pop(0)
+        elif "/".join(steps) == registry.down_for:
+            answer = 503, ""
         elif login and self.headers.get("Authorization") != login:
             answer = 401, {"error_code": 401, "message": "Unauthorized"}
         else:

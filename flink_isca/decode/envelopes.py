@@ -37,7 +37,7 @@ def with_envelopes(fields: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def unwrapped(columns: Columns, fields: Sequence[str]) -> Columns:
-    """`columns` have the fields that `with_envelopes` names."""
+    """`columns` have the fields that `with_envelopes` names, and are used up."""
     layers, unreadable = [], _deletes(columns, fields)
     if isinstance(columns, JsonColumns):
         layers += [*_variable_decimals(columns, fields), *_described_values(columns, fields)]
@@ -47,7 +47,9 @@ def unwrapped(columns: Columns, fields: Sequence[str]) -> Columns:
             for row, reason in layer.columns.unreadable.items():
                 why = reason.removeprefix("the record ")
                 unreadable[int(layer.rows[row])] = f"the text in {parent!r} {why}"
-    if not layers and not unreadable and len(columns.fields) == len(fields):
+    if not layers and not unreadable:
+        columns.fields, wanted = fields, np.s_[:, : len(fields)]
+        columns.kinds, columns.plain_numbers = columns.kinds[wanted], columns.plain_numbers[wanted]
         return columns
     whole = Layer(columns, np.arange(len(columns)))
     return LayeredColumns(len(columns), columns.record, fields, [whole, *layers], unreadable)
@@ -129,9 +131,10 @@ def _json_in_text(columns: Columns, parent: str, fields: Sequence[str]) -> Layer
 
 def _variable_decimals(columns: JsonColumns, fields: Sequence[str]) -> Iterator[Layer]:
     """A decimal whose scale varies is sent as `{"scale": 2, "value": "AAX/"}`."""
-    if columns.kinds.max(initial=0) < NESTED:
+    is_nested = columns.kinds == NESTED
+    if np.count_nonzero(is_nested) == sum(map(np.count_nonzero, is_nested.T[len(fields) :])):
         return
-    for field in np.flatnonzero((columns.kinds[:, : len(fields)] == NESTED).any(axis=0)).tolist():
+    for field in np.flatnonzero(is_nested[:, : len(fields)].any(axis=0)).tolist():
         nested = columns.nested(field)
         if len(rows := np.flatnonzero(nested.byte(0) == OPEN_OBJECT)):
             parts = JsonColumns.of(nested.take(rows).to_arrow(), ("value", "scale"))

@@ -12,10 +12,10 @@ from flink_isca.compiled.vectors import intrinsic
 DOT, MINUS, PLUS, ZERO, LOWER_E = b".-+0e"
 LOWER_CASE = 0x20
 
+_SHORT = 15  # digits, up to which one division rounds correctly
 _MOST_DIGITS = 19  # that 64 bits hold
 _LOWEST, _HIGHEST = -300, 288  # the powers of ten between which no such number over- or underflows
-_UNKNOWN = _HIGHEST + 1
-_EXACT_POWERS = 10.0 ** np.arange(23)  # the ones that a float64 holds exactly
+_EXACT_POWERS = 10.0 ** np.arange(_SHORT + 1)
 _ONE = np.uint64(1)
 
 
@@ -27,7 +27,7 @@ def _wide_power(power: int) -> tuple[int, int, int]:
     return high, low, whole.bit_length() - spare + 1074
 
 
-_WIDE_POWERS = np.array([_wide_power(power) for power in range(_LOWEST, _UNKNOWN)], np.uint64)
+_WIDE_POWERS = np.array([_wide_power(power) for power in range(_LOWEST, _HIGHEST + 1)], np.uint64)
 
 
 @inlined
@@ -42,41 +42,44 @@ def is_digit(data: np.ndarray, at: int) -> bool:
 
 
 @inlined
-def read_number(data: np.ndarray, at: int) -> tuple[int, int, int]:
-    """The position after a number, or -1, and its size as digits times a power of ten."""
-    first = at + (byte_at(data, at) == MINUS)
+def read_number(data: np.ndarray, at: int, wanted: bool) -> tuple[int, float]:
+    """The position after a number, or -1, and its value if that is wanted.
+
+    The value is NaN for the rare number that must be left to the library that reads text.
+    """
+    negative = byte_at(data, at) == MINUS
+    first = at + negative
     point, digits = _read_digits(data, first, 0)
     if point == first or (point > first + 1 and byte_at(data, first) == ZERO):
-        return -1, 0, 0
-    at, power = point, 0
+        return -1, np.nan
+    at, places = point, 0
     if byte_at(data, point) == DOT:
         at, digits = _read_digits(data, point + 1, digits)
-        power = point + 1 - at
-        if not power:
-            return -1, 0, 0
-    count = point - first - power
+        places = at - point - 1
+        if not places:
+            return -1, np.nan
+    count, power = point - first + places, -places
+    if byte_at(data, at) | LOWER_CASE == LOWER_E:
+        at, power = _read_exponent(data, at + 1, power)
+    elif count <= _SHORT:
+        size = digits / _EXACT_POWERS[np.uint64(places)]
+        return at, -size if negative else size
+    if not wanted:
+        return at, 0.0
     while count > _MOST_DIGITS and (byte_at(data, first) == ZERO or byte_at(data, first) == DOT):
         count, first = count - (byte_at(data, first) == ZERO), first + 1
-    if byte_at(data, at) | LOWER_CASE == LOWER_E:
-        sign = byte_at(data, at + 1)
-        first = at + 1 + (sign in (MINUS, PLUS))
-        at, exponent = _read_digits(data, first, 0)
-        if at == first:
-            return -1, 0, 0
-        if at - first > 9:
-            return at, digits, _UNKNOWN
-        power += -exponent if sign == MINUS else exponent
-    return at, digits, power if count <= _MOST_DIGITS else _UNKNOWN
+    size = _rounded(np.uint64(digits), power) if count <= _MOST_DIGITS else np.nan
+    return at, -size if negative else size
 
 
-@inlined
-def value_of(digits: int, power: int, negative: bool) -> float:
-    """NaN for the rare number that must be left to the library that reads numbers in text."""
-    if 0 <= digits <= 1 << 53 and -len(_EXACT_POWERS) < power <= 0:
-        size = digits / _EXACT_POWERS[np.uint64(-power)]  # one division rounds correctly
-    else:
-        size = _rounded(np.uint64(digits), power)
-    return -size if negative else size
+@step
+def _read_exponent(data: np.ndarray, at: int, power: int) -> tuple[int, int]:
+    sign = byte_at(data, at)
+    first = at + (sign in (MINUS, PLUS))
+    at, exponent = _read_digits(data, first, 0)
+    if not 0 < at - first <= 9:
+        return at if at > first else -1, _HIGHEST + 1
+    return at, power + (-exponent if sign == MINUS else exponent)
 
 
 @inlined

@@ -12,12 +12,10 @@ from flink_isca.compiled.steps import inlined, step
 from flink_isca.decode.json_numbers import (
     DOT,
     LOWER_CASE,
-    MINUS,
     ZERO,
     byte_at,
     is_digit,
     read_number,
-    value_of,
 )
 
 ABSENT, NUMBER, TEXT, NESTED = range(4)  # what a field holds
@@ -73,24 +71,24 @@ def scan(
     prefixes = np.empty(MAX_DEPTH + 1, np.uint64)  # for each open container, its path and a dot
     items = np.empty(MAX_DEPTH + 1, np.int64)  # the items seen in an array; -1 in an object
     owners = np.full(MAX_DEPTH + 1, -1, np.int64)  # the field that it is, if any
-    for record in range(len(starts)):
+    for record in range(np.uint64(len(starts))):
         end = ends[record]
         behind, data[end] = data[end], NEWLINE
         at = _skip_space(data, starts[record], end)
-        if data[at] != OPEN_OBJECT and data[at] != OPEN_ARRAY:
+        if byte_at(data, at) != OPEN_OBJECT and byte_at(data, at) != OPEN_ARRAY:
             verdicts[record], data[end] = NOT_OBJECT, behind
             continue
-        depth, prefixes[1], items[1] = 1, _ROOT, -1 if data[at] == OPEN_OBJECT else 0
+        depth, prefixes[1], items[1] = 1, _ROOT, -1 if byte_at(data, at) == OPEN_OBJECT else 0
         at, just_opened = at + 1, True
         while depth and 0 <= at < end:
             at = _skip_space(data, at, end)
-            if data[at] == (CLOSE_OBJECT if items[depth] < 0 else CLOSE_ARRAY):
+            if byte_at(data, at) == (CLOSE_OBJECT if items[depth] < 0 else CLOSE_ARRAY):
                 if owners[depth] >= 0:
                     spans[record, owners[depth], 1] = at + 1
                 at, depth, just_opened = at + 1, depth - 1, False
                 continue
             if not just_opened:
-                if data[at] != COMMA:
+                if byte_at(data, at) != COMMA:
                     break
                 at = _skip_space(data, at + 1, end)
             if items[depth] < 0:
@@ -103,16 +101,16 @@ def scan(
 
             field = fields[_slot_of(path, hashes, fields)]
             first, number = at, np.nan
-            just_opened = data[at] == OPEN_OBJECT or data[at] == OPEN_ARRAY
+            just_opened = byte_at(data, at) == OPEN_OBJECT or byte_at(data, at) == OPEN_ARRAY
             if just_opened:
                 if depth == MAX_DEPTH:
                     verdicts[record] = TOO_DEEP
                     break
                 depth += 1
                 prefixes[depth], owners[depth] = _extend(path, np.uint8(DOT)), field
-                items[depth] = -1 if data[at] == OPEN_OBJECT else 0
+                items[depth] = -1 if byte_at(data, at) == OPEN_OBJECT else 0
                 kind, at, last = NESTED, at + 1, at + 1
-            elif data[at] == QUOTE:
+            elif byte_at(data, at) == QUOTE:
                 kind, first = TEXT, at + 1
                 at, last = _read_string(data, first)
             else:
@@ -120,8 +118,9 @@ def scan(
                 last = at
 
             if field >= 0:
-                kinds[record, field], numbers[record, field] = kind, number
-                spans[record, field, 0], spans[record, field, 1] = first, last
+                place = np.uint64(field)
+                kinds[record, place], numbers[record, place] = kind, number
+                spans[record, place, 0], spans[record, place, 1] = first, last
         if depth == 0 and _skip_space(data, at, end) == end:
             verdicts[record] = SOUND if items[1] < 0 else ARRAY
         data[end] = behind
@@ -190,10 +189,13 @@ def _read_name(data: np.ndarray, at: int, end: int, path: np.uint64) -> tuple[in
     """Pass `"name":`. Returns where the value begins, or -1, and the path to it."""
     if byte_at(data, at) != QUOTE:
         return -1, path
-    after, last = _read_string(data, at + 1)
+    at += 1
+    while byte_at(data, at) > QUOTE and byte_at(data, at) != BACKSLASH:
+        path, at = _extend(path, np.uint8(byte_at(data, at))), at + 1
+    after, last = _read_string(data, at)  # as a rule, nothing is left but the quote
     if after < 0:
         return -1, path
-    for letter in range(at + 1, last):
+    for letter in range(at, last):
         path = _extend(path, np.uint8(byte_at(data, letter)))
     after = _skip_space(data, after, end)
     return (_skip_space(data, after + 1, end) if byte_at(data, after) == COLON else -1), path
@@ -259,12 +261,11 @@ def _write_utf8(data: np.ndarray, out: int, code: int) -> int:
 def _read_plain(data: np.ndarray, first: int, wanted: bool) -> tuple[int, int, float]:
     """Returns the position after a number or a word, or -1, with its kind and value.
 
-    A number that `value_of` cannot settle is left as TEXT.
+    A number that `read_number` cannot settle is left as TEXT.
     """
-    at, digits, power = read_number(data, first)
+    at, value = read_number(data, first, wanted)
     if at < 0:
         return _read_word(data, first)
-    value = value_of(digits, power, byte_at(data, first) == MINUS) if wanted else 0.0
     return at, TEXT if np.isnan(value) else NUMBER, value
 
 

@@ -118,6 +118,8 @@ def _other_format(record: bytes) -> str:
         return ". It seems to have a schema registry's header; set input.registry, not input.schema"
     if record.startswith((b'{"', b'[{"')):
         return ". It seems to be JSON, which needs no input.schema"
+    if record.startswith(b"\xc3\x01"):
+        return ". It seems to have Avro's single-object header, which is not read; send it without"
     return ""
 
 

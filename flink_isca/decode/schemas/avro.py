@@ -64,7 +64,7 @@ class AvroSchema(Schema):
             raise SchemaError(f"it is not a valid Avro schema ({error!s:.200})") from None
 
     def events(self, bodies: RawRecords) -> Iterator[Any]:
-        _, verdicts = self._program(frozenset()).run(bodies)
+        verdicts = self._program(frozenset()).run(bodies).verdicts
         for row in np.flatnonzero(verdicts[:, 0] == wire.SOUND).tolist():
             with contextlib.suppress(ValueError, ArithmeticError):  # such as a date in no year
                 whole: Any = fastavro.schemaless_reader(io.BytesIO(bodies[row]), self._whole, None)
@@ -73,21 +73,24 @@ class AvroSchema(Schema):
     def split(self, block: bytes, count: int) -> np.ndarray | None:
         """Where each record of a file's block ends, unless the block is damaged."""
         spans = RawRecords.within(block, np.zeros(count, int), np.full(count, len(block)))
-        _, verdicts = self._program(frozenset()).run(spans, in_a_row=True)
+        verdicts = self._program(frozenset()).run(spans, in_a_row=True).verdicts
         return None if verdicts.any() or spans.ends[-1] < len(block) else spans.ends
 
     def _decode(self, bodies: RawRecords, paths: Paths, faults: dict[int, str]) -> list[Decoding]:
         program, rows = self._program(paths or frozenset([""])), rows_without(faults, len(bodies))
-        kept, verdicts = program.run(bodies.take(rows) if faults else bodies)
+        kept, doubles, verdicts = program.run(bodies.take(rows) if faults else bodies)
         faults.update(wire.damages(self.name, rows, verdicts, program.fields))
-        if not len(rows := rows[verdicts[:, 0] == wire.SOUND]):
+        if not (sound := verdicts[:, 0] == wire.SOUND).all():
+            rows, doubles = rows[sound], doubles.compress(sound, axis=1)
+        if not len(rows):
             return []
         start = {"magic": b"Obj\x01", "meta": {"avro.schema": program.kept_schema}, "sync": _SYNC}
         fastavro.schemaless_writer(
             head := io.BytesIO(), _CONTAINER, start | {"count": len(rows), "size": len(kept)}
         )
         frame = pl.read_avro(io.BytesIO(b"".join([head.getvalue(), kept.data, _SYNC])))
-        return [Decoding(program.shape, frame.to_series(), rows)]
+        ready = dict(zip(program.doubles, map(pl.Series, doubles), strict=True))
+        return [Decoding(program.shape, frame.to_series(), rows, ready)]
 
     def _compile(self, paths: Paths) -> Program:
         root = self._whole["fields"][0]["type"]

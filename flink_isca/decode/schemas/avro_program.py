@@ -5,7 +5,7 @@ import functools
 import itertools
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,11 +16,10 @@ from flink_isca.decode.json_scan import MAX_DEPTH
 from flink_isca.decode.raw import RawRecords
 from flink_isca.decode.schemas import avro_scan as op
 from flink_isca.decode.schemas.schema import (
-    MAX_WANTED_TYPES,
     Paths,
-    SchemaError,
     Shape,
-    in_field,
+    by_field,
+    check_wanted_types,
     in_items,
     in_values,
 )
@@ -34,8 +33,15 @@ _PLAIN = {
     "bytes": (op.BYTES, 0),
     "string": (op.STRING, 0),
 }
+_DOUBLES = "double", ["null", "double"], ["double", "null"]
 _PER_SECOND = {"millis": 1e3, "micros": 1e6, "nanos": 1e9}
 _VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
+
+
+class Scanned(NamedTuple):
+    kept: np.ndarray
+    doubles: np.ndarray
+    verdicts: np.ndarray
 
 
 class Program:
@@ -46,6 +52,8 @@ class Program:
         self._rows: list[list[int]] = []
         self._calls: list[tuple[int, str]] = []
         self.fields: list[str] = []  # the one that each operation reads
+        self.doubles: dict[str, int] = {}  # by name, the rows of those that need no decoding
+        self._prefix: str | None = ""  # of the present record's fields, outside arrays and maps
         if paths:
             kept, self.shape = self._keep(root, paths)
             self.kept_schema = json.dumps(record_of("whole", {"value": kept}))
@@ -61,19 +69,20 @@ class Program:
             self._rows[place][1] = starts[name]
         self._code = np.array(self._rows, np.int64)
 
-    def run(self, bodies: RawRecords, in_a_row: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def run(self, bodies: RawRecords, in_a_row: bool = False) -> Scanned:
         room = 64 + (0 if in_a_row else 2 * int(bodies.sizes.sum()))
         spans, stack = (bodies.data, bodies.starts, bodies.ends), np.empty(MAX_DEPTH, np.int64)
+        doubles = np.full((len(self.doubles), len(bodies)), np.nan)
         while True:
             kept, verdicts = np.empty(room, np.uint8), np.zeros((len(bodies), 2), np.int32)
-            if (used := op.scan(*spans, in_a_row, self._code, stack, kept, verdicts)) != op.NO_ROOM:
-                return kept[:used], verdicts
+            outputs = kept, doubles.view(np.int64), verdicts
+            if (used := op.scan(*spans, in_a_row, self._code, stack, *outputs)) != op.NO_ROOM:
+                return Scanned(kept[:used], doubles, verdicts)
             room *= 4
 
     def _keep(self, kind: Any, paths: Paths) -> tuple[Any, Shape]:
         """Add what reads a value and keeps it, in one of the few types that Polars decodes."""
-        if (number := next(self._numbers)) > MAX_WANTED_TYPES:
-            raise SchemaError(f"the wanted fields lead through over {MAX_WANTED_TYPES:,} types")
+        check_wanted_types(number := next(self._numbers))
         kind, name = self._resolved(kind), f"type{number}"
         if kind["type"] == "union":
             return self._union(kind["branches"], paths, name)
@@ -116,16 +125,22 @@ class Program:
             self._add(*_operation(kind))
 
     def _fields(self, record: Any, paths: Paths) -> dict[str, tuple[Any, Shape]]:
-        kept, outer = {}, self._field
+        kept, outer, prefix = {}, self._field, self._prefix
         if len({field["name"] for field in record["fields"]}) < len(record["fields"]):
             raise ValueError(f"{record['name']} has two fields of one name")
+        wanted = by_field(paths)
         for field in record["fields"]:
             self._field = name = field["name"]
-            if within := in_field(paths, name):
-                kept[name] = self._keep(field["type"], within)
-            else:
+            self._prefix = None if prefix is None else f"{prefix}{name}."
+            if not (within := wanted.get(name)):
                 self._pass(field["type"])
-        self._field = outer
+            elif prefix is not None and field["type"] in _DOUBLES:
+                self._pass(field["type"])
+                row = self.doubles.setdefault(prefix + name, len(self.doubles))
+                self._rows[-1][:2] = op.DOUBLE, row
+            else:
+                kept[name] = self._keep(field["type"], within)
+        self._field, self._prefix = outer, prefix
         return kept
 
     def _union(self, branches: list[Any], paths: Paths | None, name: str) -> Any:
@@ -172,7 +187,9 @@ class Program:
         start = self._add(op.BLOCK, 0, 0, keep)
         if kind["type"] == "map":
             self._add(op.STRING, 0, 0, keep)
+        prefix, self._prefix = self._prefix, None
         yield
+        self._prefix = prefix
         if len(self._rows) == start + 2 and self._rows[-1][0] == op.FIXED:
             self._rows[start][1] = self._rows[-1][1]
         self._rows[start][2] = self._add(op.NEXT, start) + 1

@@ -16,6 +16,7 @@ from flink_isca.decode.schemas.wire import is_utf8, read_varint
 (
     WHOLE,  # a whole number, with at most `a` bits
     FIXED,  # `a` bytes
+    DOUBLE,  # for row `a` of the doubles
     OPTIONAL,  # a union of null, which is branch `a`, and one type. If it is null, go to `b`
     STRING,
     BYTES,
@@ -28,7 +29,7 @@ from flink_isca.decode.schemas.wire import is_utf8, read_varint
     CALL,  # the record at `a`
     RETURN,
     WRITE,  # the byte `a`, `b` times
-) = range(14)
+) = range(15)
 NULL, NOT_NULL = 0, 2  # how a kept value that may be null begins
 NO_ROOM = -1
 
@@ -46,6 +47,7 @@ def scan(
     program: np.ndarray,
     stack: np.ndarray,  # MAX_DEPTH places: where to return to, or how many items are left
     kept: np.ndarray,  # out
+    doubles: np.ndarray,  # out (fields, records), as their bits
     verdicts: np.ndarray,  # out (records, 2): the damage, and the operation that met it
 ) -> int:
     """Returns how many bytes were kept, or NO_ROOM."""
@@ -72,6 +74,10 @@ def scan(
                     verdict = wire.IMPOSSIBLE
             elif operation == FIXED:
                 at += a
+            elif operation == DOUBLE:
+                if at + 8 <= end:
+                    doubles[np.uint64(a), np.uint64(record)] = _read_word(data, at)
+                at += 8
             elif operation == OPTIONAL:
                 at, value = read_varint(data, at, end)
                 if value & ~2:
@@ -156,6 +162,14 @@ def scan(
         elif in_a_row:
             ends[record] = at
     return used
+
+
+@inlined
+def _read_word(data: np.ndarray, at: int) -> int:
+    word = 0
+    for place in range(8):
+        word |= byte_at(data, at + place) << 8 * place
+    return word
 
 
 @inlined

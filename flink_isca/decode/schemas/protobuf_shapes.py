@@ -11,11 +11,11 @@ from google.protobuf import descriptor_pb2, descriptor_pool
 
 from flink_isca.decode import logical
 from flink_isca.decode.schemas.schema import (
-    MAX_WANTED_TYPES,
     Paths,
     SchemaError,
     Shape,
-    in_field,
+    by_field,
+    check_wanted_types,
     in_items,
     in_values,
 )
@@ -74,10 +74,10 @@ class Projection:
 
     def _message(self, message: Any, paths: Paths) -> tuple[str, Shape]:
         is_transparent, read = message.full_name in TRANSPARENT, COMPOUND.get(message.full_name)
-        plain, shapes = self._new_message(), {}
+        plain, shapes, wanted = self._new_message(), {}, by_field(paths)
         for field in message.fields:
             if not is_transparent:
-                within = in_field(paths, field.name) | ({""} if read else set())
+                within = wanted.get(field.name, frozenset()) | ({""} if read else set())
                 if within:
                     shapes[field.name] = self._field(plain, field, within)
             elif field.name != "null_value" and (paths or field.label != Field.LABEL_REPEATED):
@@ -120,8 +120,7 @@ class Projection:
         return Shape("list", {"item": shape}) if repeats else shape
 
     def _new_message(self) -> Any:
-        if (count := len(self._file.message_type)) > MAX_WANTED_TYPES:
-            raise SchemaError(f"the wanted fields lead through over {MAX_WANTED_TYPES:,} types")
+        check_wanted_types(count := len(self._file.message_type))
         return self._file.message_type.add(name=f"Message{count}")
 
 

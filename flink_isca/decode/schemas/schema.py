@@ -1,8 +1,9 @@
 """What Avro and Protobuf schemas have in common, and how a dotted name finds its column."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from flink_isca.errors import InputError
 
 MAX_SCHEMA_BYTES = 2 << 20  # with all that it refers to
 MAX_REFERENCES = 256
-MAX_WANTED_TYPES = 20_000  # that the wanted fields may lead through
+_MOST_WANTED_TYPES = 20_000
 SCHEMA_TOO_LARGE = f"it is larger than the limit of {MAX_SCHEMA_BYTES >> 20} MiB"
 
 Paths = frozenset[str]  # what is wanted of a value: dotted names within it, and "" for itself
@@ -44,6 +45,7 @@ class Decoding(NamedTuple):
     shape: Shape
     column: pl.Series  # a row for each sound record
     rows: np.ndarray  # which records those are
+    ready: Mapping[str, pl.Series] = {}  # by name, further fields that needed no decoding
 
 
 class Schema(ABC):
@@ -76,13 +78,20 @@ class Schema(ABC):
         """Pass over the records in `faults`, and add those that are damaged."""
 
 
+def check_wanted_types(count: int) -> None:
+    if count > _MOST_WANTED_TYPES:
+        raise SchemaError(f"the wanted fields lead through over {_MOST_WANTED_TYPES:,} types")
+
+
 def rows_without(faults: dict[int, str], count: int) -> np.ndarray:
     return np.delete(np.arange(count), list(faults))
 
 
-def in_field(paths: Paths, name: str) -> Paths:
-    within = (path[len(name) + 1 :] for path in paths if f"{path}.".startswith(f"{name}."))
-    return frozenset(within)
+def by_field(paths: Paths) -> dict[str, Paths]:
+    within: dict[str, set[str]] = {}
+    for name, _, rest in (path.partition(".") for path in paths):
+        within.setdefault(name, set()).add(rest)
+    return {name: frozenset(rests) for name, rests in within.items()}
 
 
 def in_items(paths: Paths) -> Paths:
@@ -123,35 +132,51 @@ def _each_item(
 def _layers(decoding: Decoding, fields: Sequence[str]) -> Iterator[Layer]:
     """A field of several types has a layer for each."""
     frames: dict[int, dict[str, pl.Series]] = {}
+    whole = _Value(decoding.shape, decoding.column)
     for name in fields:
-        for place, column in enumerate(_find(decoding.shape, decoding.column, name)):
+        ready = [decoding.ready[name]] if name in decoding.ready else []
+        for place, column in enumerate([*ready, *whole.find(name)]):
             frames.setdefault(place, {})[name] = column
     for frame in frames.values():
         yield Layer(FrameColumns(pl.DataFrame(frame), list(frame)), decoding.rows)
 
 
-def _find(shape: Shape, column: pl.Series, path: str) -> Iterator[pl.Series]:
-    step, _, rest = path.partition(".")
-    if shape.kind == "union":
-        for name, branch in shape.children.items():
-            yield from _find(branch, column.struct.field(name), path)
-    elif not path:
-        if shape.kind == "list" and (item := shape.children["item"]) != Shape("value"):
-            column = _numbers_in(column, item)
-        yield from shape.read(column) if shape.read else [column]
-    elif shape.kind == "record" and step in shape.children:
-        yield from _find(shape.children[step], column.struct.field(step), rest)
-    elif shape.kind == "list" and _is_index(step):
-        yield from _find(shape.children["item"], column.list.get(int(step), null_on_oob=True), rest)
-    elif shape.kind == "map":
-        for key, rest in _splits(path):
-            yield from _find(shape.children["item"], _look_up(column, key), rest)
+class _Value:
+    """A decoded column, or a part of one."""
+
+    def __init__(self, shape: Shape, column: pl.Series) -> None:
+        self._shape, self._column = shape, column
+
+    def find(self, path: str) -> Iterator[pl.Series]:
+        """A column for each type that a dotted name has here."""
+        shape, column = self._shape, self._column
+        step, _, rest = path.partition(".")
+        if shape.kind == "union":
+            for branch in self._parts.values():
+                yield from branch.find(path)
+        elif not path:
+            if shape.kind == "list" and (item := shape.children["item"]) != Shape("value"):
+                column = _numbers_in(column, item)
+            yield from shape.read(column) if shape.read else [column]
+        elif shape.kind == "record" and step in shape.children:
+            yield from self._parts[step].find(rest)
+        elif shape.kind == "list" and _is_index(step):
+            items = column.list.get(int(step), null_on_oob=True)
+            yield from _Value(shape.children["item"], items).find(rest)
+        elif shape.kind == "map":
+            for key, rest in _splits(path):
+                yield from _Value(shape.children["item"], _look_up(column, key)).find(rest)
+
+    @cached_property
+    def _parts(self) -> dict[str, "_Value"]:
+        columns = self._column.struct.unnest()
+        return {name: _Value(shape, columns[name]) for name, shape in self._shape.children.items()}
 
 
 def _numbers_in(column: pl.Series, item: Shape) -> pl.Series:
     """A list of decimals, unions or the like as one of numbers, if its items can be numbers."""
     lists = column.to_arrow()
-    found = _find(item, pl.Series(lists.values), "")
+    found = _Value(item, pl.Series(lists.values)).find("")
     numbers = [items.cast(pl.Float64) for items in found if items.dtype.is_numeric()]
     if not numbers:
         return column
