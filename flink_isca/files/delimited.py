@@ -146,7 +146,7 @@ class Delimited(TextTable):
         Spaces may stand before it, or the byte order mark of a file that was joined to another.
         """
         text = text.replace("\ufeff", "")
-        if self.separator == " " or '"' not in text:
+        if self.separator == " " or ' "' not in text:
             return text
         return re.sub(rf'{re.escape(self.separator)} +"(?!")', lambda _: f'{self.separator}"', text)
 

@@ -164,7 +164,8 @@ class TableColumns(Columns):
         column = self._rows.frame.get_column(self.fields[field], default=None)
         if column is None:
             return pl.repeat(None, len(self), dtype=pl.String, eager=True)
-        return column.str.strip_chars().str.normalize("NFC")
+        text = column.str.strip_chars()
+        return text.str.normalize("NFC") if text.str.contains(r"[^\x00-\x7f]").any() else text
 
     def record(self, row: int) -> bytes:
         fault = self._rows.faults.get(int(self._rows.places[row]))
