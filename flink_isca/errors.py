@@ -13,6 +13,10 @@ class InputError(IscaError, ValueError):
     """Data cannot be used as it was given."""
 
 
+class InputTypeError(InputError, TypeError):
+    """Data is of a type that cannot be used."""
+
+
 class NotFittedError(IscaError, ValueError, AttributeError):
     """A model was asked about clusters before it had any."""
 

@@ -1,6 +1,7 @@
 """The model as a library, in scikit-learn's manner."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
@@ -10,12 +11,14 @@ import numpy as np
 from flink_isca.compiled.layout import Array
 from flink_isca.declare import plain, validate
 from flink_isca.errors import InputError, NotFittedError
+from flink_isca.fields import Field
 from flink_isca.insight.annotation import annotate_alone
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.model import inputs
-from flink_isca.model.core import Model
+from flink_isca.model.event_model import EventModel
 from flink_isca.model.settings import ModelSettings, with_preset
 from flink_isca.model.summary import Summary
+from flink_isca.model.tables import EventTable, read_table, unnamed
 
 # Kernels let go of the interpreter and check no bounds, so two threads must not meet in a model.
 # One lock serves all models, since a merge touches two.
@@ -47,8 +50,15 @@ class ISCA:
 
     def __init__(self, **settings: Any) -> None:
         self._given = settings
-        self._settings = _validated(settings)
-        self._model: Model | None = None
+        self._checked: ModelSettings | None = None
+        self._model: EventModel | None = None
+
+    @property
+    def _settings(self) -> ModelSettings:
+        """As scikit-learn has it, settings are checked when they are first used."""
+        if self._checked is None:
+            self._checked = validate(ModelSettings, with_preset(_builtin(self._given)))
+        return self._checked
 
     @_exclusive
     def partial_fit(
@@ -60,17 +70,21 @@ class ISCA:
         sample_weight: Any = None,
         ids: Any = None,
     ) -> Self:
-        """Learn the rows of an array or a data frame, in order. NaN marks a missing value.
+        """Learn the rows of an array, a sparse matrix or a data frame, in order.
 
+        NaN marks a missing value. A frame's text is a category, and its lists are arrays.
         `timestamps` are seconds or datetimes, and `ids` name the rows, for exemplars. `y` is
         ignored. If anything is wrong with the input, none of it is learned.
         """
         model = self._model
         if model is not None and model.settings != self._settings:
-            model = Model.from_bytes(model.to_bytes(), self._settings)
-        self._model = self._learned(model, X, timestamps, sample_weight, ids)
+            model = EventModel.from_bytes(model.to_bytes(), self._settings, keep_scale=False)
+        table = read_table(X, model.input_fields if model else None)
+        self._model = self._learned(model, table, timestamps, sample_weight, ids)
+        vars(self).pop("labels_", None)
         return self
 
+    @_exclusive
     def fit(
         self,
         X: Any,
@@ -80,26 +94,30 @@ class ISCA:
         sample_weight: Any = None,
         ids: Any = None,
     ) -> Self:
-        """Forget everything, and then `partial_fit`."""
-        self._model = self._learned(None, X, timestamps, sample_weight, ids)
+        """Forget everything, then `partial_fit`, and keep each row's cluster in `labels_`."""
+        table = read_table(X)
+        if not len(table):
+            raise InputError("Expected at least one row to fit, got none")
+        if sample_weight is not None and not inputs.as_weights(sample_weight, len(table)).any():
+            raise InputError("Expected some sample_weight above zero, got all zero")
+        self._model = self._learned(None, table, timestamps, sample_weight, ids)
+        self.labels_ = _nearest(self._model, table)[0]
         return self
 
-    def _learned(self, model: Model | None, X: Any, times: Any, weights: Any, ids: Any) -> Model:
-        if model is None:
-            rows = inputs.as_rows(X, None, by_name=False)
-            model = Model(self._settings, inputs.column_names(X) or _unnamed(rows.shape[1]))
-        else:
-            rows = _rows_for(model, X)
-        model.learn(
-            rows,
-            None if times is None else inputs.as_times(times, len(rows)),
-            None if weights is None else inputs.as_weights(weights, len(rows)),
-            None if ids is None else inputs.as_ids(ids, len(rows)),
-        )
+    def _learned(
+        self, model: EventModel | None, table: EventTable, times: Any, weights: Any, ids: Any
+    ) -> EventModel:
+        model = model or EventModel(self._settings, table.fields)
+        times = None if times is None else inputs.as_times(times, len(table))
+        weights = None if weights is None else inputs.as_weights(weights, len(table))
+        ids = None if ids is None else inputs.as_ids(ids, len(table))
+        for rows, values in table.blocks():
+            given: Any = [None if each is None else each[rows] for each in (times, weights, ids)]
+            model.learn(values, given[0], given[1], given[2], texts=table.texts)
         return model
 
     def fit_predict(self, X: Any, y: Any = None, **given: Any) -> Array:
-        return self.fit(X, **given).predict(X)
+        return self.fit(X, **given).labels_
 
     def predict(self, X: Any) -> Array:
         """The id of each row's nearest published cluster, or -1 for a row with no values."""
@@ -109,9 +127,9 @@ class ISCA:
     def nearest(self, X: Any) -> tuple[Array, Array]:
         """The ids that `predict` gives, and the distances to those clusters."""
         model = self._fitted
-        ids, distances = model.nearest(_rows_for(model, X))
+        ids, distances = _nearest(model, read_table(X, model.input_fields))
         if (ids < 0).all() and not len(model.published.ids):
-            raise NotFittedError(
+            raise _not_fitted(
                 f"None of the {model.events} events is in a published cluster. Learn more, or "
                 "lower `min_cluster_size`."
             )
@@ -145,7 +163,7 @@ class ISCA:
         if not isinstance(other, ISCA):
             raise InputError(f"Expected an ISCA to merge, got {type(other).__name__}")
         if other._model is not None:
-            model = self._model or Model(self._settings, other._model.features)
+            model = self._model or EventModel(self._settings, other._model.input_fields)
             model.merge(other._model)
             self._model = model
         return self
@@ -168,42 +186,42 @@ class ISCA:
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._fitted.features)
+        return len(self._fitted.input_fields)
 
     @property
     def feature_names_in_(self) -> Array:
-        if not _is_named(self._fitted):
+        if (fields := self._fitted.input_fields) == unnamed(len(fields)):
             raise AttributeError("This model was fitted without feature names")
-        return np.array(self._fitted.features, object)
+        return np.array([field.name for field in fields], object)
 
     @property
-    def _fitted(self) -> Model:
+    def _fitted(self) -> EventModel:
         if self._model is None:
-            raise NotFittedError("This model has no events yet. Call `fit` or `partial_fit` first.")
+            raise _not_fitted("This model has no events yet. Call `fit` or `partial_fit` first.")
         return self._model
 
     @_exclusive
     def to_bytes(self) -> bytes:
         """The model with its settings. It is versioned and checksummed, and holds no code."""
-        return (self._model or Model(self._settings, _NO_FEATURES)).to_bytes()
+        return (self._model or EventModel(self._settings, _NO_FEATURES)).to_bytes()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        model, defaults = Model.from_bytes(data), plain(ModelSettings())
+        model, defaults = EventModel.from_bytes(data), plain(ModelSettings())
         given = plain(model.settings)
         defaults |= with_preset({"preset": given["preset"]}) | {"preset": None}
         restored = cls(**{name: value for name, value in given.items() if value != defaults[name]})
-        restored._model = None if model.features == _NO_FEATURES else model
+        restored._model = None if model.input_fields == _NO_FEATURES else model
         return restored
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Every setting: as it was given, or else as its default."""
-        return plain(self._settings) | self._given
+        preset = with_preset({"preset": self._given.get("preset")})
+        return plain(ModelSettings()) | preset | self._given
 
     def set_params(self, **changes: Any) -> Self:
         """Change settings. They apply from the next `partial_fit`, which keeps what was learned."""
-        given = self._given | changes
-        self._given, self._settings = given, _validated(given)
+        self._given, self._checked = self._given | changes, None
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -229,14 +247,26 @@ class ISCA:
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, Tags, TargetTags
 
-        return Tags("clusterer", TargetTags(required=False), input_tags=InputTags(allow_nan=True))
+        return Tags(
+            "clusterer",
+            TargetTags(required=False),
+            input_tags=InputTags(allow_nan=True, sparse=True),
+        )
 
 
-_NO_FEATURES = ("",)
+_NO_FEATURES = (Field("", "number"),)
 
 
-def _validated(given: dict[str, Any]) -> ModelSettings:
-    return validate(ModelSettings, with_preset(_builtin(given)))
+def _nearest(model: EventModel, table: EventTable) -> tuple[Array, Array]:
+    ids, distances = zip(*(model.nearest(values) for _, values in table.blocks()), strict=True)
+    return np.concatenate(ids), np.concatenate(distances)
+
+
+def _not_fitted(message: str) -> NotFittedError:
+    """A program that has loaded scikit-learn may catch that library's error of this name."""
+    if theirs := sys.modules.get("sklearn.exceptions"):
+        return type("NotFittedError", (NotFittedError, theirs.NotFittedError), {})(message)
+    return NotFittedError(message)
 
 
 def _builtin(value: Any) -> Any:
@@ -246,15 +276,3 @@ def _builtin(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_builtin(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _unnamed(count: int) -> tuple[str, ...]:
-    return tuple(f"x{column}" for column in range(count))
-
-
-def _is_named(model: Model) -> bool:
-    return model.features != _unnamed(len(model.features))
-
-
-def _rows_for(model: Model, X: Any) -> Array:
-    return inputs.as_rows(X, model.features, by_name=hasattr(X, "columns") and _is_named(model))

@@ -34,6 +34,11 @@ class ClusteredField(Field, frozen=True, kw_only=True):
 
     column: int
     values: dict[str, int] = {}
+    item_bytes: int = 0  # 1 or 2 if a long array is rounded to so many bytes an item
+
+    @property
+    def span(self) -> slice:
+        return slice(self.column, self.column + self.length)
 
     @property
     def columns(self) -> list[int]:

@@ -81,7 +81,7 @@ def _report_lookalikes(keys: Iterable[str]) -> None:
 
 def report_fading(summaries: Collection[Summary], settings: Settings, weight: float) -> None:
     """Say how much of a file the final summaries have forgotten. `weight` is what was learned."""
-    if settings.input.time is None or not weight:
+    if settings.input.time is None or settings.entity.field or not weight:
         return
     expired = sum(s.expired_size for s in summaries) / (sum(s.events for s in summaries) or 1)
     heaviest = (max(s.clusters, key=lambda c: c.share) for s in summaries if s.clusters)

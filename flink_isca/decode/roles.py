@@ -15,7 +15,6 @@ from flink_isca.decode.origin import Origin
 from flink_isca.decode.rejected import Cause
 from flink_isca.decode.settings import (
     KAFKA_KEY,
-    MAX_CATEGORY_BYTES,
     MAX_KEY_BYTES,
     MAX_TEXT,
     InputSettings,
@@ -24,7 +23,7 @@ from flink_isca.decode.settings import (
 from flink_isca.decode.spelled_times import EITHER_ORDER
 from flink_isca.decode.times import DAY_COUNTS, read_times
 from flink_isca.fields import Field
-from flink_isca.limits import LARGEST_VALUE, LONGEST_ID
+from flink_isca.limits import LARGEST_VALUE, LONGEST_CATEGORY, LONGEST_ID
 
 WHOLE_STREAM = "all"  # the key when no field is one
 MAX_WEIGHT = 1e15
@@ -112,9 +111,9 @@ class RoleReader:
     def category(self, name: str) -> pl.Series:
         field = self._field(name)
         values = self.columns.categories(field)
-        wrong = (values.str.len_bytes() > MAX_CATEGORY_BYTES).fill_null(False).to_numpy()
+        wrong = (values.str.len_bytes() > LONGEST_CATEGORY).fill_null(False).to_numpy()
         wrong = wrong | (self.columns.kinds[:, field] == NESTED)
-        self._reject_field(wrong, "feature", name, f"text of at most {MAX_CATEGORY_BYTES} bytes")
+        self._reject_field(wrong, "feature", name, f"text of at most {LONGEST_CATEGORY} bytes")
         return values.set(pl.Series(wrong), None)
 
     def array(self, feature: Field) -> np.ndarray:
@@ -150,7 +149,7 @@ class RoleReader:
         """What cannot be used is missing, since describing a field must change no cluster."""
         field = self._field(described.name)
         if described.kind == "category":
-            return self.columns.categories(field).str.head(MAX_CATEGORY_BYTES)
+            return self.columns.categories(field).str.head(LONGEST_CATEGORY)
         if described.kind == "text":
             return self.columns.text(field).str.head(MAX_TEXT).replace("", None)
         values = self.columns.numbers(field)

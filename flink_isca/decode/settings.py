@@ -12,7 +12,6 @@ from flink_isca.fields import Field, Kind
 KAFKA_KEY = "@key"
 MAX_FEATURES = 4096  # where each item of an array counts
 MAX_KEY_BYTES = 1024
-MAX_CATEGORY_BYTES = 256
 MAX_TEXT = 500  # the characters of a described text that are read
 
 # The settings that list the fields of a kind. `arrays` gives lengths too.

@@ -6,8 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from flink_isca.limits import SHOWN_BYTES
+
 if TYPE_CHECKING:
     import pyarrow as pa
+
+
+_CONTROLS = dict.fromkeys(range(32), " ")  # They would break a line, and take six bytes in JSON.
 
 
 def code_of(text: str) -> float:
@@ -18,10 +23,17 @@ def code_of(text: str) -> float:
 def encode_words(column: "pa.Array") -> tuple[np.ndarray, dict[float, str]]:
     """A column of text as codes, with NaN for null, and the text of each code."""
     encoded = column.dictionary_encode()
-    texts = encoded.dictionary.to_pylist()
+    texts = [text.translate(_CONTROLS) for text in encoded.dictionary.to_pylist()]
     codes = list(map(code_of, texts))
     places = encoded.indices.fill_null(len(texts)).to_numpy()
     return np.array([*codes, np.nan])[places], dict(zip(codes, texts, strict=True))
+
+
+def shortened(text: str, most_bytes: int = SHOWN_BYTES) -> str:
+    encoded = text.encode(errors="replace")
+    if len(encoded) <= most_bytes:
+        return text
+    return encoded[: most_bytes - 3].decode(errors="ignore") + "…"
 
 
 class Words(NamedTuple):

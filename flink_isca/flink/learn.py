@@ -14,6 +14,7 @@ from flink_isca.decode.events import Events
 from flink_isca.entities.blocks import Pages
 from flink_isca.flink.metrics import Metrics
 from flink_isca.flink.worker import settle_worker
+from flink_isca.model.summary import Summary
 from flink_isca.order import delivery
 from flink_isca.order.delivery import InputAlert, Rejects, Timer
 from flink_isca.publish.key_operator import AnySummarizer, InBytes, KeyOperator, counts_of
@@ -64,6 +65,8 @@ class Learn(KeyedProcessFunction):
             self._metrics.count(message)
         if self.null_tombstones and isinstance(message, Tombstone):
             return Row(output, key, [None])
+        if self.null_tombstones and isinstance(message, Summary):
+            return Row(output, key, [message.to_record()])
         return Row(output, key or None, message.to_json().split("\n"))
 
 

@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 
 from flink_isca.compiled.layout import Array
-from flink_isca.errors import InputError
-from flink_isca.limits import LONGEST_ID
-
-# The end of the year 9999. Milliseconds since 1970 are beyond it from 1978 on.
-_LATEST = 2.534e11
+from flink_isca.errors import InputError, InputTypeError
+from flink_isca.limits import LATEST_TIME, LONGEST_ID
 
 
 def column_names(table: Any) -> list[str] | None:
@@ -31,10 +28,15 @@ def as_rows(table: Any, features: Sequence[str] | None, by_name: bool) -> Array:
             if sorted(names) != sorted(features):
                 raise InputError(f"Expected the columns {list(features)}, got {names}")
             table = table[:, [names.index(feature) for feature in features]]
-    if table.ndim != 2 or not table.shape[1]:
+    if table.ndim == 2 and not table.shape[1]:
+        raise InputError(
+            f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
+        )
+    if table.ndim != 2:
         raise InputError(
             f"Expected X with a row for each event and a column for each feature, got shape "
-            f"{table.shape}. One event is X.reshape(1, -1), and one feature X.reshape(-1, 1)."
+            f"{table.shape}. Reshape your data: one event is X.reshape(1, -1), and one feature "
+            "X.reshape(-1, 1)."
         )
     if features and table.shape[1] != len(features):
         raise InputError(f"Expected X with {len(features)} features, got {table.shape[1]}")
@@ -54,13 +56,16 @@ def as_numbers(given: Any, what: str) -> Array:
         if hasattr(given, "filled"):
             return given.astype(np.float64).filled(np.nan)
         array = np.asarray(given)
-        if array.dtype.kind in "cmM":
+        if array.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
+        if array.dtype.kind in "mM":
             raise TypeError(f"its type is {array.dtype}")
         if array.dtype == object and hasattr(given, "isna"):
             array = np.where(given.isna(), np.nan, array)
         return array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"Expected numbers in {what}, but {error}") from None
+        kind = InputTypeError if isinstance(error, TypeError) else InputError
+        raise kind(f"Expected numbers in {what}: {error}") from None
 
 
 def _per_row(array: Array, count: int, what: str) -> Array:
@@ -80,20 +85,30 @@ def _require_range(array: Array, low: float, high: float, expected: str) -> Arra
 
 
 def as_times(given: Any, count: int) -> Array:
-    """Epoch seconds, from seconds or datetimes. One with no time zone is taken as UTC."""
+    """Epoch seconds, from seconds, datetimes or text. One with no time zone is taken as UTC."""
     if getattr(getattr(given, "dtype", None), "tz", None):
         given = np.asarray(given, "datetime64[ns]")
     array = np.asarray(given)
     if array.dtype.kind == "M":
         array = np.asarray((array - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    elif array.size and isinstance(array.flat[0], str):
+        array = _parsed(array)
     elif array.dtype == object:
         array = np.reshape([_seconds(time) for time in array.flat], array.shape)
     return _require_range(
         _per_row(as_numbers(array, "timestamps"), count, "a timestamp"),
-        -_LATEST,
-        _LATEST,
+        -LATEST_TIME,
+        LATEST_TIME,  # Milliseconds since 1970 are beyond it from 1978 on.
         "timestamps as datetimes or seconds (divide milliseconds by 1000)",
     )
+
+
+def _parsed(texts: Array) -> Array:
+    import polars as pl  # Numbers should not wait for it.
+
+    from flink_isca.decode.times import parse_times
+
+    return parse_times(pl.Series(texts.astype(str).ravel())).reshape(texts.shape)
 
 
 def _seconds(time: Any) -> Any:

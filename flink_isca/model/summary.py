@@ -1,15 +1,12 @@
 """The summary message: a whole snapshot of one key's clusters."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, TypeVar
 
 import msgspec
 
 from flink_isca.errors import InputError
-from flink_isca.fields import ClusteredField, Description
-from flink_isca.limits import LONGEST_ID
-from flink_isca.model.settings import ModelSettings
+from flink_isca.fields import ClusteredField, Description, Field
 
 SCHEMA = 2
 EXEMPLARS = 3
@@ -121,6 +118,7 @@ class Summary(msgspec.Struct, kw_only=True):
     entities: int | None = None  # how many have a profile
     features: list[str]
     fields: list[ClusteredField] = []
+    described: list[Field] = []
     scale: list[float]
     compression: list[float] = []
     metric: Literal["rms", "cosine"] = "rms"
@@ -143,6 +141,15 @@ class Summary(msgspec.Struct, kw_only=True):
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
 
+    def to_record(self) -> str:
+        """For Kafka: as `to_json`, but with long arrays packed if it would be too large."""
+        from flink_isca.model import compact  # The command line starts without NumPy.
+
+        plain = msgspec.json.encode(self)
+        if len(plain) > compact.LARGEST_PLAIN and any(field.item_bytes for field in self.fields):
+            plain = msgspec.json.encode(compact.packed(msgspec.to_builtins(self), self.fields))
+        return plain.decode()
+
     @classmethod
     def from_json(cls, message: str | bytes) -> "Summary":
         return read_summary(message, cls)
@@ -164,12 +171,17 @@ def read_summary(message: str | bytes, part: type[Part]) -> Part:
 
     Each schema has only added fields. Unknown fields and unknown types of alert are passed over.
     """
+    start = message[:60] if isinstance(message, str) else message[:60].decode(errors="replace")
     try:
-        summary = msgspec.json.decode(message, type=part)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        if part is not Head and isinstance(error, msgspec.ValidationError):
+        if part is not Head and start.startswith('{"packed"'):
+            from flink_isca.model.compact import unpacked
+
+            summary = msgspec.convert(unpacked(msgspec.json.decode(message)), part)
+        else:
+            summary = msgspec.json.decode(message, type=part)
+    except (msgspec.DecodeError, LookupError, TypeError, ValueError) as error:
+        if part is not Head and type(error) is not msgspec.DecodeError:
             read_summary(message, Head)  # a newer schema is the better explanation
-        start = message[:60] if isinstance(message, str) else message[:60].decode(errors="replace")
         raise InputError(
             f"Expected a summary message, as `run` and `summarize` write them, got {start!r}: "
             f"{error}"
@@ -190,73 +202,3 @@ def most_changes(max_clusters: int) -> int:
     for spheres that came and went in between, which are the only ones ever dropped.
     """
     return 3 * max_clusters + 16
-
-
-def largest_message(settings: ModelSettings, features: Sequence[str], ids: bool = True) -> int:
-    """An upper bound on the bytes of a summary, without its key and reason.
-
-    With `ids` it allows for exemplars of the greatest length, made of characters that JSON must
-    escape.
-    """
-    count, number = 2**63 - 1, -1.2345678901234567e-100
-    point, moment = [number] * len(features), datetime.max.replace(tzinfo=UTC)
-    trait = f"typical {max(features, key=_encoded_size, default='')} ({number}), "
-    rule = "\0" * LONGEST_RULE_NAME
-    health = Health("yellow", 999.99, 0.999, False, "bursting", rule, 0.999, f"{'reasons':240}")
-    names = [anchor.name for anchor in settings.anchors]
-    cluster = Cluster(
-        id=count,
-        center=point,
-        radius=number,
-        size=count,
-        weight=number,
-        share=number,
-        ldr=number,
-        last_update=moment,
-        exemplars=('"' * LONGEST_ID,) * EXEMPLARS if ids else (),
-        label=trait * CLUSTER_TRAITS,
-        health=health,
-    )
-    segment = Segment(
-        id=count,
-        name=max(trait * 4, "\0" * LONGEST_NAME, key=_encoded_size),
-        label=trait * SEGMENT_TRAITS,
-        share=number,
-        recent_share=number,
-        size=count,
-        center=point,
-        radius=number,
-        present=[0.999] * len(features),
-        members=[],
-        exemplars=cluster.exemplars,
-        anchor=max(names, key=_encoded_size, default=None),
-        health=health,
-    )
-    text = f"{'words and figures':80}{segment.label}{segment.name}"
-    alert = Alert(
-        type="share_halved", text=text, seq=count, time=moment, events=count, cluster=count
-    )
-    counters = (field.name for field in msgspec.structs.fields(Summary) if field.type is int)
-    frame = msgspec.structs.replace(
-        Summary(events=0, features=list(features), scale=point, rmse=number, clusters=[]),
-        time=moment,
-        metric="cosine",
-        max_radius=number,
-        **dict.fromkeys(counters, count),
-    )
-    budget, born = settings.max_clusters, SegmentChange(type="ended", ids=[count], returned=True)
-    pieces = [
-        (1, frame),
-        (1, [{"anchor": name} for name in names]),
-        (budget, [cluster, count]),  # with its id among a segment's members
-        (min(budget, MOST_SEGMENTS), [segment, born, born]),
-        (MOST_SEGMENT_CHANGES, SegmentChange(type="merged", ids=[count] * 4, into=[count])),
-        (min(budget, MOST_SEGMENTS) + len(names) + MOST_NEW_GROUPS, alert),
-        (budget, Change(type="expired", ids=[count], center=point, size=count)),
-        (most_changes(budget), Change(type="merged", ids=[count, count], into=[count])),
-    ]
-    return sum(times * (_encoded_size(piece) + 1) for times, piece in pieces)
-
-
-def _encoded_size(piece: object) -> int:
-    return len(msgspec.json.encode(piece))

@@ -105,7 +105,7 @@ def test_timestamps_are_seconds_or_datetimes(timestamps):
 @pytest.mark.parametrize(
     ("rows", "given", "message"),
     [
-        ([[1, 2, 3]], {}, "2 features, got 3"),
+        ([[1, 2, 3]], {}, "3 features, but ISCA is expecting 2"),
         ([1, 2], {}, "reshape"),
         ([[1, 2], [3]], {}, "Expected numbers"),
         (pd.DataFrame({"a": [1], "b": ["x"]}), {}, "column 'b'"),
@@ -162,7 +162,7 @@ def test_an_empty_model_says_so_and_can_be_stored_and_merged():
 def test_a_message_that_is_no_summary_or_too_new_is_refused():
     message = ISCA().fit(ROWS).summary().to_json()
     with pytest.raises(InputError, match="Upgrade"):
-        Summary.from_json(message.replace('"schema":1', '"schema":2'))
+        Summary.from_json(message.replace('"schema":2', '"schema":3'))
     with pytest.raises(InputError, match="Expected a summary"):
         Summary.from_json(message[:-1])
 

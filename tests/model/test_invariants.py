@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from model.streams import accounted, model_of, pieces, rough_case, settings_of
 
+from flink_isca.fields import Field
 from flink_isca.model import Model
-from flink_isca.model.summary import Summary, largest_message
+from flink_isca.model.summary import Summary
+from flink_isca.publish.message_size import largest_summary
+from flink_isca.settings import Settings
 
 pytestmark = pytest.mark.parametrize("seed", range(60))
 
@@ -28,7 +31,9 @@ def assert_sound(model):
     assert len(ids) <= model.settings.max_clusters
     # JSON has no NaN or infinity, so this also shows that every number is finite.
     assert Summary.from_json(summary.to_json()) == summary
-    assert len(summary.to_json()) <= largest_message(model.settings, model.features)
+    assert len(summary.to_json()) <= largest_summary(
+        Settings(model=model.settings), [Field(name, "number") for name in model.features], ids=True
+    )
     assert Model.from_bytes(model.to_bytes()).summary() == summary
 
 
