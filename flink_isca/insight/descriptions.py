@@ -1,13 +1,16 @@
 """Say what a segment had in a described field, beside what all events had."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 
+from flink_isca.decode.words import shortened
 from flink_isca.fields import Description
 
 COMMONEST, STRIKING, WORDS, EXAMPLES = 3, 2, 8, 3
 _STRIKING_RATIO, _STRIKING_SHARE = 1.25, 0.01
 _LEAST_TEXTS = 1.5  # A word of a single text tells nothing.
+_WORD = re.compile(r"\b[^\W\d_](?:\w|\.(?=\w)){0,22}(?:\w\b|\+\+|#)")
 
 
 def of_number(name: str, mean: float, average: float, is_flag: bool) -> Description:
@@ -29,11 +32,13 @@ def of_category(name: str, shares: Mapping[str, float], usual: Mapping[str, floa
     ]
     striking.sort(key=lambda value: -information(shares[value], usual[value]))
     shown = ranked[:COMMONEST] + striking[:STRIKING]
-    listed = (f"{value} {shares[value]:.0%} (average {usual[value]:.0%})" for value in shown)
+    listed = (
+        f"{shortened(value)} {shares[value]:.0%} (average {usual[value]:.0%})" for value in shown
+    )
     return Description(
         text=f"{name}: {', '.join(listed) or 'no common value'}",
-        values={value: round(shares[value], 4) for value in shown},
-        averages={value: round(usual[value], 4) for value in shown},
+        values={shortened(value): round(shares[value], 4) for value in shown},
+        averages={shortened(value): round(usual[value], 4) for value in shown},
     )
 
 
@@ -65,3 +70,8 @@ def information(share: float, usual: float) -> float:
 
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def words_of(text: str) -> list[str]:
+    """The distinct words of a text, in lower case. "node.js" and "c++" are one each."""
+    return list(dict.fromkeys(_WORD.findall(text.lower())))
