@@ -1,5 +1,7 @@
 """The kinds of field that an event has, and the columns in which a summary shows each."""
 
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import msgspec
@@ -23,6 +25,12 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.kind == "array":
             return [f"{self.name}.{item}" for item in range(self.length)]
         return [self.name]
+
+    def read(self, values: Iterator[float], texts: Mapping[float, str]) -> object:
+        """Take this field from an event's next columns."""
+        if self.kind == "array":
+            return list(itertools.islice(values, self.length))
+        return texts.get(next(values)) if self.holds_words else next(values)
 
 
 class ClusteredField(Field, frozen=True, kw_only=True):

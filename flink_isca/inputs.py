@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 NEARLY_ALL = 0.9
 _LAST_RECORDS = 20  # of each partition
 _NEEDS_SETTING = re.compile(r"input\.(registry|schema)")
-_TAKES_CATEGORIES = False
 
 
 def settle_file(
@@ -57,11 +56,7 @@ def settle_file(
     sample = _without_missing_code(file, settings, wanted)
     roles = settings.input
     if not roles.features:
-        choice = choose_features(
-            sample, roles, _fields(settings, also), not numbers_only and _TAKES_CATEGORIES
-        )
-        if not _TAKES_CATEGORIES:
-            choice.taken[:] = [field for field in choice.taken if field.kind != "array"]
+        choice = choose_features(sample, roles, _fields(settings, also), not numbers_only)
         _report(choice, sample)
         roles = changed(roles, features=tuple(field.name for field in choice.taken))
         known = [*known, *choice.taken]
@@ -83,7 +78,7 @@ def settle_topic(
     sample, _ = sample_of(reader, settings.input)
     _check_format(reader, settings.input, sample)
     if not settings.input.features:
-        choice = choose_features(sample, settings.input, _fields(settings, also), _TAKES_CATEGORIES)
+        choice = choose_features(sample, settings.input, _fields(settings, also), True)
         raise SettingsError(f"A topic needs --features. {_suggest(choice, sample)}")
     fields = _fields(settings, also)
     _check_names(sample, fields)

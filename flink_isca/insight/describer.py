@@ -5,7 +5,8 @@ passes to the one that is now nearest to its last event.
 """
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -16,11 +17,13 @@ from flink_isca.fields import Description, Field
 from flink_isca.insight import descriptions
 from flink_isca.limits import MOST_VALUES
 from flink_isca.model.event_model import EventModel
+from flink_isca.model.summary import Summary
 from flink_isca.model.vocabulary import ABSENT, OTHER, Vocabulary
 
 _PLACES = 1 + MOST_VALUES
 _WORDS_PER_CLUSTER, _USUAL_WORDS = 32, 2000
 _EXAMPLE_BYTES = 160
+_EVENTS_PER_STEP = 2048
 _HEIRS_RADII = 3.0  # A cluster whose last event is further from all others has expired.
 
 
@@ -81,7 +84,8 @@ class _Tally(msgspec.Struct, omit_defaults=True):
 
     def pass_on(self, ids: Array, heirs: Array, kept: Array, fade: float) -> None:
         """Keep only the clusters `kept`, each with the tallies of those whose heir it is."""
-        old, table = self.table(len(ids)), self.table(len(ids))[: len(kept)] * 0
+        old = self.table(len(ids))
+        table = np.zeros((len(kept), old.shape[1]))
         np.add.at(table, kept.searchsorted(heirs[heirs >= 0]), fade * old[heirs >= 0])
         self.sums = table.tobytes()
         if self.kind != "text":
@@ -92,7 +96,9 @@ class _Tally(msgspec.Struct, omit_defaults=True):
         for heir, texts in zip(kept.tolist(), table[:, 0].tolist(), strict=True):
             givers = ids[heirs == heir].tolist()
             if texts and (counts := self._words_of(givers, fade)):
-                ranked = descriptions.telling(counts, texts, self.usual_words, everything)
+                telling = descriptions.telling(counts, texts, self.usual_words, everything, 0)
+                # One that is in many of its texts may tell its whole segment apart.
+                ranked = sorted(telling, key=counts.__getitem__, reverse=True)
                 words[heir] = {word: counts[word] for word in ranked[:_WORDS_PER_CLUSTER]}
             if example := next(filter(None, map(self.examples.get, [heir, *givers])), None):
                 examples[heir] = example
@@ -135,61 +141,11 @@ class _Tally(msgspec.Struct, omit_defaults=True):
 class Describer(msgspec.Struct, omit_defaults=True):
     ids: bytes = b""  # int64: the clusters that have a row, in the order of their first events
     last_events: bytes = b""  # float64: a row for each
-    halvings: float = 0.0  # the model's, at the last step
+    step_at: int = 0  # events
+    halvings: float = math.inf  # the model's, at the last step
     tallies: dict[str, _Tally] = {}
 
-    def note(
-        self,
-        fields: Sequence[Field],
-        values: Array,
-        weights: Array,
-        clusters: Array,
-        texts: Mapping[float, str],
-    ) -> None:
-        """Take in events that were just learned. The described `fields` are their last columns."""
-        if not (joined := clusters >= 0).all():
-            values, weights, clusters = values[joined], weights[joined], clusters[joined]
-        known, width = np.frombuffer(self.ids, np.int64), values.shape[1] - len(fields)
-        present, firsts = np.unique(clusters, return_index=True)
-        ids = np.concatenate([known, clusters[np.sort(firsts[~np.isin(present, known)])]])
-        order = ids.argsort()
-        rows = order[ids.searchsorted(clusters, sorter=order)]
-        last_events, lasts = np.zeros((len(ids), width)), np.full(len(ids), -1)
-        last_events.flat[: len(self.last_events) // 8] = np.frombuffer(self.last_events)
-        np.maximum.at(lasts, rows, np.arange(len(rows)))
-        last_events[lasts >= 0] = values[lasts[lasts >= 0], :width]
-        self.ids, self.last_events = ids.tobytes(), last_events.tobytes()
-        self._follow(fields)
-        for column, tally in enumerate(self.tallies.values(), width):
-            tally.add(ids, rows, values[:, column], weights, texts)
-
-    def step(self, model: EventModel) -> None:
-        """Forget as the model has, and keep a row only for each living cluster."""
-        fade, self.halvings = 0.5 ** max(model.halvings - self.halvings, 0), model.halvings
-        if not self.ids:
-            return
-        ids, heirs = np.frombuffer(self.ids, np.int64), self._heirs(model)
-        kept, rows = np.unique(heirs, return_index=True)
-        kept, rows = kept[kept >= 0], rows[kept >= 0]
-        for tally in self.tallies.values():
-            tally.pass_on(ids, heirs, kept, fade)
-        last_events = np.frombuffer(self.last_events).reshape(len(ids), -1)
-        self.ids, self.last_events = kept.tobytes(), last_events[rows].tobytes()
-
-    def describe(
-        self, model: EventModel, groups: Sequence[Sequence[int]]
-    ) -> list[dict[str, Description]]:
-        """Each described field, for each group of clusters' ids. It changes nothing."""
-        described: list[dict[str, Description]] = [{} for _ in groups]
-        if self.ids:
-            ids, heirs = np.frombuffer(self.ids, np.int64), self._heirs(model)
-            rows = [np.flatnonzero(np.isin(heirs, members)) for members in groups]
-            for name, tally in self.tallies.items():
-                for own, said in zip(described, tally.describe(name, ids, rows), strict=True):
-                    own.update({name: said} if said else {})
-        return described
-
-    def _follow(self, fields: Sequence[Field]) -> None:
+    def follow(self, fields: Sequence[Field]) -> None:
         """The described fields may change at a resume. A new one starts from nothing."""
         tallies = {}
         for field in fields:
@@ -199,6 +155,70 @@ class Describer(msgspec.Struct, omit_defaults=True):
             )
             tallies[field.name] = tally if tally and tally.kind == kind else _Tally(kind)
         self.tallies = tallies
+        if not tallies:
+            self.ids = self.last_events = b""
+
+    def note(
+        self,
+        values: Array,
+        described: Array,
+        weights: Array,
+        clusters: Array,
+        texts: Mapping[float, str],
+    ) -> None:
+        """Take in events that were just learned: their features, and their described fields."""
+        if not self.tallies:
+            return
+        if not (joined := clusters >= 0).all():
+            values, described = values[joined], described[joined]
+            weights, clusters = weights[joined], clusters[joined]
+        known = np.frombuffer(self.ids, np.int64)
+        present, firsts = np.unique(clusters, return_index=True)
+        ids = np.concatenate([known, clusters[np.sort(firsts[~np.isin(present, known)])]])
+        order = ids.argsort()
+        rows = order[ids.searchsorted(clusters, sorter=order)]
+        last_events, lasts = np.zeros((len(ids), values.shape[1])), np.full(len(ids), -1)
+        last_events.flat[: len(self.last_events) // 8] = np.frombuffer(self.last_events)
+        np.maximum.at(lasts, rows, np.arange(len(rows)))
+        last_events[lasts >= 0] = values[lasts[lasts >= 0]]
+        self.ids, self.last_events = ids.tobytes(), last_events.tobytes()
+        for column, tally in enumerate(self.tallies.values()):
+            tally.add(ids, rows, described[:, column], weights, texts)
+
+    def check(self, model: EventModel) -> None:
+        """At points that the events fix, forget as the model has and drop the gone clusters."""
+        if not self.ids or model.events < self.step_at:
+            return
+        self.step_at = model.events + min(model.events // 2, _EVENTS_PER_STEP)
+        fade, self.halvings = 0.5 ** max(model.halvings - self.halvings, 0), model.halvings
+        ids, heirs = np.frombuffer(self.ids, np.int64), self._heirs(model)
+        kept, rows = np.unique(heirs, return_index=True)
+        kept, rows = kept[kept >= 0], rows[kept >= 0]
+        for tally in self.tallies.values():
+            tally.pass_on(ids, heirs, kept, fade)
+        last_events = np.frombuffer(self.last_events).reshape(len(ids), -1)
+        self.ids, self.last_events = kept.tobytes(), last_events[rows].tobytes()
+
+    def annotate(self, summary: Summary, model: EventModel) -> None:
+        """Describe each segment. It changes nothing here."""
+        groups = [segment.members for segment in summary.segments]
+        for name, said in self._describe(model, groups, self.tallies):
+            for segment, description in zip(summary.segments, said, strict=True):
+                segment.describe.update({name: description} if description else {})
+
+    def telling_words(self, model: EventModel, members: list[int]) -> list[str]:
+        """Those of the first described text, for some clusters."""
+        texts = [name for name, tally in self.tallies.items() if tally.kind == "text"]
+        said = (each for _, own in self._describe(model, [members], texts[:1]) for each in own)
+        return next((description.words for description in said if description), [])
+
+    def _describe(
+        self, model: EventModel, groups: Sequence[Sequence[int]], names: Collection[str]
+    ) -> Iterator[tuple[str, Iterator[Description | None]]]:
+        if self.ids and names:
+            ids, heirs = np.frombuffer(self.ids, np.int64), self._heirs(model)
+            rows = [np.flatnonzero(np.isin(heirs, members)) for members in groups]
+            yield from ((name, self.tallies[name].describe(name, ids, rows)) for name in names)
 
     def _heirs(self, model: EventModel) -> Array:
         """For each row, the living cluster that now holds its events, or -1."""

@@ -9,7 +9,7 @@ from flink_isca.fields import Description
 
 COMMONEST, STRIKING, WORDS, EXAMPLES = 3, 2, 8, 3
 _STRIKING_RATIO, _STRIKING_SHARE = 1.25, 0.01
-_LEAST_TEXTS = 1.5  # A word of a single text tells nothing.
+_TELLING_RATIO, _LEAST_EVIDENCE = 2.0, 4.0
 _WORD = re.compile(r"\b[^\W\d_](?:\w|\.(?=\w)){0,22}(?:\w\b|\+\+|#)")
 
 
@@ -30,7 +30,7 @@ def of_category(name: str, shares: Mapping[str, float], usual: Mapping[str, floa
         for value in ranked[COMMONEST:]
         if shares[value] >= max(_STRIKING_RATIO * usual[value], _STRIKING_SHARE)
     ]
-    striking.sort(key=lambda value: -information(shares[value], usual[value]))
+    striking.sort(key=lambda value: -_information(shares[value], usual[value]))
     shown = ranked[:COMMONEST] + striking[:STRIKING]
     listed = (
         f"{shortened(value)} {shares[value]:.0%} (average {usual[value]:.0%})" for value in shown
@@ -53,17 +53,27 @@ def of_text(name: str, words: Sequence[str], examples: Sequence[str]) -> Descrip
 
 
 def telling(
-    counts: Mapping[str, float], texts: float, usual: Mapping[str, float], all_texts: float
+    counts: Mapping[str, float],
+    texts: float,
+    usual: Mapping[str, float],
+    all_texts: float,
+    least: float = _LEAST_EVIDENCE,
 ) -> list[str]:
-    """Words by how far they set some texts apart from all. Both tables count texts with a word."""
-    scores = {
-        word: information(count / texts, max(usual.get(word, 0), count) / all_texts)
-        for word, count in counts.items()
-    }
-    return sorted(scores, key=lambda word: (counts[word] < _LEAST_TEXTS, -scores[word], word))
+    """The words that set some texts apart from the others, the most telling first.
+
+    Both tables count texts with a word. `least` is a log-likelihood ratio against chance.
+    """
+    part, evidence = texts / all_texts, {}
+    for word, count in counts.items():
+        others = max(usual.get(word, 0) - count, 0)
+        if part < 1 and count / part >= _TELLING_RATIO * others / (1 - part):
+            sides = (count, part), (others, 1 - part)
+            evidence[word] = sum(n * math.log(n / (count + others) / p) for n, p in sides if n)
+    found = [word for word in evidence if evidence[word] >= least]
+    return sorted(found, key=lambda word: (-evidence[word], word))
 
 
-def information(share: float, usual: float) -> float:
+def _information(share: float, usual: float) -> float:
     """How much a share that is above the usual one tells: the Poisson log-likelihood ratio."""
     return share * math.log(share / usual) - share + usual if share > usual > 0 else 0.0
 

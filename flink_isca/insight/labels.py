@@ -9,6 +9,7 @@ import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
+from flink_isca.decode.words import shortened
 from flink_isca.model.view import Clusters
 
 NOTABLE = 0.5  # deviations from the other events
@@ -122,7 +123,7 @@ def _wording(
             kinds[column : column + length] = _ITEM
         else:
             for value, at in (("a rare value", column), *values):
-                kinds[at], owners[at] = _VALUE, column
+                kinds[at], owners[at], value = _VALUE, column, shortened(value)
                 said[at][_IS:] = [f"{name} is {value}", f"{name} is not {value}"]
                 said[at][_NO] = f"no {name}"
     phrases = [phrase for words in said for phrase in words]

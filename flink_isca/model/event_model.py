@@ -65,6 +65,12 @@ class EventModel(Model):
         return self._encoding.fields
 
     @property
+    def input_width(self) -> int:
+        """The columns of an event."""
+        categories = self._encoding.categories.values()
+        return len(self.features) - sum(len(category.columns) - 1 for category in categories)
+
+    @property
     def fields(self) -> list[ClusteredField]:
         """Where each field is among `features` at present."""
         fields, categories = (
@@ -143,8 +149,12 @@ class EventModel(Model):
     def published(self) -> Clusters:
         return replace(super().published, fields=self.fields)
 
+    def columns(self, values: Array) -> Array:
+        """Events in the columns of the clusters."""
+        return columns_of(values, self.fields) if self._encoding.categories else values
+
     def nearest(self, values: Array) -> tuple[Array, Array]:
-        return super().nearest(columns_of(values, self.fields))
+        return super().nearest(self.columns(values))
 
     def summary(self) -> Summary:
         summary = super().summary()

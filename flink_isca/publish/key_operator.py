@@ -32,7 +32,7 @@ from flink_isca.settings import Settings
 log = logging.getLogger(__name__)
 
 LIVE, CANDIDATE = 0, 1
-_SHARED = ("key", "time", "id", "time_unit", "max_future")
+_SHARED = ("key", "time", "id", "time_unit", "time_format", "day_first", "max_future")
 _CANDIDATES_OWN = ("input", "rules", "entity", "model", "insight", "trigger")
 _WARM_EVENTS_PER_CLUSTER = 100
 

@@ -6,6 +6,7 @@ import lz4.block
 import msgspec
 
 from flink_isca.insight import migrations
+from flink_isca.insight.describer import Describer
 from flink_isca.insight.observer import Observer
 from flink_isca.order.silence import KeyClock
 from flink_isca.publish.trigger import Trigger
@@ -28,6 +29,7 @@ class KeyState(msgspec.Struct, omit_defaults=True):
     clock: KeyClock = msgspec.field(default_factory=KeyClock)
     trigger: Trigger = msgspec.field(default_factory=Trigger)
     observer: Observer = msgspec.field(default_factory=Observer)
+    describer: Describer = msgspec.field(default_factory=Describer)
     shadow: Shadow = msgspec.field(default_factory=Shadow)
 
 

@@ -73,7 +73,7 @@ def _size(
     anchors = [anchor.name for anchor in model.anchors]
     segment = Segment(
         **shared,
-        name=trait * 4,
+        name=max([trait * 4, *(given.name for given in insight.names)], key=_bytes_of),
         label=trait * SEGMENT_TRAITS,
         recent_share=_NUMBER,
         members=[],

@@ -8,8 +8,8 @@ import numpy as np
 
 from flink_isca.decode.events import Events, record_time_at
 from flink_isca.decode.rejected import Rejected
-from flink_isca.errors import StateError
-from flink_isca.model import Model
+from flink_isca.insight.names import TellingWords
+from flink_isca.model.event_model import EventModel
 from flink_isca.model.kernels.state import OUTLIER
 from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
@@ -65,17 +65,15 @@ class Summarizer:
         summarizer = cls.__new__(cls)
         summarizer.key, summarizer.settings = key, settings
         summarizer.state, model = key_state.decode(data)
-        summarizer.model = Model.from_bytes(model, settings.model)
-        if (stored := summarizer.model.features) != settings.input.features:
-            raise StateError(
-                f"The stored state has the features {list(stored)}, and means nothing with "
-                f"{list(settings.input.features)}. Change them back, or start with a new output."
-            )
+        fields = settings.input.clustered
+        summarizer.model = EventModel.from_bytes(model, settings.model, fields=fields)
+        summarizer.state.describer.follow(settings.input.described)
         return summarizer
 
     def _start(self) -> None:
         self.state = KeyState()
-        self.model = Model(self.settings.model, self.settings.input.features)
+        self.model = EventModel(self.settings.model, self.settings.input.clustered)
+        self.state.describer.follow(self.settings.input.described)
 
     def _pass_time(self, record_time: int, announce: bool = False) -> Iterator[Message]:
         match self.state.clock.silence_until(record_time, self.settings):
@@ -90,8 +88,10 @@ class Summarizer:
                     yield self._publish("expired")
 
     def _learn(self, events: Events) -> Iterator[Message]:
-        state, model = self.state, self.model
-        values, weights = np.ascontiguousarray(events.values), np.ascontiguousarray(events.weights)
+        state, model, texts = self.state, self.model, events.words.texts
+        width = model.input_width
+        values, described = events.values[:, :width], events.values[:, width:]
+        values, weights = np.ascontiguousarray(values), np.ascontiguousarray(events.weights)
         times = None if events.times is None else np.ascontiguousarray(events.times)
         clusters, segments = np.empty((2, len(events)), np.int64)
         distances = np.empty(len(events)) if self.settings.output.assignments else None
@@ -108,8 +108,12 @@ class Summarizer:
                 weights[rows],
                 None if events.ids is None else events.ids[rows],
                 (clusters[rows], None if distances is None else distances[rows]),
+                texts,
             )
-            segments[rows] = state.observer.note(clusters[rows], values[rows])
+            state.describer.note(
+                values[rows], described[rows], weights[rows], clusters[rows], texts
+            )
+            segments[rows] = state.observer.note(clusters[rows], model.columns(values[rows]))
             start = rows.stop
             if model.events >= check_at:
                 yield from self._check()
@@ -122,18 +126,32 @@ class Summarizer:
         """The segments advance first, so that a message shows them as they now are."""
         state, model, settings = self.state, self.model, self.settings
         if model.events >= state.observer.check_at:
-            urgent = state.observer.check(model, settings.insight, self.key, state.seq + 1, None)
+            state.describer.check(model)
+            urgent = state.observer.check(
+                model, settings.insight, self.key, state.seq + 1, self._words
+            )
             state.trigger.urgent = urgent or state.trigger.urgent
         if state.trigger.is_due(model, settings.trigger) and (
             reason := state.trigger.check(model, settings.trigger)
         ):
             yield self._publish(reason)
 
+    @property
+    def _words(self) -> TellingWords | None:
+        """An array's items say nothing to a reader, so the words of a described text stand in."""
+        if any(field.kind == "array" for field in self.model.input_fields):
+            return lambda members: self.state.describer.telling_words(self.model, members)
+        return None
+
     def _outliers(self, events: Events, clusters: np.ndarray) -> Iterator[Rejected]:
         limit = self.settings.model.outlier_deviations
         for row in np.flatnonzero(clusters == OUTLIER):
             # The record's own bytes stayed behind at the decoder.
-            fields = dict(zip(self.model.features, events.values[row].tolist(), strict=True))
+            values = iter(events.values[row].tolist())
+            fields = {
+                field.name: field.read(values, events.words.texts)
+                for field in self.model.input_fields
+            }
             position: dict[str, str | int] = {"key": self.key}
             if events.ids is not None:
                 position["id"] = events.ids[row].decode()
@@ -148,7 +166,9 @@ class Summarizer:
         )
         unchanged = self.model.events == state.trigger.events
         is_final = reason == "end" or (state.trigger.was_final and unchanged)
-        state.observer.annotate(summary, self.model, self.settings.insight, None, is_final)
+        state.observer.annotate(summary, self.model, self.settings.insight, self._words, is_final)
+        state.describer.annotate(summary, self.model)
+        summary.described = list(self.settings.input.described)
         self.model.clear_changes()
         state.trigger.remember(self.model, is_final)
         return summary

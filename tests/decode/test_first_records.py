@@ -30,7 +30,7 @@ def test_kinds_and_the_order_of_day_and_month_are_settled(topic):
     settings = settled(source, time="at", features="a,plan,paid,v")
     assert [field.kind for field in settings.clustered] == ["number", "category", "flag", "array"]
     assert settings.day_first is True
-    with pytest.raises(SettingsError, match="suggest: --features a,paid,v"):
+    with pytest.raises(SettingsError, match="suggest: --features a,plan,paid,v"):
         settled(source, time="at")
 
 

@@ -17,11 +17,6 @@ from flink_isca.settings import load
 ROWS = 120
 
 
-@pytest.fixture(autouse=True)
-def categories_are_chosen(monkeypatch):
-    monkeypatch.setattr(inputs, "_TAKES_CATEGORIES", True)
-
-
 def visits():
     random = np.random.default_rng(0)
     return pl.DataFrame(

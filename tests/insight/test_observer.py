@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from flink_isca import ISCA
-from flink_isca.model.summary import Summary, largest_message
+from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
+from flink_isca.publish.message_size import largest_summary
 from flink_isca.publish.summarizer import Summarizer
 
 STORY = np.vstack([visits(9000), visits(7000, (5, 0, 2, 1))])
@@ -82,7 +83,8 @@ def test_any_events_give_messages_that_read_back_and_fit_the_bound(
         },
         "trigger": {"events_per_cluster": 0},
     }
-    bound = largest_message(settings_of(features, **sections).model, features, ids=False)
+    settings = settings_of(features, **sections)
+    bound = largest_summary(settings, settings.input.clustered, ids=False)
     for summary in messages(rows, gap * np.arange(len(rows)), features=features, **sections):
         assert Summary.from_json(text := summary.to_json()) == summary
         assert len(text.encode()) <= bound
