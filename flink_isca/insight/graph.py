@@ -4,14 +4,14 @@ The two groups with the greatest link, over the product of their degrees, join a
 That ratio is a modularity resolution, and it falls as groups join.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
+from flink_isca.insight.neighbours import MOST_NEIGHBOURS, Neighbours
 
-_NEIGHBOURS = 6
 _FAINTEST = 1e-9  # the link across a gulf, which only says what is nearest
 
 
@@ -36,10 +36,9 @@ class Graph(NamedTuple):
     shares: Array
 
     @classmethod
-    def of(cls, gaps: Array, shares: Array) -> "Graph":
-        nearest, reach = _nearest(gaps, min(_NEIGHBOURS, 1 + len(shares) // 5))
-        links = _link(gaps, shares, nearest, reach)
-        _connect(links, gaps)
+    def of(cls, neighbours: Neighbours, shares: Array) -> Self:
+        links = _link(*neighbours, shares)
+        _connect(links, neighbours.gaps)
         firsts, ends, strengths, degrees = _compact(links)
         return cls(firsts, ends, strengths, degrees, shares)
 
@@ -52,25 +51,7 @@ class Graph(NamedTuple):
 
 
 @jit
-def _nearest(gaps: Array, neighbours: int) -> tuple[Array, Array]:
-    """Each cluster's nearest others, and its root mean square distance to them."""
-    nearest, reach = np.zeros((len(gaps), neighbours), np.int64), np.zeros(len(gaps))
-    found = np.empty(neighbours)
-    for row in range(len(gaps)):
-        found[:] = np.inf
-        for other in range(len(gaps)):
-            if gaps[row, other] < found[-1] and other != row:
-                place = neighbours - 1
-                while place and gaps[row, other] < found[place - 1]:
-                    found[place], nearest[row, place] = found[place - 1], nearest[row, place - 1]
-                    place -= 1
-                found[place], nearest[row, place] = gaps[row, other], other
-        reach[row] = np.sqrt(found.sum() / neighbours)
-    return nearest, reach
-
-
-@jit
-def _link(gaps: Array, shares: Array, nearest: Array, reach: Array) -> Array:
+def _link(gaps: Array, nearest: Array, reach: Array, shares: Array) -> Array:
     """Each distance counts against those around its two ends, so thin ground holds together too."""
     links = np.zeros(gaps.shape)
     for row in range(len(gaps)):
@@ -106,7 +87,7 @@ def _connect(links: Array, gaps: Array) -> None:
 @jit
 def _compact(links: Array) -> tuple[Array, Array, Array, Array]:
     count, length, total = len(links), 0, 0.0
-    room = 2 * (_NEIGHBOURS + 1) * count
+    room = 2 * (MOST_NEIGHBOURS + 1) * count
     firsts, ends = np.zeros(count + 1, np.int64), np.zeros(room, np.int64)
     strengths, degrees = np.zeros(room), np.zeros(count)
     for row in range(count):

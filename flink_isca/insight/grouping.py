@@ -10,6 +10,7 @@ import numpy as np
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.graph import Graph, Ladder
 from flink_isca.insight.kmeans import refine, renumbered, spread_out
+from flink_isca.insight.neighbours import Neighbours
 from flink_isca.insight.separation import Spread
 from flink_isca.model.summary import MOST_SEGMENTS
 from flink_isca.model.view import Clusters
@@ -22,10 +23,11 @@ _CLEAR_TO_STAY = 1.7
 _NODES, _MOST_NODES = 200, 256  # More clusters are pooled first, which bounds the cost.
 
 _RESOLUTION_FLOOR = 0.03  # Under this, groups are as good as unlinked.
-_COST_OF_MANY = 0.06
-_COST_OF_FEW_EVENTS, _ENOUGH_EVENTS = 0.1, 3000
-_COST_OF_ONE_LARGE, _LARGE = 1.0, 0.7
-_PLAIN = 2.0  # a score that no other ladder would better
+# Where no grouping lasts much longer than the others, these costs lead to three or four groups.
+_COST_OF_MANY, _COST_OF_FEW = 0.11, 1.0
+_COST_OF_FEW_EVENTS, _ENOUGH_EVENTS = 0.17, 3000
+_COST_OF_ONE_LARGE, _LARGE = 5.0, 0.75
+_PLAIN = 1.5  # a score that no other ladder would better
 _LOYALTY = 1.0
 _CLEAR = 3.0
 
@@ -56,11 +58,12 @@ def group(
 class _Grouper:
     def __init__(self, clusters: Clusters) -> None:
         self.shares, self.spread = clusters.shares, Spread.of(clusters)
+        self.graph = Graph.of(Neighbours.of(clusters.points, self.spread.gaps), self.shares)
         self.events = max(int(clusters.sizes.sum()), 1)
         self.least_share = max(LEAST_SHARE, _LEAST_EVENTS / self.events)
 
     def group(self, wanted: int | None, held: Array | None, loyalty: float) -> Array:
-        graph, most = Graph.of(self.spread.gaps, self.shares), max(MOST_SEGMENTS, wanted or 0) + 1
+        graph, most = self.graph, max(MOST_SEGMENTS, wanted or 0) + 1
         best = -np.inf
         if held is not None:
             ladder = graph.ladder(most, self.least_share, held)
@@ -80,10 +83,14 @@ class _Grouper:
     def _choose(self, ladder: Ladder, wanted: int | None, loyalty: float) -> tuple[int, float]:
         """The best row and its score."""
         resolutions = np.log(np.minimum(ladder.resolutions[1:], 100) + _RESOLUTION_FLOOR)
+        # Moves may raise the next join's resolution again, which is no sign of a gap.
+        settled = resolutions[: ladder.finest - 1][::-1]
+        np.minimum.accumulate(settled, out=settled)
         counts = np.arange(2, len(ladder.groups))
         logs, scarcity = np.log(counts), np.log(max(_ENOUGH_EVENTS / self.events, 1))
         scores = resolutions[1:] - resolutions[:-1]
         scores -= logs * (_COST_OF_MANY * logs + _COST_OF_FEW_EVENTS * scarcity)
+        scores -= _COST_OF_FEW / counts
         scores -= _COST_OF_ONE_LARGE * np.maximum(ladder.largest[2:] - _LARGE, 0)
         if loyalty:
             # Rows that differ from the held one only in minor groups count as it.

@@ -103,7 +103,11 @@ class Lineage(msgspec.Struct, omit_defaults=True):
         self, clusters: Clusters, wanted: int | None, overlap: Overlap | None, loyalty: float = 1.0
     ) -> Grouping:
         """Group the clusters afresh, though with `loyalty` to the old borders, and pass on ids."""
-        groups = group(clusters, wanted, None if overlap is None else overlap.held, loyalty)
+        held = None if overlap is None else overlap.held
+        return self.adopt(clusters, group(clusters, wanted, held, loyalty), overlap)
+
+    def adopt(self, clusters: Clusters, groups: Array, overlap: Overlap | None) -> Grouping:
+        """Give each group, numbered from 0, the id that it inherits or a new one."""
         found = clusters.pooled(groups, np.arange(count := groups.max() + 1))
         ids = np.full(count, -1)
         gaps, radii = self._gaps(clusters, found), np.sqrt(found.scatters)

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from flink_isca.compiled import jit
-from flink_isca.compiled.distance import squared_distance
 from flink_isca.compiled.layout import Array
+from flink_isca.insight.neighbours import pair_gaps
 from flink_isca.model.view import Clusters
 
 # Real features go together, so a cluster's scatter lies in about this many directions at most.
@@ -29,8 +29,8 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, clusters: Clusters) -> Self:
-        sizes = clusters.sizes.astype(float)
-        gaps, variances = _measure(clusters.points, clusters.scatters, sizes)
+        gaps, sizes = pair_gaps(clusters.points), clusters.sizes.astype(float)
+        variances = _variances(gaps, clusters.scatters, sizes, clusters.points.shape[1])
         return cls(gaps, variances, clusters.shares, sizes)
 
     def separations(self, groups: Array) -> Array:
@@ -48,22 +48,19 @@ class Spread(NamedTuple):
 
 
 @jit
-def _measure(points: Array, scatters: Array, sizes: Array) -> tuple[Array, Array]:
-    count, closest = len(points), np.zeros(len(points), np.int64)
-    gaps, variances, least = np.zeros((count, count)), np.zeros(count), np.full(count, np.inf)
+def _variances(gaps: Array, scatters: Array, sizes: Array, width: int) -> Array:
+    count = len(gaps)
+    variances, least, closest = np.zeros(count), np.full(count, np.inf), np.zeros(count, np.int64)
     for row in range(count):
-        for other in range(row):
-            gap = gaps[row, other] = gaps[other, row] = squared_distance(points, row, points, other)
-            if gap < least[row]:
-                least[row], closest[row] = gap, other
-            if gap < least[other]:
-                least[other], closest[other] = gap, row
+        for other in range(count):
+            if gaps[row, other] < least[row] and other != row:
+                least[row], closest[row] = gaps[row, other], other
     for row in range(count):
-        variances[row] = scatters[row] / min(points.shape[1], _MOST_DIRECTIONS)
+        variances[row] = scatters[row] / min(width, _MOST_DIRECTIONS)
         # A lone event, or one of many rounded values, stands for the ground around it.
         if scatters[row] < 1e-6 * least[row] and (sizes[row] < 3 or count > _MOST_EXACT_VALUES):
             variances[row] = least[row if sizes[row] < 3 else closest[row]] / 12
-    return gaps, variances
+    return variances
 
 
 @jit
