@@ -13,7 +13,7 @@ import fastavro
 import numpy as np
 import pytest
 from commands import refusal, replay, summarize, write_lines
-from decoding import damaged, decode, reader_of, values_of
+from decoding import damaged, decode, origin_of, reader_of, values_of
 from registry import header, record
 from support import EVENT_OPTIONS, blob_events
 
@@ -122,9 +122,9 @@ def test_a_record_may_be_one_of_several_types_or_an_array_of_events(bare):
     either = [record("Click", x="int"), record("Sale", x="double", paid="boolean")]
     records = encoded(either, ("Sale", {"x": 2.5, "paid": False}), ("Click", {"x": 1}))
     assert values_of(bare(either), records, "x", "paid") == [[2.5, 0], [1, None]]
-    several = array(either[0])
-    records = encoded(several, [{"x": 1}, {"x": 2}], [], [{"x": 3}])
-    events, (rejected,), _ = decode(records, reader=bare(several), features=["x"])
+    several = ["null", array(either[0])]
+    records = encoded(several, [{"x": 1}, {"x": 2}], [], [{"x": 3}], None)
+    events, (rejected, _), _ = decode(records, reader=bare(several), features=["x"])
     assert (events.values.ravel().tolist(), rejected.position["offset"]) == ([1, 2, 3], 1)
 
 
@@ -188,6 +188,55 @@ def test_a_damaged_record_is_never_read_otherwise_than_fastavro_reads_it(bare):
     assert 500 < sound < 3000
     unwanted = values_of(bare(schema), records, "other")
     assert [isinstance(row, str) for row in unwanted] == [isinstance(row, str) for row in rows]
+
+
+def random_type(random, depth):
+    """A schema, and a function that draws one of its values."""
+    choice, name = random.integers(9 if depth else 4), f"T{random.integers(10**9)}"
+    if choice < 4:
+        return [
+            ("long", lambda: int(random.integers(-999, 999))),
+            ("double", random.normal),
+            ("string", lambda: "xé"[: random.integers(3)]),
+            ("null", lambda: None),
+        ][choice]
+    kinds, draws = zip(*(random_type(random, depth - 1) for _ in range(3)), strict=True)
+    if choice == 4:
+        return array(kinds[0]), lambda: [draws[0]() for _ in range(random.integers(3))]
+    if choice == 5:
+        values = {"type": "map", "values": kinds[0]}
+        return values, lambda: {key: draws[0]() for key in "ab"[: random.integers(3)]}
+    fields = record(name, **dict(zip("abc", kinds, strict=True)))
+    whole = lambda: {key: draw() for key, draw in zip("abc", draws, strict=True)}  # noqa: E731
+    if choice == 6:
+        return fields, whole
+    branches = [(fields, whole), ("null", lambda: None), ("double", random.normal)][: choice - 5]
+    return [kind for kind, _ in branches], lambda: branches[random.integers(len(branches))][1]()
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_schema_gives_the_values_that_json_gives(bare, seed):
+    random = np.random.default_rng(seed)
+    kinds, draws = zip(*(random_type(random, 3) for _ in range(3)), strict=True)
+    schema = record("E", **dict(zip("abc", kinds, strict=True)))
+    events = [{key: draw() for key, draw in zip("abc", draws, strict=True)} for _ in range(6)]
+    paths = {".".join(random.choice(list("abc01"), random.integers(1, 5))) for _ in range(150)}
+    fields = sorted(paths | set(reader_of().field_names([json.dumps(e).encode() for e in events])))
+    both = [
+        (reader_of(), [json.dumps(e).encode() for e in events]),
+        (bare(schema), encoded(schema, *events)),
+    ]
+    texts, binaries = (
+        reader.read(records, origin_of(records), fields)[0] for reader, records in both
+    )
+    np.testing.assert_array_equal(binaries.kinds, texts.kinds)
+    np.testing.assert_array_equal(binaries.plain_numbers, texts.plain_numbers)
+
+
+def test_a_field_that_lies_too_deep_for_the_decoder_is_refused(bare):
+    reader = bare(record("Node", n="int", next=["null", "Node"]))
+    assert values_of(reader, [b"\2\0"], "next." * 13 + "n") == [[None]]
+    assert "over 28 types deep" in values_of(reader, [b"\2\0"], "next." * 14 + "n")[0]
 
 
 def test_a_worker_gets_the_schema_without_its_file(bare, tmp_path):

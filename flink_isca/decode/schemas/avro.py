@@ -94,6 +94,7 @@ class AvroSchema(Schema):
 
     def _compile(self, paths: Paths) -> Program:
         root = self._whole["fields"][0]["type"]
-        if isinstance(root, dict) and root["type"] == "array":
-            paths = frozenset(f"0.{path}" for path in paths)
+        branches = root if isinstance(root, list) else [root]
+        if any(isinstance(kind, dict) and kind["type"] == "array" for kind in branches):
+            paths |= {f"0.{path}" for path in paths}  # each item is an event
         return Program(root, paths, self._types)

@@ -35,7 +35,7 @@ _PLAIN = {
 }
 _DOUBLES = "double", ["null", "double"], ["double", "null"]
 _PER_SECOND = {"millis": 1e3, "micros": 1e6, "nanos": 1e9}
-_VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
+_VARIABLE_DECIMAL = {"scale": "int", "value": "bytes"}  # the fields of Debezium's
 
 
 class Scanned(NamedTuple):
@@ -49,6 +49,7 @@ class Program:
 
     def __init__(self, root: Any, paths: Paths, types: dict[str, Any]) -> None:
         self._types, self._field, self._numbers = types, "", itertools.count()
+        self._depth = 0
         self._rows: list[list[int]] = []
         self._calls: list[tuple[int, str]] = []
         self.fields: list[str] = []  # the one that each operation reads
@@ -82,12 +83,17 @@ class Program:
 
     def _keep(self, kind: Any, paths: Paths) -> tuple[Any, Shape]:
         """Add what reads a value and keeps it, in one of the few types that Polars decodes."""
-        check_wanted_types(number := next(self._numbers))
-        kind, name = self._resolved(kind), f"type{number}"
+        self._depth += 1
+        check_wanted_types(number := next(self._numbers), self._depth)
+        kept = self._keep_named(self._resolved(kind), paths, f"type{number}")
+        self._depth -= 1
+        return kept
+
+    def _keep_named(self, kind: Any, paths: Paths, name: str) -> tuple[Any, Shape]:
         if kind["type"] == "union":
             return self._union(kind["branches"], paths, name)
         if kind["type"] == "record":
-            is_decimal = kind["name"] == _VARIABLE_DECIMAL
+            is_decimal = {one["name"]: one["type"] for one in kind["fields"]} == _VARIABLE_DECIMAL
             fields = self._fields(kind, paths | {"scale", "value"} if is_decimal else paths)
             shapes = {field: shape for field, (_, shape) in fields.items()}
             if not fields:

@@ -86,7 +86,7 @@ def _protoc(
     if not done.returncode:
         return (scratch / "compiled").read_bytes()
     complaints = [line for line in done.stderr.splitlines() if "warning" not in line.lower()]
-    if any(".proto" in line for line in complaints):
+    if any(re.search(r"\.proto\b", line) for line in complaints):
         raise SchemaError(f"protoc says: {' '.join(complaints[:3]):.400}")
     # That is no fault of the schema's, so its records must not be rejected.
     raise SetupError(f"protoc, from the package grpcio-tools, failed: {done.stderr[-400:]}")

@@ -67,21 +67,21 @@ COMPOUND: dict[str, logical.Reading] = {
 class Projection:
     def __init__(self, message: Any, paths: Paths) -> None:
         self._file = descriptor_pb2.FileDescriptorProto(name="wanted.proto", syntax="proto3")
-        name, self.shape = self._message(message, paths)
+        name, self.shape = self._message(message, paths, 1)
         file = descriptor_pool.DescriptorPool().AddSerializedFile(self._file.SerializeToString())
         plain = file.message_types_by_name[name]
         self.decode = ptars.HandlerPool([file]).get_for_message(plain).array_to_record_batch
 
-    def _message(self, message: Any, paths: Paths) -> tuple[str, Shape]:
+    def _message(self, message: Any, paths: Paths, depth: int) -> tuple[str, Shape]:
         is_transparent, read = message.full_name in TRANSPARENT, COMPOUND.get(message.full_name)
-        plain, shapes, wanted = self._new_message(), {}, by_field(paths)
+        plain, shapes, wanted = self._new_message(depth), {}, by_field(paths)
         for field in message.fields:
             if not is_transparent:
                 within = wanted.get(field.name, frozenset()) | ({""} if read else set())
                 if within:
-                    shapes[field.name] = self._field(plain, field, within)
+                    shapes[field.name] = self._field(plain, field, within, depth)
             elif field.name != "null_value" and (paths or field.label != Field.LABEL_REPEATED):
-                shapes[field.name] = self._field(plain, field, paths)
+                shapes[field.name] = self._field(plain, field, paths, depth)
         if not shapes:  # Arrow loses count of the rows that have no column
             unused = min(set(range(1, len(message.fields) + 2)) - set(message.fields_by_number))
             plain.field.add(
@@ -89,7 +89,7 @@ class Projection:
             )
         return plain.name, Shape("union" if is_transparent else "record", shapes, read)
 
-    def _field(self, message: Any, field: Any, paths: Paths) -> Shape:
+    def _field(self, message: Any, field: Any, paths: Paths, depth: int) -> Shape:
         if field.number > MAX_FIELD_NUMBER:
             raise SchemaError(
                 f"the number of its field {field.name!r} is over the limit of {MAX_FIELD_NUMBER:,}"
@@ -101,13 +101,13 @@ class Projection:
         )
         plain.json_name = f"field{field.number}"  # `a_b` and `aB` would clash
         if is_map(field):
-            entry, (key, value) = self._new_message(), field.message_type.fields
-            self._field(entry, key, frozenset())
+            entry, (key, value) = self._new_message(depth + 1), field.message_type.fields
+            self._field(entry, key, frozenset(), depth + 1)
             plain.type_name = f".{entry.name}"
-            return Shape("map", {"item": self._field(entry, value, in_values(paths))})
+            return Shape("map", {"item": self._field(entry, value, in_values(paths), depth + 1)})
         shape, within = Shape("value"), in_items(paths) if repeats else paths
         if field.message_type:
-            name, shape = self._message(field.message_type, within)
+            name, shape = self._message(field.message_type, within, depth + 1)
             plain.type, plain.type_name = Field.TYPE_MESSAGE, f".{name}"
         elif field.enum_type:
             plain.type, shape = Field.TYPE_INT32, Shape("value", read=_symbols(field.enum_type))
@@ -119,8 +119,8 @@ class Projection:
             message.oneof_decl.add(name=f"_presence_of_{field.number}")
         return Shape("list", {"item": shape}) if repeats else shape
 
-    def _new_message(self) -> Any:
-        check_wanted_types(count := len(self._file.message_type))
+    def _new_message(self, depth: int) -> Any:
+        check_wanted_types(count := len(self._file.message_type), depth)
         return self._file.message_type.add(name=f"Message{count}")
 
 

@@ -80,8 +80,10 @@ class Registry:
             if len(seen) > MAX_REFERENCES:
                 raise SchemaError(f"it has more than the limit of {MAX_REFERENCES} references")
             subject = urllib.parse.quote(reference.subject, safe="")
-            path = f"subjects/{subject}/versions/{reference.version}?deleted=true"
-            if (other := self._versions.get(path) or self._patiently(path)) is None:
+            path = f"subjects/{subject}/versions/{reference.version}"
+            other = self._versions.get(path) or self._patiently(path)
+            # A version that was deleted may still be in use by old records.
+            if (other := other or self._patiently(f"{path}?deleted=true")) is None:
                 raise SchemaError(
                     f"it refers to version {reference.version} of the subject "
                     f"{reference.subject!r:.200}, which the registry does not have"

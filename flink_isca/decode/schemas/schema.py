@@ -20,6 +20,7 @@ from flink_isca.errors import InputError
 MAX_SCHEMA_BYTES = 2 << 20  # with all that it refers to
 MAX_REFERENCES = 256
 _MOST_WANTED_TYPES = 20_000
+_DEEPEST_WANTED_TYPE = 28  # Arrow and Polars refuse a schema that nests much further
 SCHEMA_TOO_LARGE = f"it is larger than the limit of {MAX_SCHEMA_BYTES >> 20} MiB"
 
 Paths = frozenset[str]  # what is wanted of a value: dotted names within it, and "" for itself
@@ -78,7 +79,9 @@ class Schema(ABC):
         """Pass over the records in `faults`, and add those that are damaged."""
 
 
-def check_wanted_types(count: int) -> None:
+def check_wanted_types(count: int, depth: int) -> None:
+    if depth > _DEEPEST_WANTED_TYPE:
+        raise SchemaError(f"a wanted field lies over {_DEEPEST_WANTED_TYPE} types deep")
     if count > _MOST_WANTED_TYPES:
         raise SchemaError(f"the wanted fields lead through over {_MOST_WANTED_TYPES:,} types")
 
@@ -118,7 +121,8 @@ def _each_item(
     arrays: Decoding, count: int, faults: dict[int, str]
 ) -> tuple[list[Decoding], np.ndarray, dict[int, str]]:
     """For records that are arrays of events."""
-    items, lengths = arrays.column.to_arrow().flatten(), arrays.column.list.len().to_numpy()
+    items = arrays.column.to_arrow().flatten()
+    lengths = arrays.column.list.len().fill_null(0).to_numpy()
     empty = arrays.rows[lengths == 0].tolist()
     faults = faults | dict.fromkeys(empty, "the record is an array with no event in it")
     sizes = np.ones(count, int)
