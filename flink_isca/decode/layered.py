@@ -62,7 +62,9 @@ class LayeredColumns(Columns):
         return self._record(row)
 
     def is_date(self, field: int) -> bool:
-        return {layer.columns.is_date(own) for layer, own in self._sources[field]} == {True}
+        parts = [(layer.columns, own) for layer, own in self._sources[field]]
+        counts = (part.kinds[:, own] == NUMBER for part, own in parts if not part.is_date(own))
+        return any(part.is_date(own) for part, own in parts) and not any(map(np.any, counts))
 
     def _fill(self, field: int) -> None:
         sources = self._sources[field]

@@ -143,6 +143,14 @@ def test_a_registry_may_give_proto_text_that_uses_confluents_own_types(registry)
     assert all("indexes name no message" in reason for reason in rows[2:])
 
 
+def test_a_time_may_be_a_count_in_one_version_and_a_timestamp_in_the_next(registry):
+    versions = "long", {"type": "long", "logicalType": "timestamp-micros"}
+    old, new = (registry.avro(record("E", at=kind, n="int")) for kind in versions)
+    records = [old({"at": 1_700_000_000_250, "n": 1}), new({"at": 1_500_000, "n": 1})]
+    events = decode(records, registry=registry.url, features=["n"], time="at").events
+    assert events.times.tolist() == [1_700_000_000.25, 1.5]
+
+
 def test_an_unknown_id_is_rejected_alone_and_only_until_it_is_registered(registry):
     records, reader = [header(1) + b"\2", header(2) + b"\4"] * 3, reader_of(registry=registry.url)
     registry.register("a", NUMBER)
