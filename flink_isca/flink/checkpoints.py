@@ -10,6 +10,7 @@
 import contextlib
 import math
 import re
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,10 @@ from pyflink.util.exceptions import JavaException
 from flink_isca.errors import StateError
 from flink_isca.flink.failures import explain
 from flink_isca.flink.file_io import uri
+
+# A magic number, a version and the checkpoint's number. Flink's parser is kept for the one that is
+# resumed, since a damaged length in the rest can take all of the JVM's memory.
+_HEADER, _MAGIC = struct.Struct(">4siq"), bytes.fromhex("4960672d")
 
 
 class Checkpoint(NamedTuple):
@@ -37,6 +42,7 @@ class Metadata:
 
     def __init__(self, path: str) -> None:
         self.path, java = path, get_gateway().jvm
+        self.file = path if path.endswith("/_metadata") else f"{path.rstrip('/')}/_metadata"
         storage = _flink().runtime.state.filesystem.AbstractFsCheckpointStorageAccess
         try:
             self._location = storage.resolveCheckpointPointer(path)
@@ -48,7 +54,7 @@ class Metadata:
             )
         except (Py4JError, JavaException) as error:
             raise StateError(
-                f"{path.removesuffix('/_metadata')}/_metadata is damaged or missing "
+                f"{self.file} is damaged or missing "
                 f"({explain(str(error))[:120]}). Nothing was changed. Put back a copy of it, or "
                 "name an older savepoint with --savepoint."
             ) from None
@@ -117,8 +123,11 @@ class StateFolder:
 def _number(path: str) -> float:
     if named := re.search(r"/chk-(\d+)$", path):
         return int(named[1])
-    with contextlib.suppress(StateError):
-        return Metadata(path).number
+    file = _flink().core.fs.Path(path, "_metadata")
+    with contextlib.closing(file.getFileSystem().open(file)) as stream:
+        header = bytes(stream.readNBytes(_HEADER.size))
+    if len(header) == _HEADER.size and header.startswith(_MAGIC):
+        return _HEADER.unpack(header)[-1]
     return math.inf  # it may be the newest, so no older one is taken in its place
 
 

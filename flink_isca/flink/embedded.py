@@ -1,6 +1,7 @@
 """A Flink of one JVM inside this command, on loopback, with real Python workers."""
 
 import contextlib
+import logging
 import os
 import sys
 import tempfile
@@ -37,6 +38,9 @@ def embedded_flink(
 
     PyFlink would start one itself, but writing to this process's stdout and free to outlive it.
     """
+    # If the JVM dies, Py4J logs a traceback for each of its objects, to a handler of its own making
+    # unless there is one.
+    logging.getLogger().addHandler(logging.NullHandler())
     with tempfile.TemporaryDirectory(prefix="flink-isca-") as scratch:
         port_file = Path(scratch, "port")
         environment = dict(os.environ, _PYFLINK_CONN_INFO_PATH=str(port_file))

@@ -20,6 +20,7 @@ _OUTAGE = re.compile(
     r"|\w*Coordinator|\w+NotAvailable)|java\.net\.(Connect|NoRouteToHost|Socket|UnknownHost)"
     r"|No resolvable bootstrap urls|Failed to commit \d+ committables|Checkpoint expired"
 )
+_UNREADABLE_STATE = re.compile(r"is damaged|Could not restore|initializeState")
 
 _REPEATS = 3
 _REPEATS_AMID_CHECKPOINTS = 10  # a job that gets on in between may just be unlucky
@@ -47,7 +48,8 @@ def failed_start(log: str) -> str | None:
 class Restarts:
     """Ends a job whose fault comes back at each restart, and lets one wait out an outage."""
 
-    def __init__(self) -> None:
+    def __init__(self, resumed: str | None = None) -> None:
+        self._resumed = resumed
         # For each cause, how many checkpoints the job had completed each time.
         self._causes: dict[str, list[int]] = collections.defaultdict(list)
         self._last = -math.inf
@@ -56,7 +58,7 @@ class Restarts:
         """Raises if the job should not be restarted after this failure."""
         cause, in_python = explain(trace), _PYTHON_ERROR.search(trace)
         if _OWN_ERROR.search(trace):
-            raise SetupError(cause)
+            raise SetupError(cause + self._origin(trace))
         if _OUTAGE.search(trace) and not in_python:
             return
         if time - self._last > _FORGIVEN_SECONDS:
@@ -67,4 +69,15 @@ class Restarts:
         # The same events give the same exception, however long they were held first.
         repeats = len(times) if in_python else times.count(checkpoints)
         if repeats >= _REPEATS or len(times) >= _REPEATS_AMID_CHECKPOINTS:
-            raise SetupError(f"The job failed {len(times)} times in the same way: {cause}")
+            raise SetupError(
+                f"The job failed {len(times)} times in the same way: {cause}{self._origin(trace)}"
+            )
+
+    def _origin(self, trace: str) -> str:
+        """Some damage shows only once the state is read."""
+        if not self._resumed or not _UNREADABLE_STATE.search(trace):
+            return ""
+        return (
+            f" The job had resumed from {self._resumed}. Put back a copy of the state, or name an "
+            "older savepoint with --savepoint."
+        )

@@ -120,9 +120,10 @@ class Launch:
         newest, named = state.newest(), self._named_savepoint()
         self._acquire_lease(state, newest)
         resumed = Metadata(path) if (path := named or (newest and newest.path)) else None
-        rollbacks = 0
-        if newest and resumed:
-            rollbacks = newest.rollbacks + (resumed.number < newest.number)
+        rollbacks = newest.rollbacks if newest else 0
+        if newest and resumed and resumed.number < newest.number:
+            log.warning("Going back behind %s. What was published since will repeat.", newest.path)
+            rollbacks += 1
         checkpoints = state.after(rollbacks)
         options = (
             job_options(self.settings, checkpoints) | self._flink_options | self.settings.flink
@@ -155,7 +156,9 @@ class Launch:
         embedded = None
         if self._log:
             rest = f"{options['rest.address']}:{options['rest.bind-port']}"
-            embedded = EmbeddedJob(rest, self._log, self._folders)
+            embedded = EmbeddedJob(
+                rest, self._log, self._folders, resumed.file if resumed else None
+            )
         at = f" at http://{embedded.rest}" if embedded else ""
         log.info("Running job %s%s", job.get_job_id(), at)
         return JobMonitor(job, f"{checkpoints}/stopped", embedded, republishing)

@@ -38,6 +38,7 @@ class EmbeddedJob:
     rest: str  # the address of the REST interface
     log: ProcessLog
     folders: Sequence[Path]  # to which it writes
+    resumed: str | None  # the metadata file from which it did
 
 
 def relay_losses(line: bytes) -> None:
@@ -91,7 +92,7 @@ class JobMonitor:
         self._result = job.get_job_execution_result()
         self._rest = JobApi(embedded.rest, str(job.get_job_id())) if embedded else None
         self._failures: set[int] = set()
-        self._restarts = Restarts()
+        self._restarts = Restarts(embedded.resumed if embedded else None)
         self._deserted = self._alarms = 0
         self._told_of_outage = republishing  # whose messages would pass for those after an outage
         self._interruptions: list[float] = []

@@ -1,7 +1,6 @@
 """The lease on an output topic. The broker is all that two jobs with one output have in common."""
 
 import contextlib
-import logging
 import re
 from collections.abc import Set
 from typing import Any
@@ -10,9 +9,8 @@ import msgspec
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import AuthorizationError, NoError
 
+from flink_isca.errors import SetupError
 from flink_isca.kafka import client
-
-log = logging.getLogger(__name__)
 
 # The sink's prefix, then a subtask and a place in its pool.
 TRANSACTIONAL_ID = re.compile(r"flink-isca\.(?P<output>[\w.-]+)\.[0-9a-f]+-\d+-\d+", re.ASCII)
@@ -58,11 +56,10 @@ class BrokerLeases:
         try:
             client.patiently(commit)
         except AuthorizationError:
-            log.warning(
-                "This user may not use the group %s, so a job that starts on this output at the "
-                "same moment would go unnoticed.",
-                _group(lease.output),
-            )
+            raise SetupError(
+                f"This Kafka user may not use the group {_group(lease.output)}, which keeps a "
+                "second job off the output. Grant it Read on that group."
+            ) from None
 
     def heartbeats(self, output: str) -> Set[object]:
         """The producer and epoch of the job's transactional ids. A checkpoint renews one."""

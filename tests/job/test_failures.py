@@ -49,6 +49,12 @@ def test_an_outage_is_waited_out(cause):
     assert restarts_until_the_end(WRAPPED + cause, seconds_apart=1) is None
 
 
+def test_damage_that_a_worker_finds_names_the_checkpoint():
+    trace = "flink_isca.errors.StateError: The stored key state is damaged: no sum.\n"
+    with pytest.raises(SetupError, match=r"no sum\. The job had resumed from /chk-7/_metadata"):
+        Restarts("/chk-7/_metadata").note(trace, 0, 0)
+
+
 def test_a_log_is_private_and_stays_small(tmp_path, monkeypatch):
     monkeypatch.setattr(process, "_LOG_BYTES", 1000)
     with process.child(["seq", "3000"], log := process.ProcessLog(tmp_path / "log")) as counting:

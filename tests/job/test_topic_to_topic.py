@@ -42,20 +42,22 @@ def test_a_backlog_gives_the_librarys_clusters_and_resumes_without_repeats(topic
         Record(b'{"key": "eu", "a": 1', 1, began),
         Record(None, 2, began, key=b"null value"),
         Record(events[0] | {"at": "2099-01-01T00:00:00Z"}, 0, began),
-        Record(events[0], 0, 4_070_908_800_000 - 1),  # the record's own time is in 2099
     ]
-    send_in_every_compression(source, bad + records[:20_000])
+    # This record's own time is in 2099. It is learned, and changes nothing for the others.
+    stray = Record(events[0] | {"key": "stray"}, 0, 4_070_908_800_000 - 1)
+    send_in_every_compression(source, [*bad, stray, *records[:20_000]])
     run = ["run", source, "--output", output, *EVENT_OPTIONS, "--id", "id", "--bounded"]
 
     flink_isca(*run, "--parallelism", 2)
     consumer = Consumer(output)
-    assert clusters_of(consumer.latest()) == clusters_of(library_summaries(events[:20_000]))
+    assert clusters_of(consumer.latest()) == clusters_of(
+        library_summaries([stray.value, *events[:20_000]])
+    )
     rejected = {(r.position["partition"], r.position["offset"]): r for r in consumer.rejected()}
     assert {place: record.cause for place, record in rejected.items()} == {
         (1, 0): "format",
         (2, 0): "format",
         (0, 0): "time",
-        (0, 1): "time",
     }
     assert rejected[1, 0].record == bad[0].value.decode()
 
@@ -66,7 +68,7 @@ def test_a_backlog_gives_the_librarys_clusters_and_resumes_without_repeats(topic
     send(source, records[20_000:])
     flink_isca(*run, "--set", "output.assignments=true")
     latest = consumer.latest()
-    assert clusters_of(latest) == clusters_of(library_summaries(events))
+    assert clusters_of(latest) == clusters_of(library_summaries([stray.value, *events]))
     assert_each_seq_once(consumer.summaries())
     for summary in latest.values():
         sizes = sum(cluster.size for cluster in summary.clusters)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import zipfile
 
+import numpy as np
 import pytest
 from commands import write_lines
 from support import (
@@ -108,8 +109,8 @@ def test_a_disk_that_fills_up_is_named_and_nothing_is_lost(tmp_path, disk):
 
 
 def test_a_file_job_goes_on_after_a_full_disk_a_kill_and_damaged_metadata(tmp_path, disk):
-    events = blob_events(300_000, [f"k{number}" for number in range(3000)], step=0.001)
-    output = disk("size=1m") / "out"
+    events = blob_events(60_000, np.arange(3000), step=0.001)
+    output = disk("size=256k") / "out"
     run = ["run", write_lines(tmp_path / "in.jsonl", events), "--output", output, *EVENT_OPTIONS]
     run += ["--set", "model.max_clusters=9", "--set", "job.checkpoint_interval=200ms"]
     assert f"Cannot write to {output}" in failure(*run)
@@ -122,7 +123,7 @@ def test_a_file_job_goes_on_after_a_full_disk_a_kill_and_damaged_metadata(tmp_pa
     for file, data in stored.items():
         file.write_bytes(data[: len(data) // 2])
     message = failure(*run)
-    assert any(f"{file} is damaged" in message for file in stored)
+    assert any(f"{file} is damaged" in message for file in stored), message
     for file, data in stored.items():
         file.write_bytes(data)
 
