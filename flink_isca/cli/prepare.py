@@ -10,10 +10,12 @@ def prepare(broker: bool) -> None:
 
     Prints the path of the connector's jar.
     """
+    from flink_isca.decode.warm_up import warm_up_formats
     from flink_isca.java.jars import jars
     from flink_isca.publish.warm_up import warm_up
 
     warm_up()
+    warm_up_formats()
     if broker:
         jars("broker")
     click.echo(jars("connector")[0])

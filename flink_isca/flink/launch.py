@@ -25,7 +25,7 @@ from flink_isca.flink.destination import has_summaries
 from flink_isca.flink.embedded import embedded_flink
 from flink_isca.flink.failures import explain
 from flink_isca.flink.job import TopicSource, submit
-from flink_isca.flink.monitor import EmbeddedJob, JobMonitor, relay_losses
+from flink_isca.flink.monitor import EmbeddedJob, JobMonitor, WorkerNews
 from flink_isca.flink.options import job_options
 from flink_isca.java.process import ProcessLog, find_java
 from flink_isca.kafka import client, outputs
@@ -81,7 +81,7 @@ class Launch:
                 if self.state.local is None:
                     raise SettingsError("An embedded job needs --checkpoints to be a path.")
                 warm_up()  # or each worker would compile the kernels for itself
-                self._log = ProcessLog(self.state.local / "flink.log", relay_losses)
+                self._log = ProcessLog(self.state.local / "flink.log", WorkerNews())
                 chosen = self.settings.flink
                 parallelism = chosen.get("parallelism.default", self.settings.job.parallelism or 1)
                 flink = embedded_flink(self._log, chosen, int(parallelism), jvm_options)

@@ -1,7 +1,6 @@
 """Follow a running job: say how it fares, and stop it in order."""
 
 import contextlib
-import functools
 import logging
 import math
 import re
@@ -28,7 +27,8 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
 _REPORT_SECONDS = 2.0
 _STOP_SECONDS = 30.0
-_LOSS = re.compile(rb"(?:Input was lost|Output may be lost): .*")  # as a lane logs it
+_LOSS = re.compile(rb"(?:Input was lost|Output may be lost): .*")
+_REGISTRY = re.compile(rb"The schema registry at \S+ is (?:not )?answering.*")
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,21 @@ class EmbeddedJob:
     resumed: str | None  # the metadata file from which it did
 
 
-def relay_losses(line: bytes) -> None:
-    """Takes each line of Flink's log. A bounded job may end before its metrics show a loss."""
-    if loss := _LOSS.search(line):
-        _warn_once(loss[0].decode(errors="replace"))
+class WorkerNews:
+    """Repeats on the console what workers log for the user. Metrics would come too late."""
 
+    def __init__(self) -> None:
+        self._losses: set[bytes] = set()  # a restart finds each again
+        self._of_registry = b""  # each worker says the same
 
-@functools.cache
-def _warn_once(text: str) -> None:
-    """A restart repeats it."""
-    log.warning("%s", text)
+    def __call__(self, line: bytes) -> None:
+        if (news := _LOSS.search(line)) and news[0] not in self._losses:
+            self._losses.add(news[0])
+        elif (news := _REGISTRY.search(line)) and news[0] != self._of_registry:
+            self._of_registry = news[0]
+        else:
+            return
+        log.warning("%s", news[0].decode(errors="replace"))
 
 
 def mini_cluster(job: JobClient) -> Any:

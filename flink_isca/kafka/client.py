@@ -3,10 +3,8 @@
 import atexit
 import contextlib
 import logging
-import os
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
@@ -14,7 +12,8 @@ from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError, Node
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
-from flink_isca.errors import SettingsError, SetupError
+from flink_isca import passwords
+from flink_isca.errors import SetupError
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 
@@ -132,13 +131,4 @@ def client_options(topic: Topic, settings: KafkaSettings) -> dict[str, Any]:
 
 
 def password(settings: KafkaSettings) -> str:
-    if settings.password_file is None:
-        if not (secret := os.environ.get(settings.password_env or "")):
-            raise SettingsError(
-                f"kafka.password_env names {settings.password_env}, which is unset."
-            )
-        return secret
-    try:
-        return Path(settings.password_file).read_text().rstrip("\r\n")
-    except OSError as error:
-        raise SettingsError(f"Cannot read kafka.password_file: {error}") from None
+    return passwords.password(settings, "kafka")

@@ -1,6 +1,7 @@
 import pytest
 
 from flink_isca.errors import SetupError
+from flink_isca.flink import monitor
 from flink_isca.flink.failures import Restarts
 from flink_isca.java import process
 
@@ -53,6 +54,16 @@ def test_damage_that_a_worker_finds_names_the_checkpoint():
     trace = "flink_isca.errors.StateError: The stored key state is damaged: no sum.\n"
     with pytest.raises(SetupError, match=r"no sum\. The job had resumed from /chk-7/_metadata"):
         Restarts("/chk-7/_metadata").note(trace, 0, 0)
+
+
+def test_a_loss_is_told_once_and_each_outage_of_the_registry_again(monkeypatch):
+    told, hear = [], monitor.WorkerNews()
+    monkeypatch.setattr(monitor.log, "warning", lambda _, text: told.append(text))
+    loss, registry = "Input was lost: 5 records.", "The schema registry at http://r is"
+    down, up = f"{registry} not answering (refused).", f"{registry} answering again."
+    for text in (loss, "something else", down, down, up, loss, down):
+        hear(f"12:00 WARN worker - {text}\n".encode())
+    assert told == [loss, down, up, down]
 
 
 def test_a_log_is_private_and_stays_small(tmp_path, monkeypatch):
