@@ -5,7 +5,7 @@ import difflib
 import logging
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -56,7 +56,7 @@ def settle_file(
     sample = _without_missing_code(file, settings, wanted)
     roles = settings.input
     if not roles.features:
-        choice = choose_features(sample, roles, _fields(settings, also), not numbers_only)
+        choice = _choose(sample, settings, also, numbers_only)
         _report(choice, sample)
         roles = changed(roles, features=tuple(field.name for field in choice.taken))
         known = [*known, *choice.taken]
@@ -78,7 +78,7 @@ def settle_topic(
     sample, _ = sample_of(reader, settings.input)
     _check_format(reader, settings.input, sample)
     if not settings.input.features:
-        choice = choose_features(sample, settings.input, _fields(settings, also), True)
+        choice = _choose(sample, settings, also)
         raise SettingsError(f"A topic needs --features. {_suggest(choice, sample)}")
     fields = _fields(settings, also)
     _check_names(sample, fields)
@@ -157,6 +157,30 @@ def _without_missing_code(file: FileInput, settings: Settings, wanted: Sequence[
             file.read_as_missing(certain)
             return file.sample(wanted)
     return sample
+
+
+def _choose(
+    sample: Columns, settings: Settings, also: Sequence[str], numbers_only: bool = False
+) -> FeatureChoice:
+    """Settings that give a value for each feature leave no room for fields that they lack."""
+    model = settings.model
+    centers = [anchor.center for anchor in model.anchors]
+    bounds = [side for rule in settings.insight.rules for side in (rule.above, rule.below)]
+    given = [model.scale, model.scale_half_life, *centers, *bounds]
+    named = {name for table in given if isinstance(table, Mapping) for name in table}
+    counts = [len(values) for values in given if isinstance(values, tuple | list)]
+    if not any("=" in name for name in named):  # which is how a category's value is named
+        counts += map(len, centers)
+    numbers_only |= bool(counts) or model.scale == "cosine"
+    choice = choose_features(sample, settings.input, _fields(settings, also), named, numbers_only)
+    arrays = [field for field in choice.taken if field.kind == "array"]
+    if counts and max(counts) <= len(choice.taken) - len(arrays):
+        for field in arrays:
+            choice.taken.remove(field)
+            choice.passed_over[field.name] = (
+                "is an array for which the model's settings lack values"
+            )
+    return choice
 
 
 def _report(choice: FeatureChoice, sample: Columns) -> None:

@@ -40,9 +40,17 @@ class FeatureChoice(NamedTuple):
 
 
 def choose_features(
-    sample: Columns, settings: InputSettings, roles: Collection[str], takes_categories: bool
+    sample: Columns,
+    settings: InputSettings,
+    roles: Collection[str],
+    named: Collection[str] = (),
+    numbers_only: bool = False,
 ) -> FeatureChoice:
-    """Numbers, arrays and categories of few values, and any field whose kind is declared."""
+    """Numbers, arrays and categories of few values, and any field whose kind is declared.
+
+    Other settings speak of the fields in `named` as numbers. With `numbers_only` there are no
+    categories, and a code or a week's number is a number like any other.
+    """
     choice, declared = FeatureChoice([], {}), {field.name: field for field in settings.declared}
     is_unnamed = [bool(re.fullmatch(r"column_\d+", name)) for name in sample.fields]
     envelope = outside_the_row(sample.fields)
@@ -53,7 +61,7 @@ def choose_features(
         own = FieldSample(sample, place)
         if name in declared:
             found = "is free text" if declared[name].kind == "text" else declared[name]
-        elif name in settings.absent_as_zero:
+        elif name in settings.absent_as_zero or (name in named and own.is_number):
             found = own.as_feature()
         elif (not own.count and is_unnamed[place]) or (name in parents and own.holds_json):
             continue
@@ -62,9 +70,7 @@ def choose_features(
         elif place == 0 and is_unnamed[0] and not all(is_unnamed) and _names_rows(own):
             found = "looks like an id"
         else:
-            found = _judge(own)
-        if isinstance(found, Field) and found.kind == "category" and not takes_categories:
-            found = own.as_feature() if own.is_number else "is a category"
+            found = _judge(own, numbers_only)
         if isinstance(found, Field):
             choice.taken.append(found)
         else:
@@ -72,7 +78,7 @@ def choose_features(
     return choice
 
 
-def _judge(own: FieldSample) -> Field | str:
+def _judge(own: FieldSample, numbers_only: bool) -> Field | str:
     """The field as a feature, or the reason why it is none."""
     if not own.count:
         return f"has no value in the first {own.records:,} records"
@@ -82,7 +88,7 @@ def _judge(own: FieldSample) -> Field | str:
     if own.is_date:
         return "looks like a time"
     if own.others <= min(max(_STRAY_SHARE * own.count, _STRAY_RECORDS), len(own.numbers)):
-        return _judge_numbers(own, name)
+        return _judge_numbers(own, name, numbers_only)
     field = own.as_feature()
     if field.kind == "array":
         if (own.lengths != field.length).sum() > _STRAY_SHARE * len(own.lengths):
@@ -99,7 +105,8 @@ def _judge(own: FieldSample) -> Field | str:
         return "looks like a time"
     if field.kind != "category":
         return f"has text such as {reprlib.repr(own.text[0])}{own.advice}"
-    return _judge_text(own, name)
+    found = _judge_text(own, name)
+    return "is a category" if numbers_only and isinstance(found, Field) else found
 
 
 def _judge_text(own: FieldSample, name: str) -> Field | str:
@@ -115,7 +122,7 @@ def _judge_text(own: FieldSample, name: str) -> Field | str:
     return Field(own.name, "category")
 
 
-def _judge_numbers(own: FieldSample, name: str) -> Field | str:
+def _judge_numbers(own: FieldSample, name: str, numbers_only: bool) -> Field | str:
     numbers = own.numbers
     if not len(numbers):
         return "has no finite number"
@@ -128,7 +135,7 @@ def _judge_numbers(own: FieldSample, name: str) -> Field | str:
     if whole and _ID_NAME.fullmatch(name):
         return "looks like an id"
     is_sorted = (steps >= 0).all() or (steps <= 0).all()
-    is_calendar = is_sorted and _CALENDAR_NAME.fullmatch(name)
+    is_calendar = is_sorted and (name == "time" if numbers_only else _CALENDAR_NAME.fullmatch(name))
     if in_epoch or is_calendar or name.rpartition(" ")[2] in _TIME_WORDS:
         return "looks like a time"
     if not whole or len(numbers) < _ENOUGH:
@@ -138,7 +145,7 @@ def _judge_numbers(own: FieldSample, name: str) -> Field | str:
     values = len(np.unique(numbers))
     if values == len(numbers) and (is_sorted or np.ptp(numbers) < values):
         return "looks like an id"
-    if _CODE_NAME.fullmatch(name) and not own.is_flag:
+    if _CODE_NAME.fullmatch(name) and not own.is_flag and not numbers_only:
         return _judge_text(own, name)
     return own.as_feature()
 

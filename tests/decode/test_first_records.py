@@ -26,7 +26,7 @@ def filled(topic, records):
 
 def test_kinds_and_the_order_of_day_and_month_are_settled(topic):
     event = {"at": "28/05/2026", "a": 1.5, "plan": "team", "paid": True, "v": [1, 2]}
-    source = filled(topic, [Record(event)] * 3)
+    source = filled(topic, [Record(event), Record(event | {"plan": "free"})] * 3)
     settings = settled(source, time="at", features="a,plan,paid,v")
     assert [field.kind for field in settings.clustered] == ["number", "category", "flag", "array"]
     assert settings.day_first is True

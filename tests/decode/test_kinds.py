@@ -190,3 +190,28 @@ def test_of_a_debezium_event_only_the_row_is_chosen_and_a_bare_decimal_is_named(
     assert "'source.lsn' belongs to Debezium's envelope" in caplog.text
     assert "'after.price' has text such as 'AAX/'. If this is one of Debezium's" in caplog.text
     assert "decimal.handling.mode" in decoded(path, features=["after.price"]).rejected[0].reason
+
+
+NUMBERS = ("dwell", "week", "browser")
+
+
+@pytest.mark.parametrize(
+    ("given", "features"),
+    [
+        ({}, ("dwell", "browser", "plan", "v")),
+        ({"model.scale": [1, 2, 3]}, NUMBERS),
+        ({"model.scale": [1, 2, 3, 4, 5]}, (*NUMBERS, "v")),
+        ({"model.scale_half_life": ["1h"] * 3}, NUMBERS),
+        ({"model.scale": "cosine"}, (*NUMBERS, "v")),
+        ({"model.anchors": [{"name": "a", "center": dict.fromkeys(NUMBERS, 1)}]}, NUMBERS),
+        ({"insight.rules": [{"name": "late", "above": {"week": 1}}]}, (*NUMBERS, "plan", "v")),
+    ],
+)
+def test_the_default_features_fit_the_settings_that_name_or_count_them(tmp_path, given, features):
+    events = [
+        {"dwell": n / 2, "week": n // 8, "browser": n % 3, "plan": "ab"[n % 2], "v": [n, 1]}
+        for n in range(24)
+    ]
+    settings = load(overrides=given)
+    file = FileInput(lines(tmp_path, *events), settings.file, settings.input)
+    assert inputs.settle_file(file, settings).input.features == features

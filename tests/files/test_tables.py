@@ -60,7 +60,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(read, habit):
     ],
 )
 def test_a_row_that_is_no_event_is_rejected_whole_with_its_line(read, text, line, reason):
-    reading = read(text)
+    reading = read(text, features=["dwell time", "cart"])
     (rejected,) = reading.rejected
     assert reading.values == VALUES
     assert rejected.position == {"file": "events.csv", "line": line}
