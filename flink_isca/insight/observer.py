@@ -22,7 +22,7 @@ from flink_isca.insight.names import TellingWords
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.insight.traffic import Flow, Traffic
 from flink_isca.model.core import Model
-from flink_isca.model.snapshot import _moments as moments
+from flink_isca.model.reading import moments
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters, average
 

@@ -137,6 +137,7 @@ def _check(numbers: dict[str, int], spec: Spec, length: int) -> None:
         "has_gaps": 1,
         "held": spec.most_held - 1,
         "releasing": 0,
+        "compressed_features": len(spec.features),
     }
     for name, value in numbers.items():
         if not (0 <= value <= limits.get(name, 2**62) if type(value) is int else value == value):

@@ -7,8 +7,8 @@ from flink_isca.errors import StateError
 from flink_isca.model import codec, columns
 from flink_isca.model.kernels.merging import merge_states
 from flink_isca.model.kernels.state import NONE, State
+from flink_isca.model.reading import folded, halvings_of
 from flink_isca.model.settings import AUTO_HALF_LIFE, ModelSettings
-from flink_isca.model.snapshot import folded, halvings_of
 from flink_isca.model.spec import Spec, place_anchor
 
 # What a merged model counts for both, and a successor goes on counting.

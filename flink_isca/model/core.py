@@ -10,10 +10,11 @@ import numpy as np
 from flink_isca.compiled.layout import Array, frozen
 from flink_isca.limits import LONGEST_ID
 from flink_isca.model import codec, columns, combining
-from flink_isca.model.kernels import learning, reading
+from flink_isca.model.kernels import learning
+from flink_isca.model.kernels.reading import expire_all
 from flink_isca.model.kernels.state import PENDING
+from flink_isca.model.reading import Reading, halvings_of, scale_of, summarise
 from flink_isca.model.settings import ModelSettings
-from flink_isca.model.snapshot import Reading, halvings_of, scale_of, summarise
 from flink_isca.model.spec import spec_for
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters
@@ -167,12 +168,6 @@ class Model:
         spheres = self._state.spheres[: self._state.slots]
         return spheres["id"][spheres["role"] > PENDING]
 
-    @property
-    def known_ids(self) -> Array:
-        """The living ids, and those that the next summary's `changes` will name."""
-        log = self._state.log[: self._state.logged]
-        return np.concatenate([self.living_ids, log["id"], log["other"]])
-
     def nearest(self, values: Array) -> tuple[Array, Array]:
         """Each row's nearest published cluster and its distance, or -1 and NaN if there is none."""
         self._check_shapes(values)
@@ -195,7 +190,7 @@ class Model:
         self._reading = None
         if state.archived + state.slots > state.archive_rows < state.budget:
             state = self._state = codec.resized(spec, state, spec.full_capacity)
-        reading.expire_all(state.memory)
+        expire_all(state.memory)
         if not state.slots:
             self._state = combining.emptied(spec, state)
 

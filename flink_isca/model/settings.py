@@ -81,7 +81,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
             description='Event time in which a weight halves, or "off". Auto: 7 hours, or as long '
             "as it takes for 50 events a cluster to come."
         ),
-    ] = Duration.parse("7h")
+    ] = "auto"
     decay_factor: Annotated[
         float,
         Meta(
@@ -97,7 +97,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
             description='A cluster with no event for this long expires, or "off". Auto: a day, not '
             "counting pauses, once it has also missed many events."
         ),
-    ] = Duration.parse("24h")
+    ] = "auto"
     scale: Annotated[
         Literal["auto", "std", "none", "cosine"] | tuple[Positive, ...],
         Meta(

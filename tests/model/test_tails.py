@@ -91,6 +91,13 @@ def test_merging_and_other_settings_keep_centres_in_input_units(scales):
     assert group_shares(model) == pytest.approx(SHARES, abs=0.02)
 
 
+@pytest.mark.parametrize("rate", [0.002, 0.03])
+def test_a_rare_flag_is_neither_a_fault_code_nor_a_tail(rate):
+    rows = 1.0 * (np.random.default_rng(0).random((20_000, 1)) < rate)
+    summary = learned(rows).summary()
+    assert (summary.scale, summary.compression) == (pytest.approx([rows.std()], rel=0.1), [])
+
+
 def test_a_tail_on_both_sides_of_zero_keeps_its_middle_whole():
     rows = np.random.default_rng(0).standard_t(2, (5000, 1))
     assert learned(rows).summary().compression[0] >= np.median(np.abs(rows))

@@ -22,7 +22,7 @@ HALVING_EVENTS, FEWEST_SPHERES = 50, 10
 # Decay may run ahead of the events by the first, and catches up on at most the second.
 MOST_CREDIT, MOST_OVERDUE = AUTO_HALF_LIFE / 4, 4 * AUTO_HALF_LIFE
 # A sphere expires once it has missed this many events, and the key has had a number in this range.
-MISSED_EVENTS, FEWEST_EVENTS, MOST_EVENTS = 20.0, 2000.0, 20_000.0
+MISSED_EVENTS, FEWEST_EVENTS, MOST_EVENTS = 30.0, 2000.0, 20_000.0
 # However long a key pauses, its spheres age by no more than this.
 LONGEST_PAUSE = AUTO_AGE / 4
 # Spheres age in steps of at least this time and this many events.

@@ -5,6 +5,7 @@ import numpy as np
 from flink_isca.compiled.decimals import bits_of
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import VECTOR
 from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model.kernels.state import READ_AHEAD, State
 
@@ -29,10 +30,10 @@ def _log(value: float) -> float:
 
 @inlined
 def compressed(value: float, knee: float) -> float:
-    size = abs(value) / knee
+    size = abs(value) * (1.0 / knee)
     size = size if size < 1e150 else 1e150
     result = np.copysign(knee * _log(size + np.sqrt(size * size + 1.0)), value)
-    return result if (knee > 0.0) & (abs(value) <= LARGEST_VALUE) else value
+    return result if (knee > 0.0) & (value == value) else value
 
 
 @inlined
@@ -40,25 +41,35 @@ def expanded(value: float, knee: float) -> float:
     return knee * np.sinh(value / knee) if knee else value
 
 
-@inlined
-def _compress(state: State, values: Array, target: Array) -> None:
-    knees = state.knees
-    for feature in range(state.features):
-        target[feature] = compressed(values[feature], knees[feature])
-
-
 @step
 def compress_ahead(state: State, rows: Array, first: int) -> None:
-    """Fill `ahead`. The CPU works on these rows side by side, and would wait for each alone."""
-    for row in range(first, min(first + READ_AHEAD, len(rows))):
-        _compress(state, rows[row], state.ahead[row - first])
+    """Fill `ahead` from the next rows, a feature at a time, which vectorises."""
+    count, at = min(READ_AHEAD, len(rows) - first), 0
+    for feature in range(state.features):
+        if knee := state.knees[feature]:
+            values, state.ahead_features[at] = state.ahead[at], feature
+            for row in range(count):
+                values[row] = rows[first + row, feature]
+            for row in range(count + -count % VECTOR):
+                is_usable = abs(values[row]) <= LARGEST_VALUE
+                values[row] = compressed(values[row] if is_usable else np.nan, knee)
+            at += 1
+
+
+@inlined
+def take_compressed(state: State, row: int) -> None:
+    """Give the event in hand its values from this row of those that are `ahead`."""
+    for at in range(state.compressed_features):
+        state.means[state.hand, state.ahead_features[at]] = state.ahead[at, row]
 
 
 @step
 def place_anchors(state: State) -> None:
     """Bring the anchors' centres into the unit of the means."""
     for anchor in range(state.anchor_count):
-        _compress(state, state.given_anchors[anchor], state.anchors[anchor])
+        for feature in range(state.features):
+            given = state.given_anchors[anchor, feature]
+            state.anchors[anchor, feature] = compressed(given, state.knees[feature])
 
 
 @step

@@ -7,7 +7,7 @@ from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.ageing import decay_by_event, expire_if_due
 from flink_isca.model.kernels.clock import ends_hold, in_range, keep_time
-from flink_isca.model.kernels.compression import compress_ahead
+from flink_isca.model.kernels.compression import compress_ahead, take_compressed
 from flink_isca.model.kernels.holding import hold, release, stand_in
 from flink_isca.model.kernels.intake import (
     divert_outlier,
@@ -69,13 +69,12 @@ def learn(
         if is_released:
             present, time, weight = release(state)
         else:
-            if not state.compressed_features:
-                present = read_row(rows[row], state.means[state.hand], state.cosine)
-            else:
+            present = read_row(rows[row], state.means[state.hand], state.cosine)
+            if state.compressed_features:
                 if row >= first_ahead + READ_AHEAD or knees_until != state.tails_at:
                     first_ahead, knees_until = row, state.tails_at
                     compress_ahead(state, rows, row)
-                present = read_row(state.ahead[row - first_ahead], state.means[state.hand], False)
+                take_compressed(state, row - first_ahead)
             if 0 < present < state.features and not state.has_gaps:
                 return ~row
             time = given = state.clock

@@ -79,6 +79,14 @@ def _is_fault(state: State, feature: int, value: float, weight: float) -> bool:
     return offset * offset * moments[WEIGHT, feature] > _squares(state, feature)
 
 
+@inlined
+def _has_middle(state: State, feature: int) -> bool:
+    """Whether a feature is more than a flag, whose variance would equal this product."""
+    moments, mean = state.moments, state.moments[MEAN, feature]
+    product = (moments[HIGH, feature] - mean) * (mean - moments[LOW, feature])
+    return 0.0 < 4.0 * moments[SQUARES, feature] < product * moments[WEIGHT, feature]
+
+
 @step
 def measure_groups(state: State) -> None:
     """Sum each group's variances, for `estimate`. It was constant while all its columns were."""
@@ -165,8 +173,11 @@ def winsorise(state: State, feature: int, value: float, weight: float) -> tuple[
         return _bounded_item(state, feature, value, weight), weight
     for row in (HIGH, LOW):
         held = moments[row + 1, feature] + weight
-        is_repeat = value == moments[row, feature] and moments[SQUARES, feature] > 0.0
-        if is_repeat and _is_fault(state, feature, value, held):
+        if (
+            value == moments[row, feature]
+            and _has_middle(state, feature)
+            and _is_fault(state, feature, value, held)
+        ):
             moments[row + 1, feature] = held
             return moments[MEAN, feature], 0.0
     if value > moments[HIGH, feature] or moments[HIGH_WEIGHT, feature] == 0.0:

@@ -28,7 +28,7 @@ CONFIRMING_EVENTS = 4
 # The doublings below a feature's largest value in which a knee may lie.
 OCTAVES = 36
 # Rows that are compressed at once.
-READ_AHEAD = 16
+READ_AHEAD = 32
 
 # A sphere's role. A pending one waits in the spare room with no id, and a read folds it into its
 # neighbours. A shielded one is a newcomer that may not be merged yet.
@@ -257,7 +257,8 @@ class State(Shape, Rules, Running, Block):
     alphabet: Annotated[Array, Table("u1", (2, 256))]
     group_moments: Annotated[Array, Table("f8", (2, "width"))]
     sample: Annotated[Array, Table("f8", (4, "part_rows"))]
-    ahead: Annotated[Array, Table("f8", (READ_AHEAD, "features"))]
+    ahead: Annotated[Array, Table("f8", ("features", READ_AHEAD))]
+    ahead_features: Annotated[Array, Table("i8", ("features",))]
     octaves: Annotated[Array, Table("f8", (OCTAVES,))]
     anchor_spheres: Annotated[Array, Table("i8", ("anchor_count",))]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flink_isca.compiled.decimals import bits_of
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.compression import compressed, expanded, place_anchors
 from flink_isca.model.kernels.moments import ABSOLUTE_NOISE, FAULT_SHARE
@@ -19,9 +20,9 @@ from flink_isca.model.kernels.state import (
     State,
 )
 
-# Tails are judged after the first number of events, then whenever the stream has doubled or has
-# grown by the second.
-FIRST_REVIEW, LONGEST_WAIT = 64, 16_384
+# Tails are judged after the first number of events, then whenever the stream has doubled, or has
+# grown by as many as the model remembers, within the other two.
+FIRST_REVIEW, SHORT_WAIT, LONG_WAIT = 64, 16_384, 131_072
 # A tail is heavy from the first kurtosis, until it falls below the second. A normal one has 3.
 HEAVY, STILL_HEAVY = 6.0, 3.5
 # The knee is the lower quartile of the sizes that are not 0. With this share on each side of 0 it
@@ -39,7 +40,8 @@ def are_tails_due(state: State) -> bool:
 @step
 def review_tails(state: State) -> bool:
     """Say whether any knee has changed, which calls for a `rescale`."""
-    state.tails_at = state.events + min(state.events, LONGEST_WAIT)
+    wait = int(min(max(state.faded_events, SHORT_WAIT), LONG_WAIT))
+    state.tails_at = state.events + min(state.events, wait)
     has_changed = False
     for feature in range(state.features):
         if state.groups[feature] == NONE:
@@ -101,21 +103,27 @@ def _wanted_knee(state: State, feature: int) -> float:
     return quartile if largest >= (1 if knee else 2) * KNEE_STEP * quartile else 0.0
 
 
+@inlined
+def _octave(size: float) -> int:
+    return (bits_of(size) >> 52) - 1023
+
+
 @step
 def _quartile(state: State, count: int, knee: float, largest: float) -> float:
     values, weights, variances = state.sample[0], state.sample[1], state.sample[2]
-    top, octaves, total, negative = np.floor(np.log2(largest)), state.octaves, 0.0, 0.0
+    sizes = state.sample[3]
+    top, octaves, total, negative = _octave(largest), state.octaves, 0.0, 0.0
     for octave in range(OCTAVES):
         octaves[octave] = 0.0
     for at in range(count):
         # A small mean may be of many zeros and a few great values, which the variance reveals.
         dilution = 1.0 + variances[at] / (values[at] * values[at])
         if weights[at] and values[at] and dilution < 1e100:
-            size = min(expanded(abs(values[at]) * dilution, knee), largest)
-            below = top - np.floor(np.log2(size))
-            if 0.0 <= below < OCTAVES:  # Smaller ones are zeros but for rounding.
+            size = abs(sizes[at] if dilution < 1.1 else expanded(values[at] * dilution, knee))
+            below = top - _octave(min(size, largest))
+            if 0 <= below < OCTAVES:  # Smaller ones are zeros but for rounding.
                 weight = weights[at] / dilution
-                octaves[int(below)] += weight
+                octaves[below] += weight
                 total, negative = total + weight, negative + weight * (values[at] < 0.0)
     is_signed = min(negative, total - negative) > SIGNED_SHARE * total
     above = (0.25 if is_signed else 0.75) * total

@@ -67,7 +67,7 @@ def halvings_of(state: State) -> float:
 def summarise(spec: Spec, state: State, reading: Reading) -> Summary:
     space = reading.published.space
     return Summary(
-        time=_moments(np.array([state.clock]))[0] if state.timed else None,
+        time=moments(np.array([state.clock]))[0] if state.timed else None,
         events=state.events,
         stray_times=reading.stray_times,
         features=list(spec.features),
@@ -112,7 +112,7 @@ def _clusters(spec: Spec, reading: Reading, timed: bool) -> list[Cluster]:
             _rounded(weights, 10),
             _rounded(weights / (reading.weight or 1.0), 7),
             _rounded(density_ratios(weights, radii), 3),
-            _moments(reading.lasts) if timed else [None] * len(ids),
+            moments(reading.lasts) if timed else [None] * len(ids),
             strict=True,
         )
     ]
@@ -167,7 +167,7 @@ def _rounded(values: Array, digits: int) -> list[Any]:
     return (np.rint(values * factors) / factors).tolist()
 
 
-def _moments(seconds: Array) -> list[datetime]:
+def moments(seconds: Array) -> list[datetime]:
     return [
         datetime.fromtimestamp(time, UTC)
         for time in seconds.clip(EARLIEST_TIME, LATEST_TIME).tolist()
