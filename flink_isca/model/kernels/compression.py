@@ -46,14 +46,20 @@ def compress_ahead(state: State, rows: Array, first: int) -> None:
     """Fill `ahead` from the next rows, a feature at a time, which vectorises."""
     count, at = min(READ_AHEAD, len(rows) - first), 0
     for feature in range(state.features):
-        if knee := state.knees[feature]:
-            values, state.ahead_features[at] = state.ahead[at], feature
-            for row in range(count):
-                values[row] = rows[first + row, feature]
-            for row in range(count + -count % VECTOR):
-                is_usable = abs(values[row]) <= LARGEST_VALUE
-                values[row] = compressed(values[row] if is_usable else np.nan, knee)
+        if state.knees[feature]:
+            state.ahead_features[at] = feature
+            _compress_column(
+                rows[first : first + count, feature], state.knees[feature], state.ahead[at]
+            )
             at += 1
+
+
+@inlined
+def _compress_column(column: Array, knee: float, values: Array) -> None:
+    for row in range(len(column)):
+        values[row] = column[row] if abs(column[row]) <= LARGEST_VALUE else np.nan
+    for row in range(len(column) + -len(column) % VECTOR):
+        values[row] = compressed(values[row], knee)
 
 
 @inlined
