@@ -129,13 +129,10 @@ def _parts(comparison: Comparison) -> Iterator[RenderableType]:
             for own, personas in comparison.variants()
         ]
         yield _table("settings", rows, _PERSONAS)
-        note = "Sharpness is the share of the features' variance between personas."
-        note += f"\nMoved is the share of {comparison.members} that change persona."
-        if comparison.outcome:
-            note += (
-                f"\nExplained is the share of {comparison.outcome}'s variance, with 95% margins."
-            )
-        yield plain_text(note, "dim")
+        yield Text("Sharpness is the share of the features' variance between personas.", "dim")
+        yield Text(f"Moved is the share of {comparison.members} that change persona.", "dim")
+        if outcome := comparison.outcome:
+            yield plain_text(f"Explained is that of {outcome}'s variance, with 95% margins.", "dim")
         yield from _persona_changes(comparison)
         yield ""
         yield _table("settings", [(name, None, figures) for name, _, figures in rows], _CLUSTERS)

@@ -4,13 +4,13 @@ Any grouping must cut one mass of events somewhere, and the least change moves t
 change is told, but only one that crosses a real gap between events counts as a loss or a find.
 """
 
-import itertools
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from flink_isca.analysis.report.words import joined, percent, title
+from flink_isca.insight.separation import Spread
+from flink_isca.insight.wild import winsorised
 from flink_isca.replay.matching import Final, Overlap, extents
 from flink_isca.replay.result import PersonaChange, PersonaChangeType, Personas
 from flink_isca.replay.scores import Separation
@@ -18,8 +18,9 @@ from flink_isca.replay.scores import Separation
 _LEAST_EVENTS = 5
 _MOST = 0.6  # of a persona's events, for another to have taken them
 _MIXED = 0.3  # of two personas' events that fall alike, for them to be no longer told apart
-# The halves of an even mass lie 3.5 deviations apart, and touching clusters 1.7 pairs of radii.
-_APART_DEVIATIONS, _APART_RADII = 4.5, 2.2
+# The halves of an even mass have a separation of 1.7, and so many radii lie between its clusters.
+_CLEAR, _APART_RADII = 2.25, 2.2
+_MOST_CLUSTERS = 2000
 
 
 class _Fates:
@@ -44,27 +45,18 @@ class _Fates:
             if not self.is_far[row] and self.spread[row].max(initial=0) >= _MOST
         }
 
-    @cached_property
-    def own_masses(self) -> np.ndarray:
-        """For each persona, the unbroken mass of events that it is a part of."""
-        from scipy.sparse.csgraph import connected_components
-
-        touching = np.eye(len(self.segments), dtype=bool)
-        for first, second in itertools.combinations(range(len(self.segments)), 2):
-            touching[first, second] = not stand_apart(self.own, first, second)
-        return connected_components(touching, directed=False)[1]
-
     def blurred(self, theirs: "_Fates") -> set[int]:
         """Those that stand apart here from a heavier one, with which the other variant has them."""
-        if not self.other.summary.segments:
+        if not self.other.summary.segments or not len(self.judged):
             return set(self.judged.tolist())
+        masses = _masses(self.own)
         lightest_first = sorted(self.judged.tolist(), key=lambda row: self.segments[row].share)
         return {
             row
             for rank, row in enumerate(lightest_first)
             for heavier in lightest_first[rank + 1 :]
             if np.minimum(self.spread[row], self.spread[heavier]).sum() >= _MIXED
-            and self.own_masses[row] != self.own_masses[heavier]
+            and masses[row] != masses[heavier]
         } | {row for row in lightest_first if self.is_far[row] and row not in theirs.hosts.values()}
 
     def changes(self, theirs: "_Fates") -> Iterator[tuple[bool, list[int], list[int]]]:
@@ -124,28 +116,22 @@ def add_outcome(pair: tuple[Personas, Personas], separation: Separation) -> None
     own.outcome_change = separation.share(1, less=0)
 
 
-def stand_apart(final: Final, first: int, second: int) -> bool:
-    """Whether few events lie between two personas, be they round or of any other shape."""
-    clusters = final.clusters
-    groups = [np.flatnonzero(final.owners[:-1] == place) for place in (first, second)]
-    points, shares = (
-        [each[rows] for rows in groups] for each in (clusters.points, clusters.shares)
-    )
-    line = np.average(points[0], 0, shares[0]) - np.average(points[1], 0, shares[1])
-    if gap := np.linalg.norm(line):
-        deviations = []
-        for own, weights, rows in zip(points, shares, groups, strict=True):
-            along = own @ line / gap
-            squares = (along - np.average(along, 0, weights)) ** 2
-            squares += clusters.scatters[rows] / len(line)
-            deviations.append(np.sqrt(np.average(squares, 0, weights)))
-        if gap > _APART_DEVIATIONS * np.mean(deviations):
-            return True
+def _masses(final: Final) -> np.ndarray:
+    """For each persona, the unbroken mass of events that it is a part of, be it round or not."""
+    from scipy.sparse.csgraph import connected_components
 
-    from scipy.spatial.distance import cdist
-
-    reach = np.add.outer(*(extents(clusters)[rows] for rows in groups))
-    return bool((cdist(*points) > _APART_RADII * reach).all())
+    clusters, groups = winsorised(final.clusters), final.owners[:-1]
+    if len(clusters) > _MOST_CLUSTERS:  # every pair is held, so the light ones are pooled
+        heavy = (-clusters.shares).argsort(kind="stable")[:_MOST_CLUSTERS]
+        parts = heavy[clusters.space.nearest(clusters.centers, clusters.centers[heavy])[0]]
+        kept, parts = np.unique(groups * len(groups) + parts, return_inverse=True)
+        clusters, groups = clusters.pooled(parts, kept), kept // len(groups)
+    spread, reaches = Spread.of(clusters), extents(clusters)
+    first, second = np.nonzero(spread.gaps <= (_APART_RADII * np.add.outer(reaches, reaches)) ** 2)
+    touching = np.zeros((groups.max() + 1,) * 2, bool)
+    touching[groups[first], groups[second]] = True
+    touching &= spread.separations(groups) < _CLEAR
+    return connected_components(touching, directed=False)[1]
 
 
 def sharpness(points: np.ndarray, personas: np.ndarray) -> float:

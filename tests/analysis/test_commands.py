@@ -55,7 +55,8 @@ def test_an_export_comes_back_as_settings(shop, tmp_path):
         "[model]\nmax_clusters = 9" + run("anchors", "personas.xlsx")
     )
     summary = Summary.from_json(run("summarize", "visits.csv", "--config", "isca.toml", "--json"))
-    assert {segment.anchor for segment in summary.segments} == {f"segment {n}" for n in range(3)}
+    names = pl.read_csv(run("export", "out", "--key", "eu").encode())["name"]
+    assert sorted(segment.anchor for segment in summary.segments) == sorted(names)
 
 
 def test_a_training_set_has_the_key_as_its_class(shop):

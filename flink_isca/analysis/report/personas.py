@@ -7,14 +7,13 @@ import numpy as np
 from flink_isca.analysis.report.plot import COLOURS, GREY
 from flink_isca.analysis.report.words import percent, short
 from flink_isca.compiled.layout import Array
-from flink_isca.fields import Kind
-from flink_isca.insight.labels import NOTABLE
+from flink_isca.insight.annotation import Scene
+from flink_isca.insight.labels import Trait
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.model.summary import SEGMENT_TRAITS, Alert, Cluster, Segment, Summary
 from flink_isca.model.view import Clusters
 
 MOST_FEATURES = 10  # in one chart
-_SELDOM = 0.1  # of a persona's events: the mean of so few says nothing of it
 
 
 class Fact(NamedTuple):
@@ -37,59 +36,45 @@ class PersonaView:
     """Of a summary that has segments. `personas` has the heaviest first."""
 
     def __init__(self, summary: Summary) -> None:
-        self.summary, self.clusters = summary, Clusters.of(summary)
+        scene = Scene(Clusters.of(summary), summary.features)
+        self.summary, self.clusters = summary, scene.clusters
         clusters, listed = self.clusters, sorted(summary.segments, key=lambda each: -each.share)
         self.groups = np.zeros(len(clusters.ids), np.int64)
         for place, segment in enumerate(listed):
             self.groups[np.isin(clusters.ids, segment.members)] = place
         segments = clusters.pooled(self.groups, np.arange(len(listed)))
-        within = clusters.shares @ clusters.scatters / len(summary.features)
-        spread = np.sqrt(clusters.shares @ clusters.points**2 + within)
-        standings = segments.points / np.where(spread, spread, 1)
+        # The labeller measures against the other events, and a chart against all.
+        standings = scene.labeller.standings(segments) * (1 - segments.shares).clip(0.05)[:, None]
         self._average = clusters.pooled(0 * self.groups, clusters.ids[:1]).centers[0]
-        self._fields = {at: field for field in summary.fields for at in field.columns}
+        items = {at for field in summary.fields if field.kind == "array" for at in field.columns}
         # An array's items mean nothing one by one.
-        self.named = [at for at in range(len(spread)) if self._kind(at) != "array"]
-        self.personas = []
-        for place, (segment, standing) in enumerate(zip(listed, standings, strict=True)):
-            if segment.present:
-                standing[np.array(segment.present) < _SELDOM] = 0
-            traits = self._traits(standing, segments.shares[place])
-            persona = Persona(
+        self.named = [at for at in range(len(summary.features)) if at not in items]
+        self.personas = [
+            Persona(
                 segment,
-                segment.name or segment.anchor or _title(summary.features, traits),
+                segment.name or segment.anchor or _title(traits) or segment.label,
                 COLOURS[place % len(COLOURS)],
-                [self._fact(feature, segment) for feature, _ in traits],
+                [self._fact(trait, segment) for trait in traits],
                 _alert_about(segment, summary),
                 np.flatnonzero(self.groups == place),
-                standing,
+                standings[place],
             )
-            self.personas.append(persona)
+            for place, (segment, traits) in enumerate(
+                zip(listed, scene.labeller.traits(segments, SEGMENT_TRAITS), strict=True)
+            )
+        ]
         # The features that tell the personas apart best, in the user's order.
         telling = sorted(self.named, key=lambda at: -np.abs(standings[:, at]).max())
         self.features: list[int] = sorted(telling[:MOST_FEATURES])
 
-    def _kind(self, column: int) -> Kind:
-        return self._fields[column].kind if self._fields else "number"
-
-    def _traits(self, standing: Array, share: float) -> list[tuple[int, str]]:
-        """The few columns that set a persona apart, each with "high", "low" or "typical"."""
-        # A persona that holds most events lies near the mean, however far it is from the rest.
-        strengths = np.abs(standing) / max(1 - share, 0.05)
-        # What a category is says more than what it is not.
-        told = [at for at in self.named if self._kind(at) != "category" or standing[at] > 0]
-        order = sorted(told, key=lambda at: -strengths[at])[:SEGMENT_TRAITS]
-        notable = [at for at in order if strengths[at] >= NOTABLE]
-        traits = [(at, "high" if standing[at] > 0 else "low") for at in notable]
-        return traits or [(at, "typical") for at in order[:1]]
-
-    def _fact(self, feature: int, segment: Segment) -> Fact:
+    def _fact(self, trait: Trait, segment: Segment) -> Fact:
+        feature = trait.column
         value, average = segment.center[feature], self._average[feature]
-        if self._kind(feature) in ("category", "flag"):
-            field, usual = self._fields[feature], f"against {percent(average)} of all"
-            values = {column: text for text, column in field.values.items()}
-            text = "true" if field.kind == "flag" else values.get(feature, "a rare value")
-            return Fact(f"{field.name} is {text} in", percent(value), usual)
+        if trait.word == "no":
+            return Fact(trait.phrase, "", "")
+        if trait.word in ("is", "is not"):
+            own, usual = (value, average) if trait.word == "is" else (1 - value, 1 - average)
+            return Fact(f"{trait.phrase} in", percent(own), f"against {percent(usual)} of all")
         ratio = value / average if value >= 0 and average > 0 else 1
         relation = "against an average of"
         if ratio >= 1.95:
@@ -130,15 +115,12 @@ def _alert_about(segment: Segment, summary: Summary) -> Alert | None:
     return None
 
 
-def _title(features: list[str], found: list[tuple[int, str]]) -> str:
+def _title(traits: list[Trait]) -> str:
     """For a segment that has no name."""
-    if not found or found[0][1] == "typical":
+    if traits and traits[0].word == "typical":
         return "Close to the average"
-    (first, word), *others = found[:2]
-    title = f"{word.capitalize()} {features[first]}"
-    for feature, other in others:
-        title += f" and {features[feature]}" if other == word else f", {other} {features[feature]}"
-    return title
+    title = ", ".join(trait.phrase for trait in traits[:2])
+    return title[:1].upper() + title[1:]
 
 
 def concerns(point: Cluster | Segment, limits: InsightSettings) -> dict[str, str]:
