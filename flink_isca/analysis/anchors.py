@@ -1,6 +1,7 @@
 """Anchors from a table that an analyst has edited."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -55,11 +56,19 @@ def _feature_columns(sample: Columns, features: Sequence[str], table: FileInput)
     }
     if not features:
         features = [name for name, (field, _) in others.items() if _has_digits(sample, field)]
+    else:
+        features = [part for name in features for part in _parts(name, others)]
     spelled = {folded(name): found for name, found in others.items()}
     if absent := [name for name in features if folded(name) not in spelled] or not features:
         wanted = f"the columns {absent}" if features else "a column of numbers for each feature"
         raise InputError(f"Expected {wanted} in {table}. It has {list(sample.fields)}")
     return {name: (others.get(name) or spelled[folded(name)])[1] for name in features}
+
+
+def _parts(feature: str, columns: Collection[str]) -> list[str]:
+    """A category has a column for each value, and an array for each item."""
+    is_part = re.compile(rf"{re.escape(feature)}(=.*|\.\d+)", re.DOTALL).fullmatch
+    return [feature] if feature in columns else [*filter(is_part, columns)] or [feature]
 
 
 def _has_digits(sample: Columns, field: int) -> bool:

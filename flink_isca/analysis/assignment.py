@@ -12,12 +12,17 @@ from msgspec.structs import replace
 from flink_isca.analysis.frames import features_of
 from flink_isca.compiled.layout import Array
 from flink_isca.decode.decoder import Decoder
-from flink_isca.decode.events import Events
+from flink_isca.decode.events import Events, spans_of
+from flink_isca.decode.columns import FrameColumns
+from flink_isca.decode.kinds import changed
+from flink_isca.fields import Field
+from flink_isca.model.event_model import columns_of
+from flink_isca.model.tables import read_table
 from flink_isca.errors import InputError
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.inputs import Tally, settle_file
-from flink_isca.model.inputs import as_rows, column_names
+from flink_isca.model.inputs import as_numbers, column_names
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters
 from flink_isca.settings import Settings
@@ -34,13 +39,18 @@ def assign(summary: Summary, events: Any) -> pl.DataFrame:
     values are left out of the distance, and an event with no values gets nulls.
     """
     _refuse_entities(summary)
+    return _assigned(summary, _values(events, _fields_of(summary)))
+
+
+def _assigned(summary: Summary, values: Array) -> pl.DataFrame:
+    """`values` have a code for each category."""
     if not summary.clusters:
         raise InputError(
             f"The summary has no clusters to assign to: of its {summary.events:,} events, "
             f"{summary.expired_size:,} have expired and {summary.hidden_size:,} are hidden."
         )
     clusters = Clusters.of(summary)
-    places, distances = clusters.nearest(_rows(events, summary.features))
+    places, distances = clusters.nearest(columns_of(values, summary.fields))
     owners = {member: segment.id for segment in summary.segments for member in segment.members}
     segments = pl.Series([owners.get(number) for number in clusters.ids.tolist()], dtype=pl.Int64)
     found = {
@@ -59,17 +69,37 @@ def _refuse_entities(summary: Summary) -> None:
         )
 
 
-def _rows(events: Any, features: list[str]) -> Array:
+def _fields_of(summary: Summary) -> tuple[Field, ...]:
+    """A summary that lists none has only numbers."""
+    listed = tuple(Field(field.name, field.kind, field.length) for field in summary.fields)
+    return listed or tuple(Field(name, "number") for name in summary.features)
+
+
+def _values(events: Any, fields: tuple[Field, ...]) -> Array:
+    wanted = [field.name for field in fields]
     if isinstance(events, Mapping):
         events = [events]
     if isinstance(events, list) and all(isinstance(event, Mapping) for event in events):
-        values = [[_field(event, name) for name in features] for event in events]
-        return as_rows(values or np.empty((0, len(features))), features, by_name=False)
-    if names := column_names(events):
-        if absent := [name for name in features if name not in names]:
-            raise InputError(f"Expected the columns {features}, but {absent} are not there")
-        events = events.select(features) if hasattr(events, "select") else events[features]
-    return as_rows(events, features, by_name=False)
+        events = pl.DataFrame([_column(events, field) for field in fields])
+    elif names := column_names(events):
+        if absent := [name for name in wanted if name not in names]:
+            raise InputError(f"Expected the columns {wanted}, but {absent} are not there")
+        events = events.select(wanted) if hasattr(events, "select") else events[wanted]
+    return np.concatenate([values for _, values in read_table(events, fields).blocks()])
+
+
+def _column(events: list[Mapping], field: Field) -> pl.Series:
+    values = [_field(event, field.name) for event in events]
+    if field.kind == "category":  # spelled as in a record
+        texts = [value if value is None or isinstance(value, str) else _spelled(value) for value in values]
+        return pl.Series(field.name, texts, pl.String)
+    if field.kind == "array":
+        return pl.Series(field.name, values, pl.Object)
+    return pl.Series(field.name, as_numbers(values, f"the field {field.name!r}"))
+
+
+def _spelled(value: object) -> str:
+    return FrameColumns(pl.DataFrame({"value": [value]}), ["value"]).categories(0).item()
 
 
 def _field(event: Any, name: str) -> Any:
@@ -92,16 +122,17 @@ def assign_file(
             f"There are summaries of {len(summaries):,} keys. Name a field with --key."
         )
     # A time or a weight moves no event to another cluster, so the file need not have them.
-    features = features_of(summaries)
-    roles = replace(settings.input, features=tuple(features), time=None, weight=None)
+    fields = {field.name: field for own in summaries.values() for field in _fields_of(own)}
+    roles = changed(settings.input, features=tuple(fields), time=None, weight=None, describe=())
     reading = Settings(input=roles, file=replace(settings.file, time_of_day=None))
     file = FileInput(path, reading.file, roles)
-    settle_file(file, reading)
+    roles = settle_file(file, reading, known=list(fields.values())).input
+    spans = spans_of({field.name: field.length for field in roles.clustered})
     decoder, tally, done, unknown = Decoder(roles), Tally(), 0, 0
     for columns, origin in read_ahead(file.batches(decoder.fields)):
         tally.add(decoded := decoder.decode(columns, origin))
         rows = done + 1 + decoded.rows
-        found = _by_key(summaries, decoded.events, features, rows, roles.key is not None)
+        found = _by_key(summaries, decoded.events, spans, rows, roles.key is not None)
         unknown += len(decoded.rows) - len(found)
         named = {"key": roles.key, "id": roles.id}
         records = pl.DataFrame(
@@ -121,7 +152,7 @@ def assign_file(
 def _by_key(
     summaries: Mapping[str, Summary],
     events: Events,
-    features: list[str],
+    spans: Mapping[str, slice],
     rows: np.ndarray,
     is_keyed: bool,
 ) -> pl.DataFrame:
@@ -132,7 +163,7 @@ def _by_key(
             continue
         key = events.keys[events.codes[own[0]]] if is_keyed else next(iter(summaries))
         if key in summaries and summaries[key].clusters:
-            columns = list(map(features.index, summaries[key].features))
-            found = assign(summaries[key], events.values[own][:, columns])
+            values = [events.values[own, spans[field.name]] for field in _fields_of(summaries[key])]
+            found = _assigned(summaries[key], np.hstack(values))
             parts.append(found.insert_column(0, pl.Series("row", rows[own])))
     return pl.concat(parts)

@@ -11,6 +11,7 @@ import polars as pl
 from flink_isca.errors import InputError
 from flink_isca.extras import require
 from flink_isca.files.source import folded
+from flink_isca.model.event_model import value_name
 from flink_isca.model.summary import Cluster, Segment, Summary
 
 Level = Literal["segments", "clusters"]
@@ -42,13 +43,17 @@ def to_frame(summaries: Summaries, level: Level = "segments") -> pl.DataFrame:
     if level not in ("segments", "clusters"):
         raise InputError(f"Expected the level 'segments' or 'clusters', got {level!r}")
     own, centers = [], []
-    for summary in (every := listed(summaries)):
+    names = features_of(every := listed(summaries))
+    for summary in every:
         headings = list(map(column_for, summary.features))
+        # A category's value that only other keys have had.
+        values = tuple(value_name(f.name, "") for f in summary.fields if f.kind == "category")
+        unseen = {column_for(name): 0.0 for name in names if name.startswith(values)}
         for facts, center in _rows(summary, level, len(every) > 1):
             own.append(facts)
-            centers.append(dict(zip(headings, center, strict=True)))
+            centers.append(unseen | dict(zip(headings, center, strict=True)))
     facts_table = pl.DataFrame(own, OWN_COLUMNS, orient="row")
-    features = pl.DataFrame(centers, dict.fromkeys(map(column_for, features_of(every)), pl.Float64))
+    features = pl.DataFrame(centers, dict.fromkeys(map(column_for, names), pl.Float64))
     frame = facts_table.select("name").hstack(features).hstack(facts_table.drop("name"))
     if level == "clusters":
         return frame

@@ -12,6 +12,7 @@ from flink_isca.errors import InputError
 from flink_isca.estimator import ISCA
 from flink_isca.model import inputs
 from flink_isca.model.summary import Summary
+from flink_isca.model.view import Clusters
 
 
 class TrainingSet(NamedTuple):
@@ -23,14 +24,22 @@ class TrainingSet(NamedTuple):
 def training_set(classes: Mapping[Any, Summary]) -> TrainingSet:
     """From a summary for each class, such as those of a stream that is keyed by its label."""
     summaries, features = list(classes.values()), features_of(classes)
-    if len(kinds := {tuple(summary.features) for summary in summaries}) != 1:
+    kinds = {tuple([f.name for f in own.fields] or own.features) for own in summaries}
+    if len(kinds) != 1:
         raise InputError(f"Expected summaries with the same features, got {sorted(kinds)}")
     clusters = [cluster for summary in summaries for cluster in summary.clusters]
     return TrainingSet(
-        np.array([cluster.center for cluster in clusters]).reshape(-1, len(features)),
+        np.vstack([_centers(summary, features) for summary in summaries]),
         np.repeat(list(classes), [len(summary.clusters) for summary in summaries]),
         np.array([cluster.weight for cluster in clusters]),
     )
+
+
+def _centers(summary: Summary, features: list[str]) -> Array:
+    """Each class has its own columns for a category's values. It never had those that it lacks."""
+    centers = np.zeros((len(summary.clusters), len(features)))
+    centers[:, list(map(features.index, summary.features))] = Clusters.of(summary).centers
+    return centers
 
 
 def summarize_classes(X: Any, y: Any, points: int = 500, **settings: Any) -> dict[Any, Summary]:

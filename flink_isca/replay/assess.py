@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from flink_isca.replay.candidates import changes, incomparable
+from flink_isca.replay.evidence import Evidence
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.findings import findings
 from flink_isca.replay.matching import Final, Overlap, Placement
-from flink_isca.replay.personas import add_changes, add_outcome, counted, sharpness
 from flink_isca.replay.result import Finding, KeyResult, Measures, Personas, Point, VariantResult
 from flink_isca.replay.scores import Scores, Separation, error_change, total, typical_error
 from flink_isca.replay.trial import Trial
@@ -39,7 +39,6 @@ def assess(
         caveat = incomparable(live, own)
         cases = [key.case(at, caveat) for key in keys]
         pair = pooled(cases)
-        add_outcome(pair, Separation.pooled([key.separations[at] for key in keys]))
         personas.append(pair[bool(at)])
         if at:
             judge_variant(variants[0], variants[at], pair, cases, caveat)
@@ -61,14 +60,13 @@ class _KeyAssessment:
             )
             for at, size in enumerate(trial.state_bytes())
         ]
-        self.separations = [Separation(2) for _ in names]  # of the live personas and each variant's
 
     def case(self, at: int, caveat: str) -> Case:
         """A variant against the live one, which may be itself."""
-        pair = self._personas(at)
-        self.results[at].personas = pair[bool(at)]
+        evidence = self._evidence(at)
+        self.results[at].personas = evidence.personas[bool(at)]
         found = self._findings(at, self._names[at]) if at else []
-        return Case(self.results[0], self.results[at], pair, found, caveat)
+        return Case(self.results[0], self.results[at], evidence, found, caveat)
 
     def _measures(self, at: int, state_bytes: int) -> Measures:
         scores = [period.scores for period in self.trial.periods]
@@ -90,22 +88,20 @@ class _KeyAssessment:
             for period in self.trial.periods
         ]
 
-    def _personas(self, at: int) -> tuple[Personas, Personas]:
+    def _evidence(self, at: int) -> Evidence:
         feed, trial, finals = self._feed, self.trial, (self._finals[0], self._finals[at])
-        live, own = counted(self._names[0], finals[0]), counted(self._names[at], finals[1])
         if not trial.sample.seen:
-            return live, own
-        rows = trial.sample.latest(self._relevant_events(at))
-        before, after = self._place(0, rows), self._place(at, rows)
-        if at:
-            add_changes(own, *finals, *Overlap.of_events(before, after))
-        owners = np.array([finals[0].owners[before.places], finals[1].owners[after.places]])
-        points = trial.scale.standardised(feed.values_of(0, rows))
-        live.sharpness, own.sharpness = (sharpness(points, each) for each in owners)
-        if feed.outcome:
-            self.separations[at].add_sample(owners, feed.outcomes_of(rows), trial.sample.seen)
-            add_outcome((live, own), self.separations[at])
-        return live, own
+            return Evidence(self._names[at], finals, None)
+        rows, live = trial.sample.latest(self._relevant_events(at)), finals[0].clusters
+        return Evidence(
+            self._names[at],
+            finals,
+            Overlap.of_events(self._place(0, rows), self._place(at, rows)),
+            feed.segment_counts(at),
+            trial.scale.standardised(feed.columns_of(0, rows, live), live.fields),
+            feed.outcomes_of(rows) if feed.outcome else None,
+            trial.sample.seen,
+        )
 
     def _relevant_events(self, at: int) -> int:
         """How many of the last events the final personas should stand for.
@@ -127,7 +123,8 @@ class _KeyAssessment:
         return int(min(count, trial.sample.seen))
 
     def _place(self, at: int, rows: np.ndarray) -> Placement:
-        return Placement.of(self._finals[at].clusters, self._feed.values_of(at, rows))
+        clusters = self._finals[at].clusters
+        return Placement.of(clusters, self._feed.columns_of(at, rows, clusters))
 
     def _findings(self, at: int, name: str) -> list[Finding]:
         scores = [period.scores for period in self.trial.periods]
@@ -135,14 +132,14 @@ class _KeyAssessment:
         error, scale = float(np.median(errors)) if errors else 1.0, self.trial.scale
         overlaps = self._overlap(0, at), self._overlap(at, 0)
         finals = self._finals[0], self._finals[at]
-        spaces = [final.space_like(scale.space, scale.features) for final in finals]
+        spaces = [scale.space_for(final.clusters) for final in finals]
         return findings(name, finals, overlaps, spaces, error)
 
     def _overlap(self, own: int, other: int) -> Overlap:
         """A cluster's own centre stands in for its events where the sample has none."""
         placements, finals = [], self._finals
         for at in (own, other):
-            parts = [Placement.of(finals[at].clusters, finals[own].centers_in(finals[at].features))]
+            parts = [Placement.of(finals[at].clusters, finals[own].centers_in(finals[at]))]
             if self.trial.sample.seen:
                 parts.append(self._place(at, self.trial.sample.rows))
             placements.append(Placement(*map(np.concatenate, zip(*parts, strict=True))))

@@ -14,7 +14,8 @@ from flink_isca.settings import Settings, overrides_in, parse_override
 MAX_CANDIDATES = 64
 # All variants share one reading of the input, and are compared key by key.
 _FIXED = re.compile(
-    r"file\.|kafka\.|entity\.field$|input\.(key|time|id|time_unit|registry|schema)$"
+    r"file\.|kafka\.|entity\.field$"
+    r"|input\.(key|time|id|time_unit|time_format|day_first|registry|schema)$"
 )
 _OUTSIDE_BRACKETS = re.compile(r",(?![^\[{]*[\]}])")
 

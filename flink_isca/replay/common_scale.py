@@ -1,71 +1,122 @@
 """The one scale in which every variant's error is measured."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
+from flink_isca.fields import ClusteredField, Field
 from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model import Model
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.space import Space
+from flink_isca.model.view import Clusters
 from flink_isca.settings import Settings
 
 _OUTERMOST = 0.001  # of the events at each end, which do not widen a deviation
 
 
 class CommonScale:
-    """Each feature's deviation over a key's events, with heavy tails compressed as by default.
+    """Each field's deviation over a key's events, with heavy tails compressed as by default.
 
     It belongs to no variant, so none can lower its error by choosing its own units. Where all
-    variants have the same fixed scale, it is that one.
+    variants have the same fixed scale, it is that one. A category or an array counts as one number.
+
+    It covers the fields that all variants have. A sample has events as the live variant reads them.
     """
 
-    def __init__(self, variants: Sequence[Settings], features: Sequence[str]) -> None:
-        self.features = features
-        self._columns = [[own.input.features.index(f) for f in features] for own in variants]
+    def __init__(self, variants: Sequence[Settings], fields: Sequence[Field]) -> None:
+        self._places = {field.name: place for place, field in enumerate(fields)}
+        live = variants[0].input.clustered
+        starts = dict(
+            zip(live, itertools.accumulate((f.length for f in live), initial=0), strict=False)
+        )
+        self._live = [ClusteredField(f.name, f.kind, f.length, column=starts[f]) for f in fields]
         self._directions = any(own.model.scale == "cosine" for own in variants)
-        scales = {_fixed_scale(*own) for own in zip(variants, self._columns, strict=True)}
-        self._fixed = scales.pop() if len(scales) == 1 else None
-        self.space = Space(np.array(self._fixed or np.ones(len(features))))
+        scales = {_fixed_scale(own, fields) for own in variants}
+        fixed = scales.pop() if len(scales) == 1 and not self._directions else None
+        self._is_measured = not (fixed or self._directions)
+        self.units, self.knees = np.array(fixed or np.ones(len(fields))), np.zeros(len(fields))
 
     def __str__(self) -> str:
         if self._directions:
             return "differences between unit vectors"
-        return "the configured scale" if self._fixed else "deviations of each feature"
+        return "deviations of each feature" if self._is_measured else "the configured scale"
 
-    def points(self, variant: int, values: np.ndarray) -> np.ndarray:
-        """A variant's events or centres, in the features that all have, before `space.scale`."""
-        points = self._shared(variant, values)
-        if self._directions:
-            points /= np.sqrt(np.nansum(points**2, axis=1, keepdims=True)).clip(1e-300)
-        return self.space.compressed(points)
+    def count_values(self, events: np.ndarray) -> int:
+        """Those that are not missing, among events as the live variant reads them."""
+        present = ~np.isnan(events[:, [field.column for field in self._live]])
+        return int(np.count_nonzero(present))
 
-    def standardised(self, values: np.ndarray) -> np.ndarray:
-        """The live variant's events in this scale, where a fault code cannot outweigh the rest."""
-        return _winsorised(self.points(0, values) / self.space.scale)
+    def squares(
+        self,
+        own: Sequence[ClusteredField],
+        rows: np.ndarray,
+        centers: np.ndarray,
+        places: np.ndarray,
+    ) -> np.ndarray:
+        """Each field's sum of squared gaps between rows and their centres, before `units`."""
+        columns, fields = self._shared(own)
+        points, targets = (self._points(each, columns, fields) for each in (rows, centers))
+        squares = np.fmax((points - targets[places]) ** 2, 0).sum(axis=0)
+        return np.bincount(fields, squares, len(self.units))
 
-    def knees_for(self, sample: np.ndarray) -> np.ndarray | None:
-        """The compression that a model with default settings gives the live variant's events."""
-        if self._directions or self._fixed:
-            return None
-        model = Model(ModelSettings(max_clusters=1), self.features)
-        model.learn(self._shared(0, sample))
-        return model.published.space.compression
+    def standardised(self, rows: np.ndarray, fields: Sequence[ClusteredField]) -> np.ndarray:
+        """Rows in the columns of these fields, where a fault code cannot outweigh the rest."""
+        columns, places = self._shared(fields)
+        return _winsorised(self._points(rows, columns, places) / self.units[places])
+
+    def space_for(self, clusters: Clusters) -> Space:
+        """For all their columns. Those that another variant lacks keep their own units."""
+        own, (columns, fields) = clusters.space, self._shared(clusters.fields)
+        scale, knees = own.scale.copy(), np.zeros(len(own.scale))
+        knees[:] = 0 if own.compression is None else own.compression
+        scale[columns], knees[columns] = self.units[fields], self.knees[fields]
+        return Space(scale, own.cosine, knees)
+
+    def knees_for(self, sample: np.ndarray) -> np.ndarray:
+        """The compression that a model with default settings gives these events."""
+        numbers = [field for field in self._live if field.kind == "number"]
+        knees = np.zeros(len(self.knees))
+        if numbers and self._is_measured:
+            model = Model(ModelSettings(max_clusters=1), [field.name for field in numbers])
+            model.learn(sample[:, [field.column for field in numbers]])
+            if (found := model.published.space.compression) is not None:
+                knees[[self._places[field.name] for field in numbers]] = found
+        return knees
 
     def measure(self, sample: np.ndarray) -> None:
-        """Take the deviations. That of a constant feature is infinite: it counts for nothing."""
-        if self._directions or self._fixed:
+        """Take the deviations. That of a constant field is infinite: it counts for nothing."""
+        if not self._is_measured:
             return
-        points = np.ma.masked_invalid(_winsorised(self.points(0, sample)))
-        deviations, sizes = points.std(axis=0).filled(0), np.abs(points.mean(axis=0).filled(0))
-        units = np.where(deviations > 1e-13 * sizes, deviations, np.inf)
-        self.space = Space(units, compression=self.space.compression)
+        columns, fields = self._shared(self._live)
+        points = np.ma.masked_invalid(_winsorised(self._points(sample, columns, fields)))
+        variances, squares = (
+            np.bincount(fields, each.filled(0)) for each in (points.var(0), points.mean(0) ** 2)
+        )
+        for place, field in enumerate(self._live):
+            if field.kind == "category":
+                codes = sample[:, field.column]
+                counts = np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
+                variances[place], squares[place] = 1 - counts @ counts / (counts.sum() or 1) ** 2, 1
+        self.units = np.where(variances > 1e-26 * squares, np.sqrt(variances), np.inf)
 
-    def compress(self, knees: np.ndarray | None) -> None:
-        self.space = Space(self.space.scale, compression=knees)
+    def _shared(self, own: Sequence[ClusteredField]) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that it covers, and the place of each one's field."""
+        pairs = [
+            (column, self._places[field.name])
+            for field in own
+            if field.name in self._places
+            for column in field.columns
+        ]
+        columns, places = np.array(pairs, np.int64).reshape(-1, 2).T
+        return columns, places
 
-    def _shared(self, variant: int, values: np.ndarray) -> np.ndarray:
-        return values[:, self._columns[variant]].clip(-LARGEST_VALUE, LARGEST_VALUE)
+    def _points(self, rows: np.ndarray, columns: np.ndarray, fields: np.ndarray) -> np.ndarray:
+        points = rows[:, columns].clip(-LARGEST_VALUE, LARGEST_VALUE)
+        if self._directions:
+            points /= np.sqrt(np.nansum(points**2, axis=1, keepdims=True)).clip(1e-300)
+        return Space(self.units[fields], compression=self.knees[fields]).compressed(points)
 
 
 def _winsorised(points: np.ndarray) -> np.ndarray:
@@ -76,8 +127,10 @@ def _winsorised(points: np.ndarray) -> np.ndarray:
     return np.where(low < high, points.clip(low, high), points)
 
 
-def _fixed_scale(variant: Settings, columns: Sequence[int]) -> tuple[float, ...] | None:
-    scale = variant.model.scale
+def _fixed_scale(variant: Settings, fields: Sequence[Field]) -> tuple[float, ...] | None:
+    scale, features = variant.model.scale, variant.input.features
     if isinstance(scale, str):
-        return (1.0,) * len(columns) if scale == "none" else None
-    return tuple(scale[column] for column in columns)
+        return (1.0,) * len(fields) if scale == "none" else None
+    if len(scale) != len(features):  # it has a unit for each item of an array
+        return None
+    return tuple(scale[features.index(field.name)] for field in fields)

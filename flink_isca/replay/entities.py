@@ -13,12 +13,11 @@ from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.replay.candidates import changes, incomparable
+from flink_isca.replay.evidence import Evidence
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.matching import Final, Overlap, Placement
 from flink_isca.replay.outputs import add_error_changes, case_of, variants_of
-from flink_isca.replay.personas import add_outcome
 from flink_isca.replay.result import Personas, VariantResult
-from flink_isca.replay.scores import Separation
 from flink_isca.replay.trial import last_summary
 from flink_isca.replay.verdict import judge_variant, pooled
 from flink_isca.settings import Settings
@@ -51,7 +50,24 @@ class EntityTrial:
         for variant in range(len(self._operators)):
             self._deliver(variant, Timer("end"))
 
-    def placed(self, variant: int) -> pl.DataFrame:
+    def evidence(self, variant: int, name: str) -> Evidence:
+        """The entities that the live variant and this one both have."""
+        live = Final(self.summaries[0])
+        finals = live, Final(self.summaries[variant]) if variant else live
+        if not all(final.given for final in finals):
+            return Evidence(name, finals, None)
+        both = self._placed(0).join(self._placed(variant), "id", maintain_order="left")
+        old, new = (
+            Placement(both[f"place{end}"].to_numpy(), both[f"reach{end}"].to_numpy())
+            for end in ("", "_right")
+        )
+        outcomes = self._mean_outcomes(both) if self._feed.outcome else None
+        counts = self._feed.segment_counts(variant)
+        return Evidence(
+            name, finals, Overlap.of_events(old, new), counts, None, outcomes, len(both)
+        )
+
+    def _placed(self, variant: int) -> pl.DataFrame:
         """Each live entity's `id`, with its place among the final clusters and its reach."""
         clusters = Final(self.summaries[variant]).clusters
         parts = [pl.DataFrame(schema={"id": pl.Binary, "place": pl.Int64, "reach": pl.Float64})]
@@ -60,7 +76,7 @@ class EntityTrial:
             parts.append(pl.DataFrame(columns, parts[0].schema, orient="col"))
         return pl.concat(parts)
 
-    def mean_outcomes(self, entities: pl.DataFrame) -> np.ndarray:
+    def _mean_outcomes(self, entities: pl.DataFrame) -> np.ndarray:
         found = entities.join(self._outcomes, "id", "left", maintain_order="left")
         return (found["sum"] / found["count"]).to_numpy()
 
@@ -77,35 +93,18 @@ def assess_entities(
     feed: Feed, names: Sequence[str], trials: Mapping[str, EntityTrial]
 ) -> tuple[list[VariantResult], list[Personas]]:
     """The live variant, and then each candidate."""
-    live, before = feed.variants[0], {key: trial.placed(0) for key, trial in trials.items()}
+    live = feed.variants[0]
     variants: list[VariantResult] = []
     personas = []
     for at, (name, own) in enumerate(zip(names, feed.variants, strict=True)):
-        overlaps, separations = {}, {key: Separation(2) for key in trials}
-        for key, trial in trials.items():
-            both = before[key].join(trial.placed(at), "id", maintain_order="left")
-            old, new = (
-                Placement(both[f"place{end}"].to_numpy(), both[f"reach{end}"].to_numpy())
-                for end in ("", "_right")
-            )
-            overlaps[key] = Overlap.of_events(old, new)
-            if feed.outcome and len(both):
-                finals = Final(trial.summaries[0]), Final(trial.summaries[at])
-                owners = np.array([finals[0].owners[old.places], finals[1].owners[new.places]])
-                separations[key].add_sample(owners, trial.mean_outcomes(both), len(both))
-        caveat = _incomparable(live, own)
-        cases = []
+        caveat, cases = _incomparable(live, own), []
         for key, trial in sorted(trials.items()):
-            case = case_of(key, name, trial.summaries[0], trial.summaries[at], overlaps[key])
-            cases.append(case._replace(incomparable=caveat))
+            cases.append(case_of(key, trial.evidence(at, name), caveat))
         first, second = variants_of(name, cases)
         # Under another window the profiles are other points, whose errors do not rank.
         if not caveat and live.entity == own.entity:
             add_error_changes(second, cases)
         pair = pooled(cases)
-        add_outcome(pair, Separation.pooled(list(separations.values())))
-        for case in cases:
-            add_outcome(case.personas, separations[case.own.key])
         variants.append(second if at else first)
         personas.append(pair[bool(at)])
         if at:

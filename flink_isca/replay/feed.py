@@ -11,6 +11,8 @@ from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.decode.variants import Variants
 from flink_isca.errors import SettingsError
 from flink_isca.inputs import Tally
+from flink_isca.model.event_model import columns_of
+from flink_isca.model.view import Clusters
 from flink_isca.settings import Settings
 
 _OUTCOME = -1  # the last column
@@ -23,8 +25,12 @@ class Feed:
         self._reading = Variants(variants, [outcome] if outcome else [])
         self.fields = self._reading.fields
         features = [variant.input.features for variant in variants]
-        self.shared_features = [f for f in features[0] if all(f in own for own in features)]
-        if not self.shared_features:
+        fields = [set(variant.input.clustered) for variant in variants]
+        self.shared_fields = [
+            f for f in variants[0].input.clustered if all(f in own for own in fields)
+        ]
+        self._widths = [sum(field.length for field in own) for own in fields]
+        if not self.shared_fields:
             raise SettingsError("The variants have no feature in common, so no error compares.")
         if any(outcome in own for own in features):
             raise SettingsError(
@@ -42,6 +48,11 @@ class Feed:
         table = np.column_stack([decoded.events.table, outcomes])
         return decoded._replace(events=replace(decoded.events, table=table))
 
+    def segment_counts(self, variant: int) -> tuple[int | None, int | None]:
+        """Those that the live settings and this variant's ask for, if any."""
+        live, own = (self.variants[at].insight.segments for at in (0, variant))
+        return None if live == "auto" else live, None if own == "auto" else own
+
     def events_of(self, variant: int, events: Events) -> Events:
         return self._reading.events_of(variant, events)
 
@@ -51,7 +62,12 @@ class Feed:
         return events.table[~rejected] if rejected.any() else events.table
 
     def values_of(self, variant: int, rows: np.ndarray) -> np.ndarray:
-        return rows[:, self._reading.spans[variant]][:, VALUES]
+        """The features, with a code for each category."""
+        return rows[:, self._reading.spans[variant]][:, VALUES][:, : self._widths[variant]]
+
+    def columns_of(self, variant: int, rows: np.ndarray, clusters: Clusters) -> np.ndarray:
+        """The features, in the columns that this variant's clusters have."""
+        return columns_of(self.values_of(variant, rows), clusters.fields)
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray:
         """A column for each variant."""

@@ -108,7 +108,7 @@ def _gone(own: _Matched, other: _Matched) -> Iterator[_Group]:
     hosting = set(other.hosts.values())
     left = [place for place in own.guests[GONE] if place not in hosting]
     left.sort(key=lambda place: -own.shares[place])
-    others = other.final.centers_in(own.features)
+    others = other.final.centers_in(own.final)
     their_points = own.locate(others)
     while left:
         point = own.points[left[0]]

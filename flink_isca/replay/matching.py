@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -78,26 +77,28 @@ class Final:
         self.summary = summary or Summary(events=0, features=[], scale=[], rmse=0, clusters=[])
         self.features, self.clusters = self.summary.features, Clusters.of(self.summary)
         self.shares = np.array([cluster.share for cluster in self.summary.clusters], float)
+        self.given, self.segments = summary, self.summary.segments
+        self.owners = np.full(len(self.clusters) + 1, -1)  # each cluster's segment, and that of -1
+        for place, segment in enumerate(self.segments):
+            self.owners[:-1][np.isin(self.clusters.ids, segment.members)] = place
 
-    @cached_property
-    def owners(self) -> np.ndarray:
-        """Each cluster's place among the segments, and then -1 for the place -1."""
-        owners = np.full(len(self.clusters) + 1, -1)
-        for place, segment in enumerate(self.summary.segments):
-            owners[:-1][np.isin(self.clusters.ids, segment.members)] = place
-        return owners
+    def centers_in(self, other: "Final") -> np.ndarray:
+        """In the other's columns, with NaN in those of the fields that these lack."""
+        centers = in_features(self.clusters.centers, self.features, other.features)
+        categories = {field.name for field in self.summary.fields if field.kind == "category"}
+        for field in other.summary.fields:
+            if field.kind == "category" and field.name in categories:
+                # Each has places for its own choice of values, and one column for the rest.
+                values = list(field.values.values())
+                centers[:, values] = np.nan_to_num(centers[:, values])
+                centers[:, field.column] = (1 - centers[:, values].sum(axis=1)).clip(0)
+        return centers
 
-    def centers_in(self, features: Sequence[str]) -> np.ndarray:
-        """With the columns of another list of features, and NaN in those that they lack."""
-        return in_features(self.clusters.centers, self.features, features)
-
-    def space_like(self, common: Space, features: Sequence[str]) -> Space:
-        """A space for these features that has the units of `common` in those that it has."""
-        own, width = self.clusters.space, len(self.features)
-        theirs = np.array([common.scale, _knees(common, len(features))])
-        theirs = in_features(theirs, features, self.features)
-        scale, knees = np.where(np.isnan(theirs), [own.scale, _knees(own, width)], theirs)
-        return replace(own, scale=scale, compression=knees)
+    def space_like(self, other: "Final") -> Space:
+        """For these columns, with the other's units in those that it has too."""
+        theirs = in_features(_units(other.clusters.space), other.features, self.features)
+        scale, knees = np.where(np.isnan(theirs), _units(self.clusters.space), theirs)
+        return replace(self.clusters.space, scale=scale, compression=knees)
 
 
 def extents(clusters: Clusters) -> np.ndarray:
@@ -112,5 +113,6 @@ def in_features(rows: np.ndarray, own: Sequence[str], wanted: Sequence[str]) -> 
     return padded[:, [columns.get(name, -1) for name in wanted]]
 
 
-def _knees(space: Space, width: int) -> np.ndarray:
-    return np.zeros(width) if space.compression is None else space.compression
+def _units(space: Space) -> np.ndarray:
+    knees = np.zeros(len(space.scale)) if space.compression is None else space.compression
+    return np.array([space.scale, knees])

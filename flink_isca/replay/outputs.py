@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from flink_isca.model.summary import Summary
+from flink_isca.replay.evidence import REDRAWS, Evidence, regrouped
 from flink_isca.replay.findings import findings
 from flink_isca.replay.matching import Final, Overlap, Placement
-from flink_isca.replay.personas import add_changes, counted
 from flink_isca.replay.result import (
     Comparison,
     Estimate,
@@ -28,7 +28,8 @@ def compare(live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) 
         caveat = "Only one variant has the key."
         if key in live and key in own:
             caveat = _incomparable([(live[key], own[key])])
-        cases.append(case_of(key, name, live.get(key), own.get(key))._replace(incomparable=caveat))
+        evidence = _evidence(name, Final(live.get(key)), Final(own.get(key)))
+        cases.append(case_of(key, evidence, caveat))
     first, second = variants_of(name, cases)
     add_error_changes(second, [case for case in cases if not case.incomparable])
     if caveat := _incomparable([(live[key], own[key]) for key in sorted(live.keys() & own.keys())]):
@@ -38,28 +39,39 @@ def compare(live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) 
     return conclude([first, second], personas, events=events, scale=OWN_SCALE)
 
 
-def case_of(
-    key: str,
-    name: str,
-    live: Summary | None,
-    own: Summary | None,
-    overlaps: tuple[Overlap, Overlap] | None = None,
-) -> Case:
-    """Without `overlaps`, the clusters are matched by their centres."""
-    old, new = finals = Final(live), Final(own)
-    pair = counted("live", old), counted(name, new)
-    pair[0].sharpness, pair[1].sharpness = _sharpness(old), _sharpness(new)
+def case_of(key: str, evidence: Evidence, incomparable: str) -> Case:
+    """With the figures that the two summaries give."""
+    old, new = evidence.finals
     before, after = (
-        KeyResult(key=key, measures=_measures([summary]), personas=personas, summary=summary)
-        for summary, personas in zip((live, own), pair, strict=True)
+        KeyResult(
+            key=key, measures=_measures([final.given]), personas=personas, summary=final.given
+        )
+        for final, personas in zip(evidence.finals, evidence.personas, strict=True)
     )
-    if not live or not own:
-        return Case(before, after, pair, [], "")
-    overlaps = overlaps or (_overlap(old, new), _overlap(new, old))
-    add_changes(pair[1], *finals, *overlaps)
-    spaces = old.clusters.space, new.space_like(old.clusters.space, old.features)
-    found = findings(name, finals, overlaps, spaces, min(live.rmse, own.rmse))
-    return Case(before, after, pair, found, "")
+    found = []
+    if evidence.overlaps:
+        spaces, error = (
+            (old.clusters.space, new.space_like(old)),
+            min(old.summary.rmse, new.summary.rmse),
+        )
+        found = findings(evidence.name, evidence.finals, evidence.overlaps, spaces, error)
+    return Case(before, after, evidence, found, incomparable)
+
+
+def _evidence(name: str, live: Final, own: Final) -> Evidence:
+    if not live.given or not own.given:
+        return Evidence(name, (live, own), None)
+    counts = _fixed_count(live), _fixed_count(own)
+    if np.array_equal(live.clusters.centers, own.clusters.centers):  # only the grouping differs
+        counts = len(live.segments), len(own.segments)
+    return Evidence(name, (live, own), (_overlap(live, own), _overlap(own, live)), counts)
+
+
+def _fixed_count(final: Final) -> int | None:
+    """A message has no settings. But a count that its clusters never suggest must have been set."""
+    count, seeds = len(final.segments), range(REDRAWS if final.segments else 0)
+    suggested = [len(regrouped(final, None, seed).segments) for seed in seeds]
+    return count if len(set(suggested)) == 1 and count not in suggested else None
 
 
 def variants_of(name: str, cases: Sequence[Case]) -> tuple[VariantResult, VariantResult]:
@@ -99,28 +111,38 @@ def _measures(given: Sequence[Summary | None]) -> Measures:
     )
 
 
-def _sharpness(final: Final) -> float | None:
-    if not final.summary.segments:
-        return None
-    ids, groups = np.unique(final.owners[:-1], return_inverse=True)
-    parts, whole = final.clusters.pooled(groups, ids), final.clusters.pooled(0 * groups, ids[:1])
-    within, total = parts.shares @ parts.scatters, whole.scatters[0]
-    return max(float(1 - within / total), 0.0) if total else 0.0
-
-
 def _incomparable(pairs: Sequence[tuple[Summary, Summary]]) -> str:
     if not pairs:
         return "The two have no key in common."
-    if any((a.features, a.metric) != (b.features, b.metric) for a, b in pairs):
+    if any((_fields(a), a.metric) != (_fields(b), b.metric) for a, b in pairs):
         return "The features or the metric differ, so the errors do not rank."
-    gaps = [np.abs(np.log(np.divide(live.scale, own.scale))).mean() for live, own in pairs]
+    gaps = [_scale_gap(live, own) for live, own in pairs]
     if np.average(gaps, weights=[live.events or 1 for live, _ in pairs]) > _SAME_SCALE:
         return "The scales differ, so the errors do not rank. `replay` measures both in one."
     return ""
 
 
+def _fields(summary: Summary) -> list[str]:
+    return [field.name for field in summary.fields] or summary.features
+
+
+def _scale_gap(live: Summary, own: Summary) -> float:
+    """The mean log of the ratio of their units, over the live clusters."""
+    first, second = Final(live), Final(own)
+    if not len(first.clusters):
+        return 0.0
+    clusters, gaps = first.clusters, []
+    for space in (clusters.space, first.space_like(second)):
+        # Where a tail is compressed, a unit grows with the value.
+        knees = np.zeros(1) if space.compression is None else space.compression
+        gaps.append(
+            np.log(space.scale * np.hypot(1, clusters.centers / np.where(knees, knees, np.inf)))
+        )
+    return float((clusters.shares @ np.abs(gaps[0] - gaps[1])).mean())
+
+
 def _overlap(own: Final, other: Final) -> Overlap:
     count = len(own.clusters)
-    among = Placement.of(other.clusters, own.centers_in(other.features))
+    among = Placement.of(other.clusters, own.centers_in(other))
     events = own.shares * own.clusters.sizes.sum()
     return Overlap(Placement(np.arange(count), np.zeros(count)), among, events.clip(1e-300))

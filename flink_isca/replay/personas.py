@@ -13,7 +13,6 @@ from flink_isca.insight.separation import Spread
 from flink_isca.insight.wild import winsorised
 from flink_isca.replay.matching import Final, Overlap, extents
 from flink_isca.replay.result import PersonaChange, PersonaChangeType, Personas
-from flink_isca.replay.scores import Separation
 
 _LEAST_EVENTS = 5
 _MOST = 0.6  # of a persona's events, for another to have taken them
@@ -27,9 +26,9 @@ class _Fates:
     """What the other variant makes of each of one variant's personas."""
 
     def __init__(self, own: Final, other: Final, overlap: Overlap) -> None:
-        self.own, self.other, self.segments = own, other, own.summary.segments
+        self.own, self.other, self.segments = own, other, own.segments
         rows, columns = own.owners[overlap.own.places], other.owners[overlap.other.places]
-        shape = len(self.segments) + 1, len(other.summary.segments) + 1
+        shape = len(self.segments) + 1, len(other.segments) + 1
         table, far = np.zeros(shape), np.zeros(shape[0])
         weights = overlap.weights * overlap.inside
         np.add.at(table, (rows, columns), weights)
@@ -47,7 +46,7 @@ class _Fates:
 
     def blurred(self, theirs: "_Fates") -> set[int]:
         """Those that stand apart here from a heavier one, with which the other variant has them."""
-        if not self.other.summary.segments or not len(self.judged):
+        if not self.other.segments or not len(self.judged):
             return set(self.judged.tolist())
         masses = _masses(self.own)
         lightest_first = sorted(self.judged.tolist(), key=lambda row: self.segments[row].share)
@@ -68,10 +67,6 @@ class _Fates:
             if row not in self.hosts and row not in theirs.hosts.values():
                 heirs = np.flatnonzero((self.spread[row] >= 0.2) & ~self.is_far[row])
                 yield False, [row], heirs.tolist()
-
-
-def counted(variant: str, final: Final) -> Personas:
-    return Personas(variant=variant, count=len(final.summary.segments))
 
 
 def add_changes(
@@ -110,12 +105,6 @@ def add_changes(
     personas.changes = sorted(changes, key=lambda change: (not change.distinct, -change.share))
 
 
-def add_outcome(pair: tuple[Personas, Personas], separation: Separation) -> None:
-    live, own = pair
-    live.outcome, own.outcome = separation.share(0), separation.share(1)
-    own.outcome_change = separation.share(1, less=0)
-
-
 def _masses(final: Final) -> np.ndarray:
     """For each persona, the unbroken mass of events that it is a part of, be it round or not."""
     from scipy.sparse.csgraph import connected_components
@@ -134,20 +123,11 @@ def _masses(final: Final) -> np.ndarray:
     return connected_components(touching, directed=False)[1]
 
 
-def sharpness(points: np.ndarray, personas: np.ndarray) -> float:
-    """The share of the points' variance that lies between personas. NaN is a missing value."""
-    present = ~np.isnan(points)
-    points = np.where(present, points - np.nansum(points, 0) / present.sum(0).clip(1), 0)
-    members = np.equal.outer(np.unique(personas), personas).astype(float)
-    between = ((members @ points) ** 2 / (members @ present).clip(1)).sum()
-    return float(between / ((points**2).sum() or 1))
-
-
 def _moved(own: Final, other: Final, overlap: Overlap) -> float:
     """The share of the events that are not in their persona's counterpart, paired one to one."""
     from scipy.optimize import linear_sum_assignment
 
-    table = np.zeros((len(own.summary.segments) + 1, len(other.summary.segments) + 1))
+    table = np.zeros((len(own.segments) + 1, len(other.segments) + 1))
     cells = own.owners[overlap.own.places], other.owners[overlap.other.places]
     np.add.at(table, cells, overlap.weights)
     stayed = table[linear_sum_assignment(table[:-1, :-1], maximize=True)].sum() + table[-1, -1]

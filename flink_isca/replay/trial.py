@@ -12,6 +12,7 @@ import numpy as np
 from flink_isca.decode.events import Events
 from flink_isca.model import Model
 from flink_isca.model.summary import Summary
+from flink_isca.model.view import Clusters
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.messages import Message, Output
@@ -40,7 +41,7 @@ class Trial:
     def __init__(self, key: str, feed: Feed, operators: Sequence[KeyOperator]) -> None:
         """There is an operator for each variant, which all keys share."""
         self._key, self._feed, self._operators = key, feed, operators
-        self.scale = CommonScale(feed.variants, feed.shared_features)
+        self.scale = CommonScale(feed.variants, feed.shared_fields)
         self.separation = Separation(len(operators))
         self.sample = Sample()
         self.summaries: list[Summary | None] = [None] * len(operators)
@@ -96,16 +97,15 @@ class Trial:
             return  # no variant has anything yet
         if self._open is None and self.events >= self._compress_at:
             self._review_compression()
-        points = scale.points(0, feed.values_of(0, rows))
-        values = int(np.count_nonzero(points == points))
+        values = scale.count_values(feed.values_of(0, rows))
         squares, covered, places, clusters = [], [], [], []
         for variant, model in enumerate(self.models):
             published = model.published
-            placement = Placement.of(published, feed.values_of(variant, rows))
-            centers = scale.points(variant, published.centers)
+            own, centers = feed.columns_of(variant, rows, published), published.centers
+            placement = Placement.of(published, own)
             if placement.places.min() < 0:
-                centers = np.vstack([centers, self._mean()])
-            squares.append(np.fmax((points - centers[placement.places]) ** 2, 0).sum(axis=0))
+                centers = np.vstack([centers, self._mean(variant, published)])
+            squares.append(scale.squares(published.fields, own, centers, placement.places))
             covered.append(np.count_nonzero(placement.reaches <= _COVERING_RADII))
             places.append(placement.places)
             clusters.append(np.append(published.ids, -1)[placement.places])
@@ -114,23 +114,24 @@ class Trial:
         if feed.outcome:
             self.separation.add(np.array(clusters), feed.outcomes_of(rows))
 
-    def _mean(self) -> np.ndarray:
+    def _mean(self, variant: int, clusters: Clusters) -> np.ndarray:
         """With no cluster to offer, a variant is as good as the plain mean."""
-        points = self.scale.points(0, self._feed.values_of(0, self.sample.rows))
-        return np.ma.masked_invalid(points).mean(axis=0).filled(0)
+        space = self.scale.space_for(clusters)
+        rows = space.compressed(self._feed.columns_of(variant, self.sample.rows, clusters))
+        return space.expanded(np.ma.masked_invalid(rows).mean(axis=0).filled(0))
 
     def _review_compression(self) -> None:
         """Squares under one compression cannot be scaled with those under the next."""
         self._compress_at = 2 * self.events
         knees = self.scale.knees_for(self._feed.values_of(0, self.sample.rows))
-        if np.any(knees != self.scale.space.compression):
+        if np.any(knees != self.scale.knees):
             self._scale_periods()
-            self.scale.compress(knees)
+            self.scale.knees = knees
 
     def _scale_periods(self) -> None:
         if self.sample.seen:
             self.scale.measure(self._feed.values_of(0, self.sample.rows))
-        units = self.scale.space.scale
+        units = self.scale.units
         self.periods += [replace(own, scores=own.scores.scaled(units)) for own in self._unscaled]
         self._unscaled = []
 

@@ -1,14 +1,14 @@
 """From figures to one word, with its reason. The personas come first, and then the clusters."""
 
+import functools
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from flink_isca.analysis.report.words import percent
+from flink_isca.replay.evidence import Evidence, Pair, add_outcome
 from flink_isca.replay.findings import MOST_FINDINGS
 from flink_isca.replay.result import (
     Comparison,
@@ -21,19 +21,23 @@ from flink_isca.replay.result import (
     Verdict,
     Verification,
 )
+from flink_isca.replay.scores import Separation
 
 # Smaller changes than these are not worth a verdict, however certain they are.
 _ERROR, _COVERAGE, _IMPORTANCE = 0.03, 0.05, 0.05
 _OUTCOME, _OUTCOME_RATIO = 0.001, 0.25
 _SHARPNESS = 0.1
 _COUNT_RATIO = 1.5
-_MOVED = 0.5
+_MOVED, _NOTABLY_MOVED = 0.5, 0.05
 _OUTWEIGHS = 2
 _KEY_SHARE = 0.05  # of the events, for some keys to count against the rest
+_FIRM = 0.8  # of the redraws, that must agree
+_MANY_KEYS = 10  # equally busy ones, among which luck evens out
 _MOST_CHANGES = 100
 _WORST_FIRST: tuple[Verdict, ...] = ("worse", "different", "better", "same")
 
 Judgement = tuple[Verdict, str]
+Rule = Callable[[Personas, Personas], Judgement | None]
 
 
 class Case(NamedTuple):
@@ -41,7 +45,7 @@ class Case(NamedTuple):
 
     live: KeyResult
     own: KeyResult
-    personas: tuple[Personas, Personas]  # of the two, on the same events
+    evidence: Evidence
     findings: Sequence[Finding]
     incomparable: str  # why the errors do not rank, if they do not
 
@@ -53,48 +57,40 @@ class Case(NamedTuple):
 def judge_variant(
     live: VariantResult,
     own: VariantResult,
-    personas: Sequence[Personas],
+    personas: Pair,
     cases: Sequence[Case],
     incomparable: str,
 ) -> None:
     """Give a candidate and each of its keys a verdict. Each key counts by its events."""
-    events = {case.own.key: case.events for case in cases}
-    changed, growths = [], []
+    total = sum(case.events or 1 for case in cases)
+    shares = {case.own.key: (case.events or 1) / total for case in cases}
+    changed, growth = [], 0.0
     for case in cases:
-        before, after = case.live, case.own
-        growths.append(_cluster_growth(before, after))
-        after.verdict, reason = _judge(
-            (before.measures, after.measures),
-            case.personas,
-            growths[-1],
-            case.incomparable,
-            case.findings,
+        measures, grown = (
+            (case.live.measures, case.own.measures),
+            _cluster_growth(case.live, case.own),
         )
-        measures = before.measures, after.measures
-        if after.verdict != "same" or _by_clusters(*measures, 0, case.findings):
+        growth += shares[case.own.key] * grown
+        rules = _Rules(measures, case.evidence.personas, grown, case.incomparable, case.findings)
+        case.own.verdict, own.reason = rules.judge(_firmness(case.evidence))
+        if case.own.verdict != "same" or _by_clusters(*measures, 0, case.findings):
             changed.append(case)
 
     def enough(keys: Sequence[str]) -> bool:
-        return bool(keys) and sum(map(events.__getitem__, keys)) >= _KEY_SHARE * sum(
-            events.values()
-        )
+        return sum(shares[key] for key in keys) >= _KEY_SHARE
 
     def dissent(*verdicts: Verdict) -> list[str]:
         keys = [key.key for key in own.keys if key.verdict in verdicts]
-        return sorted(keys, key=lambda key: -events[key]) if enough(keys) else []
+        return sorted(keys, key=lambda key: -shares[key]) if enough(keys) else []
 
-    if len(cases) == 1:
-        own.verdict, own.reason = cases[0].own.verdict, reason
-    else:
-        growth = statistics.fmean(growths, [case.events or 1 for case in cases])
-        measures = live.measures, own.measures
-        # Among many keys, some small one nearly always loses or finds a persona.
-        whole = replace(
-            personas[1],
-            lost=personas[1].lost if dissent("worse") else 0,
-            found=personas[1].found if dissent("better") else 0,
-        )
-        own.verdict, own.reason = _judge(measures, (personas[0], whole), growth, incomparable, [])
+    def is_firm(rule: Rule, verdict: Verdict) -> bool:
+        is_even = sum(share**2 for share in shares.values()) <= 1 / _MANY_KEYS
+        return (is_even and rule is not _by_gaps) or bool(dissent(verdict))
+
+    own.verdict = cases[0].own.verdict
+    if len(cases) > 1:
+        rules = _Rules((live.measures, own.measures), personas, growth, incomparable, [])
+        own.verdict, own.reason = rules.judge(is_firm)
     if own.verdict == "better" and (worse := dissent("worse")):
         own.verdict, own.reason = "different", f"{own.reason} But it is worse for {_named(worse)}."
     elif own.verdict == "same" and (others := dissent("worse", "better", "different")):
@@ -102,29 +98,45 @@ def judge_variant(
         own.reason = f"It is about the same on the whole, but not for {_named(others)}."
     if own.verdict != "same" or enough([case.own.key for case in changed]):
         found = itertools.chain.from_iterable(case.findings for case in changed)
-        own.findings = sorted(found, key=lambda f: -f.importance * events[f.key])[:MOST_FINDINGS]
+        own.findings = sorted(found, key=lambda f: -f.importance * shares[f.key])[:MOST_FINDINGS]
 
 
-def _judge(
-    measures: tuple[Measures, Measures],
-    personas: Sequence[Personas],
-    growth: float,
-    incomparable: str,
-    findings: Sequence[Finding],
-) -> Judgement:
-    """The first rule that applies. `growth` is the log of the ratio of the numbers of clusters."""
-    if judgement := _by_outcome(*personas) or _by_gaps(personas[1]):
-        return judgement
-    if incomparable:
-        return "different", incomparable
-    if judgement := _by_sharpness(*personas):
-        return judgement
-    if judgement := _by_clusters(*measures, growth, findings):
-        return judgement
-    if sign := _sign(change := measures[1].error_change, _ERROR):
-        cause = f"With {'fewer' if sign > 0 else 'more'} clusters, the error is {_moved(change)}."
-        return "same", f"The personas are as good. {cause}"
-    return "same", "Nothing that matters has changed."
+class _Rules(NamedTuple):
+    measures: tuple[Measures, Measures]
+    personas: Pair
+    growth: float  # the log of the ratio of the numbers of clusters
+    incomparable: str
+    findings: Sequence[Finding]
+
+    def judge(self, is_firm: Callable[[Rule, Verdict], bool]) -> Judgement:
+        """By the first rule that applies. One on the personas must also be more than luck."""
+        rules = (_by_outcome, _by_gaps, *(() if self.incomparable else (_by_sharpness, _by_cuts)))
+        for rule in rules:
+            if (judgement := rule(*self.personas)) and is_firm(rule, judgement[0]):
+                return judgement
+        if self.incomparable:
+            return "different", self.incomparable
+        if judgement := _by_clusters(*self.measures, self.growth, self.findings):
+            return judgement
+        reasons = []
+        if (own := self.personas[1]).changes or (own.moved or 0) >= _NOTABLY_MOVED:
+            moved = f"{percent(own.moved or 0)} of the {_members(own)} change persona"
+            reasons.append(f"The personas are as good. {moved}, as they may by chance.")
+        if sign := _sign(change := self.measures[1].error_change, _ERROR):
+            count = "fewer" if sign > 0 else "more"
+            reasons = reasons or ["The personas are as good."]
+            reasons.append(f"With {count} clusters, the error is {_moved(change)}.")
+        return "same", " ".join(reasons) or "Nothing that matters has changed."
+
+
+def _firmness(evidence: Evidence) -> Callable[[Rule, Verdict], bool]:
+    redraws = functools.cache(lambda: list(evidence.redraws()))
+
+    def is_firm(rule: Rule, verdict: Verdict) -> bool:
+        agreed = [(rule(*pair) or [None])[0] == verdict for pair in redraws()]
+        return sum(agreed) >= _FIRM * len(agreed)
+
+    return is_firm
 
 
 def _by_outcome(live: Personas, own: Personas) -> Judgement | None:
@@ -137,7 +149,7 @@ def _by_outcome(live: Personas, own: Personas) -> Judgement | None:
     return None
 
 
-def _by_gaps(own: Personas) -> Judgement | None:
+def _by_gaps(_: Personas, own: Personas) -> Judgement | None:
     lost, found = own.lost or 0, own.found or 0
     if lost > _OUTWEIGHS * found:
         return "worse", f"It loses distinct personas, with {percent(lost)} of the {_members(own)}."
@@ -157,6 +169,10 @@ def _by_sharpness(live: Personas, own: Personas) -> Judgement | None:
         return "worse", f"The personas are blurred: {shares}."
     if after >= before + _SHARPNESS and own.count <= live.count:
         return "better", f"The personas are sharper: {shares}."
+    return None
+
+
+def _by_cuts(live: Personas, own: Personas) -> Judgement | None:
     fewer, more = sorted((live.count, own.count))
     if more >= _COUNT_RATIO * fewer and more > fewer:
         return (
@@ -206,10 +222,14 @@ def _cluster_growth(live: KeyResult, own: KeyResult) -> float:
     return statistics.fmean(logs, [end - start for start, end in itertools.pairwise(ends)])
 
 
-def pooled(cases: Sequence[Case]) -> tuple[Personas, Personas]:
-    """The personas of both variants over all keys, but for the outcome."""
-    live, own = ([(case.personas[at], case.events or 1) for case in cases] for at in (0, 1))
-    return _pooled(live), _pooled(own)
+def pooled(cases: Sequence[Case]) -> Pair:
+    """The personas of both variants over all keys."""
+    live, own = (
+        [(case.evidence.personas[at], case.events or 1) for case in cases] for at in (0, 1)
+    )
+    pair = _pooled(live), _pooled(own)
+    add_outcome(pair, Separation.pooled([case.evidence.separation for case in cases]))
+    return pair
 
 
 def _pooled(keys: Sequence[tuple[Personas, int]]) -> Personas:
