@@ -9,21 +9,20 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from flink_isca.analysis.frames import features_of
 from flink_isca.compiled.layout import Array
+from flink_isca.decode.columns import FrameColumns
 from flink_isca.decode.decoder import Decoder
 from flink_isca.decode.events import Events, spans_of
-from flink_isca.decode.columns import FrameColumns
 from flink_isca.decode.kinds import changed
-from flink_isca.fields import Field
-from flink_isca.model.event_model import columns_of
-from flink_isca.model.tables import read_table
 from flink_isca.errors import InputError
+from flink_isca.fields import Field
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.inputs import Tally, settle_file
+from flink_isca.model.event_model import columns_of
 from flink_isca.model.inputs import as_numbers, column_names
 from flink_isca.model.summary import Summary
+from flink_isca.model.tables import read_table
 from flink_isca.model.view import Clusters
 from flink_isca.settings import Settings
 
@@ -91,7 +90,10 @@ def _values(events: Any, fields: tuple[Field, ...]) -> Array:
 def _column(events: list[Mapping], field: Field) -> pl.Series:
     values = [_field(event, field.name) for event in events]
     if field.kind == "category":  # spelled as in a record
-        texts = [value if value is None or isinstance(value, str) else _spelled(value) for value in values]
+        texts = [
+            value if value is None or isinstance(value, str) else _spelled(value)
+            for value in values
+        ]
         return pl.Series(field.name, texts, pl.String)
     if field.kind == "array":
         return pl.Series(field.name, values, pl.Object)

@@ -13,11 +13,12 @@ from flink_isca.model.space import Space
 from flink_isca.model.view import Clusters
 from flink_isca.settings import Settings
 
+_HEAVY = 6  # a kurtosis
 _OUTERMOST = 0.001  # of the events at each end, which do not widen a deviation
 
 
 class CommonScale:
-    """Each field's deviation over a key's events, with heavy tails compressed as by default.
+    """Each field's deviation over a key's events, with heavy tails compressed.
 
     It belongs to no variant, so none can lower its error by choosing its own units. Where all
     variants have the same fixed scale, it is that one. A category or an array counts as one number.
@@ -75,14 +76,16 @@ class CommonScale:
         return Space(scale, own.cosine, knees)
 
     def knees_for(self, sample: np.ndarray) -> np.ndarray:
-        """The compression that a model with default settings gives these events."""
-        numbers = [field for field in self._live if field.kind == "number"]
+        """For each heavy-tailed number, a power of two near the lower quartile of its sizes."""
         knees = np.zeros(len(self.knees))
-        if numbers and self._is_measured:
-            model = Model(ModelSettings(max_clusters=1), [field.name for field in numbers])
-            model.learn(sample[:, [field.column for field in numbers]])
-            if (found := model.published.space.compression) is not None:
-                knees[[self._places[field.name] for field in numbers]] = found
+        for place, field in enumerate(self._live if self._is_measured else ()):
+            values = sample[:, field.column]
+            values = values[np.abs(values) <= LARGEST_VALUE]
+            if field.kind == "number" and len(values) and (span := np.ptp(values)):
+                squares = ((values - values.mean()) / span) ** 2
+                if (squares**2).mean() > _HEAVY * squares.mean() ** 2:
+                    quartile = np.quantile(np.abs(values[values != 0]), 0.25)
+                    knees[place] = 2 ** np.rint(np.log2(max(quartile, 1 / LARGEST_VALUE)))
         return knees
 
     def measure(self, sample: np.ndarray) -> None:

@@ -38,6 +38,7 @@ _WORST_FIRST: tuple[Verdict, ...] = ("worse", "different", "better", "same")
 
 Judgement = tuple[Verdict, str]
 Rule = Callable[[Personas, Personas], Judgement | None]
+Firmness = Callable[[Rule, Verdict, float], bool]
 
 
 class Case(NamedTuple):
@@ -83,7 +84,7 @@ def judge_variant(
         keys = [key.key for key in own.keys if key.verdict in verdicts]
         return sorted(keys, key=lambda key: -shares[key]) if enough(keys) else []
 
-    def is_firm(rule: Rule, verdict: Verdict) -> bool:
+    def is_firm(rule: Rule, verdict: Verdict, _: float) -> bool:
         is_even = sum(share**2 for share in shares.values()) <= 1 / _MANY_KEYS
         return (is_even and rule is not _by_gaps) or bool(dissent(verdict))
 
@@ -108,15 +109,23 @@ class _Rules(NamedTuple):
     incomparable: str
     findings: Sequence[Finding]
 
-    def judge(self, is_firm: Callable[[Rule, Verdict], bool]) -> Judgement:
+    def judge(self, is_firm: Firmness) -> Judgement:
         """By the first rule that applies. One on the personas must also be more than luck."""
         rules = (_by_outcome, _by_gaps, *(() if self.incomparable else (_by_sharpness, _by_cuts)))
+        doubts = []
         for rule in rules:
-            if (judgement := rule(*self.personas)) and is_firm(rule, judgement[0]):
+            if not (judgement := rule(*self.personas)):
+                continue
+            if rule is _by_gaps and self.incomparable and judgement[0] == "better":
+                continue  # other features always give other personas
+            if is_firm(rule, judgement[0], self._bar(judgement[0])):
                 return judgement
+            doubts += [judgement[1]] * (judgement[0] == "worse")
         if self.incomparable:
             return "different", self.incomparable
         if judgement := _by_clusters(*self.measures, self.growth, self.findings):
+            if judgement[0] == "better" and doubts:
+                return "different", f"{judgement[1]} But the personas may be worse. {doubts[0]}"
             return judgement
         reasons = []
         if (own := self.personas[1]).changes or (own.moved or 0) >= _NOTABLY_MOVED:
@@ -128,13 +137,22 @@ class _Rules(NamedTuple):
             reasons.append(f"With {count} clusters, the error is {_moved(change)}.")
         return "same", " ".join(reasons) or "Nothing that matters has changed."
 
+    def _bar(self, verdict: Verdict) -> float:
+        """The share of redraws that must agree. It is no luck if far worse clusters do worse."""
+        if verdict != "worse":
+            return _FIRM
+        if self.incomparable:
+            return 0.5
+        change = self.measures[1].error_change
+        return _FIRM * (1 - min(max(change.value if change else 0, 0), 1))
 
-def _firmness(evidence: Evidence) -> Callable[[Rule, Verdict], bool]:
+
+def _firmness(evidence: Evidence) -> Firmness:
     redraws = functools.cache(lambda: list(evidence.redraws()))
 
-    def is_firm(rule: Rule, verdict: Verdict) -> bool:
+    def is_firm(rule: Rule, verdict: Verdict, bar: float) -> bool:
         agreed = [(rule(*pair) or [None])[0] == verdict for pair in redraws()]
-        return sum(agreed) >= _FIRM * len(agreed)
+        return sum(agreed) >= bar * len(agreed)
 
     return is_firm
 
@@ -153,7 +171,8 @@ def _by_gaps(_: Personas, own: Personas) -> Judgement | None:
     lost, found = own.lost or 0, own.found or 0
     if lost > _OUTWEIGHS * found:
         return "worse", f"It loses distinct personas, with {percent(lost)} of the {_members(own)}."
-    if found > _OUTWEIGHS * lost:
+    # A find counts only if it is much of the change, and no side effect of other cuts.
+    if found > _OUTWEIGHS * lost and _OUTWEIGHS * found >= (own.moved or 0):
         return (
             "better",
             f"It finds distinct personas, with {percent(found)} of the {_members(own)}.",

@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 from generated import CENTERS, segment_near, visits
 
 from flink_isca import ISCA
@@ -30,7 +31,7 @@ def test_frames_and_records_are_read_by_name(summary):
 
 
 def test_a_nested_field_has_a_dotted_name(summary):
-    summary.features[0] = "visit.dwell"
+    summary.fields[0] = replace(summary.fields[0], name="visit.dwell")
     nested, flat = assign(summary, [{"visit": {"dwell": 300}}, {"visit.dwell": 300}]).rows()
     assert nested == flat != (None, None, None)
 

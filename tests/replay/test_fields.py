@@ -83,9 +83,11 @@ def test_keys_whose_values_came_in_another_order_still_line_up(table, tmp_path):
     result = Comparison.from_json(printed)
     first, second = (own.keys[0].summary for own in (result.live, *result.candidates))
     assert first.features != second.features
-    assert (result.verdict, result.personas[1].moved) == ("same", 0)
+    assert (result.verdict, result.personas[1].moved) == ("same", 0), result.reason
     points = training_set({0: first, 1: second})
-    means = [np.average(points.X[points.y == y], 0, points.sample_weight[points.y == y]) for y in (0, 1)]
+    means = [
+        np.average(points.X[points.y == y], 0, points.sample_weight[points.y == y]) for y in (0, 1)
+    ]
     assert means[0] == pytest.approx(means[1], abs=0.05)
 
 
