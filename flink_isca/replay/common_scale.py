@@ -7,8 +7,6 @@ import numpy as np
 
 from flink_isca.fields import ClusteredField, Field
 from flink_isca.limits import LARGEST_VALUE
-from flink_isca.model import Model
-from flink_isca.model.settings import ModelSettings
 from flink_isca.model.space import Space
 from flink_isca.model.view import Clusters
 from flink_isca.settings import Settings
@@ -18,7 +16,7 @@ _OUTERMOST = 0.001  # of the events at each end, which do not widen a deviation
 
 
 class CommonScale:
-    """Each field's deviation over a key's events, with heavy tails compressed.
+    """Each field's deviation over a key's events, with heavy tails compressed if any variant does.
 
     It belongs to no variant, so none can lower its error by choosing its own units. Where all
     variants have the same fixed scale, it is that one. A category or an array counts as one number.
@@ -37,6 +35,7 @@ class CommonScale:
         scales = {_fixed_scale(own, fields) for own in variants}
         fixed = scales.pop() if len(scales) == 1 and not self._directions else None
         self._is_measured = not (fixed or self._directions)
+        self._compresses = self._is_measured and any(own.model.scale == "auto" for own in variants)
         self.units, self.knees = np.array(fixed or np.ones(len(fields))), np.zeros(len(fields))
 
     def __str__(self) -> str:
@@ -78,7 +77,7 @@ class CommonScale:
     def knees_for(self, sample: np.ndarray) -> np.ndarray:
         """For each heavy-tailed number, a power of two near the lower quartile of its sizes."""
         knees = np.zeros(len(self.knees))
-        for place, field in enumerate(self._live if self._is_measured else ()):
+        for place, field in enumerate(self._live if self._compresses else ()):
             values = sample[:, field.column]
             values = values[np.abs(values) <= LARGEST_VALUE]
             if field.kind == "number" and len(values) and (span := np.ptp(values)):

@@ -25,6 +25,7 @@ from flink_isca.replay.scores import Separation
 
 # Smaller changes than these are not worth a verdict, however certain they are.
 _ERROR, _COVERAGE, _IMPORTANCE = 0.03, 0.05, 0.05
+_BARE_ERROR = 0.2  # of two summaries' own errors, which have no margin
 _OUTCOME, _OUTCOME_RATIO = 0.001, 0.25
 _SHARPNESS = 0.1
 _COUNT_RATIO = 1.5
@@ -131,7 +132,9 @@ class _Rules(NamedTuple):
         if (own := self.personas[1]).changes or (own.moved or 0) >= _NOTABLY_MOVED:
             moved = f"{percent(own.moved or 0)} of the {_members(own)} change persona"
             reasons.append(f"The personas are as good. {moved}, as they may by chance.")
-        if sign := _sign(change := self.measures[1].error_change, _ERROR):
+        if (
+            sign := _sign(change := self.measures[1].error_change, _ERROR)
+        ) and sign * self.growth < -_ERROR:
             count = "fewer" if sign > 0 else "more"
             reasons = reasons or ["The personas are as good."]
             reasons.append(f"With {count} clusters, the error is {_moved(change)}.")
@@ -151,6 +154,10 @@ def _firmness(evidence: Evidence) -> Firmness:
     redraws = functools.cache(lambda: list(evidence.redraws()))
 
     def is_firm(rule: Rule, verdict: Verdict, bar: float) -> bool:
+        # No other grouping could bring back a persona whose clusters are gone.
+        changes = evidence.personas[1].changes
+        if (rule, verdict) == (_by_gaps, "worse") and not all(c.candidate_ids for c in changes):
+            return True
         agreed = [(rule(*pair) or [None])[0] == verdict for pair in redraws()]
         return sum(agreed) >= bar * len(agreed)
 
@@ -211,7 +218,8 @@ def _by_clusters(
 ) -> Judgement | None:
     """Twice the clusters can halve the error, along one feature. So much is not counted."""
     change, is_resized = own.error_change, abs(growth) > _ERROR
-    if change and (sign := _sign(change, _ERROR)):
+    least = _ERROR if change and change.low < change.high else _BARE_ERROR
+    if change and (sign := _sign(change, least)):
         explained = max(-sign * growth, 0)
         if abs(math.log1p(change.value)) >= explained + math.log1p(_ERROR):
             return "worse" if sign > 0 else "better", f"The error is {_moved(change)}."

@@ -1,8 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
-from msgspec.structs import replace
 from generated import CENTERS, segment_near, visits
+from msgspec.structs import replace
 
 from flink_isca import ISCA
 from flink_isca.analysis import assign

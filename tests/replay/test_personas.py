@@ -85,7 +85,9 @@ def test_dropping_the_feature_that_tells_two_personas_apart_is_worse(judged):
 def test_a_persona_with_no_clusters_left_vanishes(judged):
     result = judged("groups", "model.min_cluster_size=900", "model.max_clusters=4")
     (change,) = result.personas[1].changes
-    assert (result.verdict, change.type, change.candidate_ids) == ("worse", "vanished", []), result.reason
+    assert (result.verdict, change.type, change.candidate_ids) == ("worse", "vanished", []), (
+        result.reason
+    )
     assert change.share == pytest.approx(0.1, abs=0.02)
 
 
