@@ -47,11 +47,13 @@ def test_after_a_rollback_its_own_checkpoints_count(tmp_path):
     assert StateFolder(tmp_path).newest().path == rolled_back
 
 
-@pytest.mark.parametrize("damaged", [b"", STORED[:40], STORED[:-50], b"oops" + STORED[4:]], ids=len)
-def test_damaged_metadata_is_named_and_no_older_checkpoint_is_taken(tmp_path, damaged):
+@pytest.mark.parametrize(
+    "kept", [slice(0), slice(12), slice(40), slice(-50), slice(4, None)], ids=str
+)
+def test_damaged_metadata_is_named_and_no_older_checkpoint_is_taken(tmp_path, kept):
     store(tmp_path / JOB / "chk-9", 9)
     stop = store(folder := tmp_path / "stopped" / "savepoint-aaaaaa-0a1b", 10)
-    (folder / "_metadata").write_bytes(damaged)
+    (folder / "_metadata").write_bytes((folder / "_metadata").read_bytes()[kept])
     assert StateFolder(tmp_path).newest().path == stop
     with pytest.raises(StateError, match=re.escape(f"{folder}/_metadata is damaged")) as caught:
         Metadata(stop)
