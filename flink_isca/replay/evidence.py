@@ -61,6 +61,11 @@ class Evidence:
             separation.add_sample(self._owners, self.outcomes, self.stands_for)
         return separation
 
+    @property
+    def has_other_features(self) -> bool:
+        live, own = self.finals
+        return bool(live.given and own.given) and live.field_names != own.field_names
+
     def redraws(self) -> Iterator[Pair]:
         """What the same settings might as well have given. Nothing if their counts differ."""
         if self.counts[0] == self.counts[1] and all(final.segments for final in self.finals):

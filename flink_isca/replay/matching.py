@@ -82,6 +82,10 @@ class Final:
         for place, segment in enumerate(self.segments):
             self.owners[:-1][np.isin(self.clusters.ids, segment.members)] = place
 
+    @property
+    def field_names(self) -> set[str]:
+        return {field.name for field in self.summary.fields} or set(self.features)
+
     def centers_in(self, other: "Final") -> np.ndarray:
         """In the other's columns, with NaN in those of the fields that these lack."""
         centers = in_features(self.clusters.centers, self.features, other.features)

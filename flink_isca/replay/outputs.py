@@ -23,16 +23,19 @@ _SAME_SCALE = 0.1  # running deviations this close are one scale
 
 def compare(live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) -> Comparison:
     """Each variant has its keys' newest summaries."""
-    cases = []
+    cases, both = [], []
     for key in sorted(live.keys() | own.keys()):
-        caveat = "Only one variant has the key."
+        finals, caveat = (
+            (Final(live.get(key)), Final(own.get(key))),
+            "Only one variant has the key.",
+        )
         if key in live and key in own:
-            caveat = _incomparable([(live[key], own[key])])
-        evidence = _evidence(name, Final(live.get(key)), Final(own.get(key)))
-        cases.append(case_of(key, evidence, caveat))
+            both.append(finals)
+            caveat = _incomparable([finals])
+        cases.append(case_of(key, _evidence(name, *finals), caveat))
     first, second = variants_of(name, cases)
     add_error_changes(second, [case for case in cases if not case.incomparable])
-    if caveat := _incomparable([(live[key], own[key]) for key in sorted(live.keys() & own.keys())]):
+    if caveat := _incomparable(both):
         second.measures.error_change = None
     judge_variant(first, second, personas := pooled(cases), cases, caveat)
     events = sum(summary.events for summary in live.values())
@@ -111,34 +114,31 @@ def _measures(given: Sequence[Summary | None]) -> Measures:
     )
 
 
-def _incomparable(pairs: Sequence[tuple[Summary, Summary]]) -> str:
+def _incomparable(pairs: Sequence[tuple[Final, Final]]) -> str:
     if not pairs:
         return "The two have no key in common."
-    if any((_fields(a), a.metric) != (_fields(b), b.metric) for a, b in pairs):
+    if any(
+        (a.field_names, a.summary.metric) != (b.field_names, b.summary.metric) for a, b in pairs
+    ):
         return "The features or the metric differ, so the errors do not rank."
     gaps = [_scale_gap(live, own) for live, own in pairs]
-    if np.average(gaps, weights=[live.events or 1 for live, _ in pairs]) > _SAME_SCALE:
+    if np.average(gaps, weights=[live.summary.events or 1 for live, _ in pairs]) > _SAME_SCALE:
         return "The scales differ, so the errors do not rank. `replay` measures both in one."
     return ""
 
 
-def _fields(summary: Summary) -> list[str]:
-    return [field.name for field in summary.fields] or summary.features
-
-
-def _scale_gap(live: Summary, own: Summary) -> float:
-    """The mean log of the ratio of their units, over the live clusters."""
-    first, second = Final(live), Final(own)
-    if not len(first.clusters):
-        return 0.0
-    clusters, gaps = first.clusters, []
-    for space in (clusters.space, first.space_like(second)):
-        # Where a tail is compressed, a unit grows with the value.
-        knees = np.zeros(1) if space.compression is None else space.compression
-        gaps.append(
-            np.log(space.scale * np.hypot(1, clusters.centers / np.where(knees, knees, np.inf)))
+def _scale_gap(live: Final, own: Final) -> float:
+    """The mean log of the ratio of their units, where the live clusters lie."""
+    clusters, logs = live.clusters, []
+    for space in (clusters.space, live.space_like(own)):
+        # Where a tail is compressed, the unit grows with the value.
+        knees = (
+            np.inf
+            if space.compression is None
+            else np.where(space.compression, space.compression, np.inf)
         )
-    return float((clusters.shares @ np.abs(gaps[0] - gaps[1])).mean())
+        logs.append(np.log(space.scale * np.hypot(1, clusters.centers / knees)))
+    return float((clusters.shares @ np.abs(logs[0] - logs[1])).mean())
 
 
 def _overlap(own: Final, other: Final) -> Overlap:

@@ -33,6 +33,7 @@ _MOVED, _NOTABLY_MOVED = 0.5, 0.05
 _OUTWEIGHS = 2
 _KEY_SHARE = 0.05  # of the events, for some keys to count against the rest
 _FIRM = 0.8  # of the redraws, that must agree
+_FAR_WORSE = 0.3  # a rise of the error, with which none need
 _MANY_KEYS = 10  # equally busy ones, among which luck evens out
 _MOST_CHANGES = 100
 _WORST_FIRST: tuple[Verdict, ...] = ("worse", "different", "better", "same")
@@ -67,13 +68,16 @@ def judge_variant(
     total = sum(case.events or 1 for case in cases)
     shares = {case.own.key: (case.events or 1) / total for case in cases}
     changed, growth = [], 0.0
+    other = any(case.evidence.has_other_features for case in cases)
     for case in cases:
         measures, grown = (
             (case.live.measures, case.own.measures),
             _cluster_growth(case.live, case.own),
         )
         growth += shares[case.own.key] * grown
-        rules = _Rules(measures, case.evidence.personas, grown, case.incomparable, case.findings)
+        rules = _Rules(
+            measures, case.evidence.personas, grown, case.incomparable, case.findings, other
+        )
         case.own.verdict, own.reason = rules.judge(_firmness(case.evidence))
         if case.own.verdict != "same" or _by_clusters(*measures, 0, case.findings):
             changed.append(case)
@@ -91,7 +95,7 @@ def judge_variant(
 
     own.verdict = cases[0].own.verdict
     if len(cases) > 1:
-        rules = _Rules((live.measures, own.measures), personas, growth, incomparable, [])
+        rules = _Rules((live.measures, own.measures), personas, growth, incomparable, [], other)
         own.verdict, own.reason = rules.judge(is_firm)
     if own.verdict == "better" and (worse := dissent("worse")):
         own.verdict, own.reason = "different", f"{own.reason} But it is worse for {_named(worse)}."
@@ -109,6 +113,7 @@ class _Rules(NamedTuple):
     growth: float  # the log of the ratio of the numbers of clusters
     incomparable: str
     findings: Sequence[Finding]
+    other_features: bool
 
     def judge(self, is_firm: Firmness) -> Judgement:
         """By the first rule that applies. One on the personas must also be more than luck."""
@@ -117,7 +122,7 @@ class _Rules(NamedTuple):
         for rule in rules:
             if not (judgement := rule(*self.personas)):
                 continue
-            if rule is _by_gaps and self.incomparable and judgement[0] == "better":
+            if rule is _by_gaps and self.other_features and judgement[0] == "better":
                 continue  # other features always give other personas
             if is_firm(rule, judgement[0], self._bar(judgement[0])):
                 return judgement
@@ -131,7 +136,7 @@ class _Rules(NamedTuple):
         reasons = []
         if (own := self.personas[1]).changes or (own.moved or 0) >= _NOTABLY_MOVED:
             moved = f"{percent(own.moved or 0)} of the {_members(own)} change persona"
-            reasons.append(f"The personas are as good. {moved}, as they may by chance.")
+            reasons.append(f"The personas differ no more than they do by chance: {moved}.")
         if (
             sign := _sign(change := self.measures[1].error_change, _ERROR)
         ) and sign * self.growth < -_ERROR:
@@ -147,7 +152,7 @@ class _Rules(NamedTuple):
         if self.incomparable:
             return 0.5
         change = self.measures[1].error_change
-        return _FIRM * (1 - min(max(change.value if change else 0, 0), 1))
+        return _FIRM * (1 - min(max(change.value if change else 0, 0) / _FAR_WORSE, 1))
 
 
 def _firmness(evidence: Evidence) -> Firmness:
