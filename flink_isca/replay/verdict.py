@@ -124,6 +124,8 @@ class _Rules(NamedTuple):
                 continue
             if rule is _by_gaps and self.other_features and judgement[0] == "better":
                 continue  # other features always give other personas
+            if rule is _by_sharpness and judgement[0] == "better" and self._error >= _FAR_WORSE:
+                continue  # a few coarse clusters cut even a ring into sharp pieces
             if is_firm(rule, judgement[0], self._bar(judgement[0])):
                 return judgement
             doubts += [judgement[1]] * (judgement[0] == "worse")
@@ -151,8 +153,11 @@ class _Rules(NamedTuple):
             return _FIRM
         if self.incomparable:
             return 0.5
-        change = self.measures[1].error_change
-        return _FIRM * (1 - min(max(change.value if change else 0, 0) / _FAR_WORSE, 1))
+        return _FIRM * (1 - min(max(self._error, 0) / _FAR_WORSE, 1))
+
+    @property
+    def _error(self) -> float:
+        return change.value if (change := self.measures[1].error_change) else 0.0
 
 
 def _firmness(evidence: Evidence) -> Firmness:
@@ -223,7 +228,9 @@ def _by_clusters(
 ) -> Judgement | None:
     """Twice the clusters can halve the error, along one feature. So much is not counted."""
     change, is_resized = own.error_change, abs(growth) > _ERROR
-    least = _ERROR if change and change.low < change.high else _BARE_ERROR
+    # A summary's own error falls to nothing as its clusters come to be as many as its events.
+    is_bare = change and change.low == change.high
+    least = _ERROR if not is_bare else math.inf if is_resized else _BARE_ERROR
     if change and (sign := _sign(change, least)):
         explained = max(-sign * growth, 0)
         if abs(math.log1p(change.value)) >= explained + math.log1p(_ERROR):
