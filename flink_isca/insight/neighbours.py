@@ -66,7 +66,8 @@ def _covariance(points: Array, nearest: Array, reach: Array) -> Array:
     width = points.shape[1]
     covariance, difference = np.zeros((width, width)), np.zeros(width)
     for row in range(len(points)):
-        for other in nearest[row]:
+        # Not all of them, since the further ones of a small group belong to another.
+        for other in nearest[row, : MOST_NEIGHBOURS // 2]:
             for feature in range(width):
                 gap = points[row, feature] - points[other, feature]
                 difference[feature] = gap / (reach[row] + 1e-150)
