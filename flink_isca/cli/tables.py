@@ -1,5 +1,7 @@
 """Summaries as tables for a terminal."""
 
+import bisect
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -8,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from flink_isca.analysis.report.words import counted, description, number
+from flink_isca.analysis.report.words import counted, description, joined, number
 from flink_isca.model.summary import Alert, Cluster, Segment, Summary
 
 if TYPE_CHECKING:
@@ -50,13 +52,16 @@ def _key_line(summary: Summary) -> RenderableType:
 
 def _key_table(summary: Summary, width: int, rows: int | None) -> RenderableType:
     """Alerts, then segments, then as many of the heaviest clusters as `rows` leaves room for."""
-    rows = rows or len(summary.alerts) + len(summary.segments) + _CLUSTERS + 3
+    changes, segments = _changes(summary), _heaviest(summary.segments)
+    heights = list(itertools.accumulate((1 + len(_notes(each)) for each in segments), initial=0))
+    rows = rows or len(summary.alerts) + len(changes) + heights[-1] + _CLUSTERS + 3
     alerts = summary.alerts[-(rows // 2) :]
-    segments = _heaviest(summary.segments)[: rows - len(alerts)]
-    spare = rows - len(alerts) - len(segments) - 3
+    spare = rows - len(alerts) - len(changes)
+    segments = segments[: max(bisect.bisect(heights, spare) - 1, 1)]
+    spare -= heights[len(segments)] + 3
     clusters = _heaviest(summary.clusters)[: min(max(spare, 0), _CLUSTERS)]
     parts: list[RenderableType] = [heading(summary)]
-    parts += map(_alert, alerts)
+    parts += [*map(_alert, alerts), *changes]
     parts.append(segment_table(segments))
     if clusters:
         parts += ["", _cluster_table(summary, clusters, width)]
@@ -77,8 +82,44 @@ def segment_table(segments: Sequence[Segment]) -> Table:
     for segment in _heaviest(segments):
         health = [_health(segment)] if segment.health else []
         figures = str(segment.id), f"{segment.share:.1%}", f"{segment.size:,}"
-        table.add_row(*figures, *health, plain_text(description(segment)))
+        lines = [_persona(segment), *(plain_text(f"  {note}", "dim") for note in _notes(segment))]
+        table.add_row(*figures, *health, Text("\n").join(lines))
     return table
+
+
+def _persona(segment: Segment) -> Text:
+    """The label, with the name in bold: inside it if it is there, and else before it."""
+    parts = [part for part in segment.name.split(", ") if part]
+    line = plain_text(segment.label if parts else description(segment))
+    if not set(parts) <= {part.split(" (")[0] for part in segment.label.split(", ")}:
+        return Text.assemble(plain_text(segment.name, "bold"), ": ", line)
+    line.highlight_words(parts, "bold")
+    return line
+
+
+def _notes(segment: Segment) -> list[str]:
+    """What its events had in the described fields, and why it is not green."""
+    notes = [each.text for each in segment.describe.values()]
+    if segment.health and segment.health.reason:
+        notes.append(f"{segment.health.status}: {segment.health.reason}")
+    return notes
+
+
+def _changes(summary: Summary) -> list[Text]:
+    """One line, or none. In a key's first message every segment is new, which is no news."""
+
+    def listed(ids: Iterable[int]) -> str:
+        return joined([str(number) for number in ids])
+
+    said = [
+        f"{listed(change.ids)} {change.type} into {listed(change.into)}"
+        if change.into
+        else f"{listed(change.ids)} {'returned' if change.returned else change.type}"
+        for change in summary.segment_changes
+    ]
+    line = Text(f"Segments since the last message: {'; '.join(said)}.", "dim")
+    line.no_wrap, line.overflow = True, "ellipsis"
+    return [line] if said and summary.seq > 1 else []
 
 
 def choice_table(choice: "Choice") -> Table:
@@ -97,6 +138,9 @@ def choice_table(choice: "Choice") -> Table:
 def _cluster_table(summary: Summary, clusters: Sequence[Cluster], width: int) -> Table:
     """With the centres' features that fit beside the labels."""
     labels = [plain_text(description(cluster)) for cluster in clusters]
+    for cluster, label in zip(clusters, labels, strict=True):
+        if cluster.health and cluster.health.reason:
+            label.append(plain_text(f": {cluster.health.reason}", "dim"))
     features = _features_that_fit(summary, width - 46 - max(map(len, labels)))
     table = table_of("cluster", "share", "size", "radius")
     table.add_column("health", no_wrap=True)
@@ -167,8 +211,12 @@ def heading(summary: Summary) -> Text:
 
 
 def _features_that_fit(summary: Summary, width: int) -> Sequence[int]:
-    fitting = []
+    """Of the numbers and flags. A category's values and an array's items would say nothing."""
+    wide = (field for field in summary.fields if field.kind in ("category", "array"))
+    fitting, left_out = [], {column for field in wide for column in field.columns}
     for feature, name in enumerate(summary.features):
+        if feature in left_out:
+            continue
         width -= max(len(name), 7) + 2
         if width < 0:
             break

@@ -22,6 +22,8 @@ from flink_isca.insight.wild import winsorised
 from flink_isca.model.summary import CLUSTER_TRAITS, EXEMPLARS, SEGMENT_TRAITS, Segment, Summary
 from flink_isca.model.view import Clusters
 
+_LABEL_WORDS = 5
+
 
 class Scene:
     """A key's clusters at one moment, ready to be grouped and described."""
@@ -69,7 +71,8 @@ class Scene:
             )
             segment = Segment(
                 id=int(segments.ids[row]),
-                label=", ".join(self.words(ids) if self.words else ()) or labels[row],
+                label=", ".join(self.words(ids)[:_LABEL_WORDS] if self.words else ())
+                or labels[row],
                 share=round(sum([member.share for member in members]), 7),
                 size=int(segments.sizes[row]),
                 center=segments.centers[row].tolist(),
@@ -143,7 +146,10 @@ def annotate_alone(
             landmarks = Landmarks.of(then, np.array([owners[each] for each in then.ids.tolist()]))
             overlap = Overlap.by_position(landmarks, landmarks.ties(scene.clusters), scene.clusters)
             for each in before:
-                home, name = np.array(each.center).tobytes(), Name(each.name, {}, not each.name)
+                home, name = (
+                    np.array(each.center).tobytes(),
+                    Name(each.name, is_vague=not each.name),
+                )
                 lineage.personas[each.id] = Persona(home, each.size, name)
         loyalty = loyalty_to(previous.events if previous else 0, summary.events)
         grouping = scene.regroup(lineage, settings.wanted, overlap, loyalty)
@@ -155,7 +161,7 @@ def annotate_alone(
 
 def loyalty_to(then: int, now: int) -> float:
     """Borders that were drawn on few of today's events have little claim to stay."""
-    return min(then / max(now, 1), 1.0) ** 2
+    return min(then / max(now, 1), 1.0) ** 3
 
 
 class Succession(msgspec.Struct, omit_defaults=True):

@@ -12,6 +12,7 @@ from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.neighbours import MOST_NEIGHBOURS, Neighbours
 
+_STRICTNESS = 1.5
 _FAINTEST = 1e-9  # the link across a gulf, which only says what is nearest
 
 
@@ -22,6 +23,7 @@ class Ladder(NamedTuple):
     resolutions: Array  # that of the join which made the row
     largest: Array  # the share of the largest group
     joined: Array  # the share of the lighter of the two groups that had just joined
+    modularities: Array  # with the links between groups counting `_STRICTNESS` times
     finest: int  # the last row in which every group is large enough
     fenced: int  # the first row in which no join has crossed a fence
 
@@ -113,10 +115,10 @@ def _descend(
     fences: Array,
     least_share: float,
     most: int,
-) -> tuple[Array, Array, Array, Array, int, int]:
+) -> tuple[Array, Array, Array, Array, Array, int, int]:
     count = len(shares)
     rows = min(most, count) + 1
-    ladder, figures = np.zeros((rows, count), np.int64), np.zeros((3, rows))
+    ladder, figures = np.zeros((rows, count), np.int64), np.zeros((4, rows))
     groups, volumes, masses = np.arange(count), degrees.copy(), shares.copy()
     between, sums = np.zeros((count, count)), np.zeros(count)
     pairs, powers, length = np.zeros((len(ends), 2), np.int64), np.zeros(len(ends)), 0
@@ -141,6 +143,10 @@ def _descend(
             for row in range(count):
                 ladder[left, row] = groups[row]
                 figures[1, left] = max(figures[1, left], masses[groups[row]])
+                figures[3, left] += shares[row] * (1 - masses[groups[row]])
+            for edge in range(length):
+                if groups[pairs[edge, 0]] != groups[pairs[edge, 1]]:
+                    figures[3, left] -= 2 * _STRICTNESS * powers[edge]
         kept, gone, resolution, crosses = _best_join(
             pairs, powers, groups, volumes, fences, lightest, between, crossing
         )
@@ -153,7 +159,7 @@ def _descend(
         masses[gone] = np.inf
         for row in range(count):
             groups[row] = kept if groups[row] == gone else groups[row]
-    return ladder, figures[0], figures[1], figures[2], finest, fenced
+    return ladder, figures[0], figures[1], figures[2], figures[3], finest, fenced
 
 
 @jit

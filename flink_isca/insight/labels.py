@@ -233,7 +233,7 @@ def _judge(
     if kind == _ITEM:
         return _NOTHING, 0.0
     # A centre that holds most events lies near the mean, however far it is from the rest.
-    others_had = min(max((all_had - share * had) / max(1 - share, 1e-9), 0.0), 1.0)
+    others_had = min(max((all_had - share * had) / (1 - share), 0.0), 1.0) if share < 0.999 else had
     presence = (had - others_had) / (np.sqrt(max(all_had * (1 - all_had), 0.0)) + 1e-9)
     if had <= 0.1 and presence <= -NOTABLE and size * (others_had - had) >= 3:
         return _NO, presence

@@ -18,6 +18,7 @@ from flink_isca.insight.kmeans import renumbered
 from flink_isca.insight.labels import Labeller
 from flink_isca.insight.landmarks import Landmarks, Ties
 from flink_isca.insight.names import Name, TellingWords, renamed
+from flink_isca.insight.neighbours import pair_gaps
 from flink_isca.insight.separation import Spread
 from flink_isca.insight.tables import padded
 from flink_isca.model.summary import MOST_SEGMENT_CHANGES, MOST_SEGMENTS, SegmentChange
@@ -25,8 +26,9 @@ from flink_isca.model.view import Clusters
 
 _MOST_OF = 0.6
 _PART_OF = 0.25
-# How far a segment may be from its home, in its radii and in deviations of all events.
-_TO_STAY, _TO_RETURN = (1.0, 0.4), (0.6, 0.25)
+# A segment may be a radius from its home or, if that is more, this part of all events' deviation.
+_OF_DEVIATION = 0.4
+_TO_RETURN = 0.55  # the part of that distance within which an absent one returns
 _SETTLED_EVENTS = 100  # A home follows its segment until it rests on this many.
 
 
@@ -36,6 +38,17 @@ class Persona(msgspec.Struct, frozen=True, omit_defaults=True):
     home: bytes = b""  # float64: a centre, in input units
     events: int = 0  # behind `home`
     name: Name = Name()
+    radius: float = 0.0  # around `home`
+
+    def is_as_wide(self, found: Clusters, row: int) -> bool:
+        """A small part of a segment may have its centre, and is not the same kind for that."""
+        if min(self.events, found.sizes[row]) < _SETTLED_EVENTS or not self.radius:
+            return True
+        overall = found.shares @ found.radii
+        return bool(
+            max(self.radius, found.radii[row])
+            <= 2 * min(self.radius, found.radii[row]) + overall / 10
+        )
 
 
 class Overlap(NamedTuple):
@@ -110,12 +123,7 @@ class Lineage(msgspec.Struct, omit_defaults=True):
         """Give each group, numbered from 0, the id that it inherits or a new one."""
         found = clusters.pooled(groups, np.arange(count := groups.max() + 1))
         ids = np.full(count, -1)
-        gaps, radii = self._gaps(clusters, found), np.sqrt(found.scatters)
-        deviation = np.sqrt(found.shares @ (found.scatters + (found.points**2).sum(axis=1)))
-        stays, returns = (
-            np.maximum(own * radii, overall * deviation) + 2 * radii / np.sqrt(found.sizes + 1)
-            for own, overall in (_TO_STAY, _TO_RETURN)
-        )
+        gaps, stays, returns = self._gaps(clusters, found), *_reaches(found)
         if overlap is not None:
             members = np.eye(count)[groups]
             now, then = overlap.now @ members, overlap.then @ members
@@ -131,7 +139,8 @@ class Lineage(msgspec.Struct, omit_defaults=True):
             for number in waiting
         ]
         for gap, number, new in sorted(homing):
-            if gap <= returns[new] and ids[new] < 0 and number not in ids:
+            is_alike = gap <= returns[new] and self.personas[number].is_as_wide(found, new)
+            if is_alike and ids[new] < 0 and number not in ids:
                 ids[new] = number
         # New ids go in the order of the oldest members, so they seldom differ between two reads.
         for new in dict.fromkeys(groups.tolist()):
@@ -175,7 +184,7 @@ class Lineage(msgspec.Struct, omit_defaults=True):
             return
         passed, former = np.minimum(now, 3 * then), then.sum(axis=1)[:, None]
         is_gone, is_new = ~np.isin(before, ids)[:, None], ~np.isin(ids, before)
-        is_large = passed >= 1.5 * LEAST_SHARE
+        is_large = np.minimum(now, then) >= 1.5 * LEAST_SHARE
         went = is_large & (is_gone | is_new) & (passed >= _PART_OF * np.minimum(former, shares))
         for old in np.flatnonzero(went.sum(axis=1) > 1):
             into = set(ids[went[old]].tolist()) | ({int(before[old])} & set(ids.tolist()))
@@ -188,13 +197,28 @@ class Lineage(msgspec.Struct, omit_defaults=True):
         del self.changes[:-MOST_SEGMENT_CHANGES]
 
     def _settle(self, ids: Array, found: Clusters, homes_follow: bool) -> None:
-        for number, center, size in zip(ids.tolist(), found.centers, found.sizes, strict=True):
+        for row, (number, size) in enumerate(zip(ids.tolist(), found.sizes.tolist(), strict=True)):
             persona = self.personas.pop(number, Persona())
             if homes_follow or persona.events < min(_SETTLED_EVENTS, size + 1):
-                persona = Persona(center.tobytes(), int(size), persona.name)
+                home, radius = found.centers[row].tobytes(), float(found.radii[row])
+                persona = Persona(home, size, persona.name, radius)
             self.personas[number] = persona
         for number in list(self.personas)[: -len(ids) - MOST_SEGMENTS]:
             del self.personas[number]
+
+
+def _reaches(found: Clusters) -> tuple[Array, Array]:
+    """How far each group may be from the home of an id to keep it, and to take it up again."""
+    radii, apart = np.sqrt(found.scatters), pair_gaps(found.points)
+    deviation = np.sqrt(found.shares @ (found.scatters + (found.points**2).sum(axis=1)))
+    np.fill_diagonal(apart, np.inf)
+    # In many dimensions a radius reaches past other groups, so the nearest of those is a limit too.
+    reach = np.minimum(
+        np.maximum(radii, _OF_DEVIATION * deviation),
+        np.maximum(apart.min(axis=1) ** 0.5, radii / 4),
+    )
+    chance = 2 * radii / np.sqrt(found.sizes + 1)
+    return reach + chance, _TO_RETURN * reach + chance
 
 
 def _change(

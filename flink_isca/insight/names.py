@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
-import numpy as np
 
 from flink_isca.insight.labels import NOTABLE, Labeller, Trait
 from flink_isca.model.view import Clusters
@@ -14,12 +13,14 @@ from flink_isca.model.view import Clusters
 TellingWords = Callable[[list[int]], list[str]]
 
 _USUAL_TRAITS, _MOST_TRAITS = 2, 4
+_LEAST_TRUE = NOTABLE / 4  # well under the bar for a new name, so that none flickers
 
 
 class Name(msgspec.Struct, frozen=True, omit_defaults=True):
     text: str = ""
     claims: dict[str, int] = {}  # features, with 1 where it says more than usual and -1 for less
-    is_vague: bool = True  # It says nothing, and gives way to one that does.
+    words: tuple[str, ...] = ()  # the telling words that it is made of
+    is_vague: bool = True  # It says too little, and gives way to one that says enough.
 
 
 def renamed(
@@ -30,28 +31,35 @@ def renamed(
     words_of: Callable[[int], list[str]],
 ) -> dict[int, Name]:
     """`names`, which has those of absent segments too, with a true one for each of `segments`."""
-    names, standings = dict(names), labeller.standings(segments)
+    standings, ids = labeller.standings(segments), segments.ids.tolist()
     columns = {feature: column for column, feature in enumerate(features)}
+    present = {number: names[number] for number in ids}
     every_trait: list[list[Trait]] = []
     for row in (-segments.weights).argsort(kind="stable").tolist():
-        number, size = int(segments.ids[row]), max(int(segments.sizes[row]), 1)
-        name = names.pop(number)
-        is_true = all(
-            feature in columns and sign * standings[row, columns[feature]] >= 0
+        name, words = present.pop(number := ids[row]), words_of(number)
+        is_true = set(name.words) <= set(words or name.words) and all(
+            feature in columns and sign * standings[row, columns[feature]] >= _LEAST_TRUE
             for feature, sign in name.claims.items()
         )
         if name.is_vague or not is_true:
             every_trait = every_trait or labeller.traits(segments, _MOST_TRAITS)
-            bar = NOTABLE + 1.5 / np.sqrt(size)  # A few events stand out by chance.
+            # A few events stand out by chance.
+            bar = NOTABLE + 1.5 / max(int(segments.sizes[row]), 1) ** 0.5
             traits = [trait for trait in every_trait[row] if trait.sign and trait.strength >= bar]
-            words = words_of(number)
-            if words or traits or not (is_true and name.text):
-                taken = {_words_in(other.text) for other in names.values()}
-                vague = "typical" if every_trait[row] else f"{labeller.subject} group {number}"
-                choices = _choices(words, traits, features, vague, number)
-                name = next(each for each in choices if _words_in(each.text) not in taken)
-        names[number] = name
-    return names
+            taken = {_words_in(other.text) for other in present.values()}
+            vague = "typical" if every_trait[row] else f"{labeller.subject} group {number}"
+            choices = _choices(words, traits, features, vague, number)
+            best = next(each for each in choices if _words_in(each.text) not in taken)
+            name = name if best.is_vague and is_true and name.text else best
+        present[number] = name
+    if all(name is names[number] for number, name in present.items()):
+        return dict(names)
+    # An absent segment reserves no name. If its own is taken, it gets another when it returns.
+    taken = {_words_in(name.text) for name in present.values()}
+    absent = {
+        number: Name() if _words_in(name.text) in taken else name for number, name in names.items()
+    }
+    return absent | present
 
 
 def _choices(
@@ -61,10 +69,12 @@ def _choices(
     phrases, names = words or [trait.phrase for trait in traits], []
     for count in range(min(_USUAL_TRAITS, len(phrases)), min(_MOST_TRAITS, len(phrases)) + 1):
         claims = {} if words else {features[each.column]: each.sign for each in traits[:count]}
-        names.append(Name(", ".join(phrases[:count]) or vague, claims, not phrases))
+        names.append(
+            Name(", ".join(phrases[:count]) or vague, claims, tuple(words[:count]), not phrases)
+        )
     yield from names
     for text in _numbered(names[0].text, number):
-        yield msgspec.structs.replace(names[0], text=text)
+        yield msgspec.structs.replace(names[0], text=text, is_vague=True)
 
 
 def shown_names(own: Mapping[int, str], given: Mapping[int, str]) -> dict[int, str]:
