@@ -21,6 +21,7 @@ _WORDS = ("typical", "high", "low", "has", "no", "is", "is not")
 _TYPICAL, _HIGH, _LOW, _HAS, _NO, _IS, _IS_NOT = range(len(_WORDS))
 _SIGNS = (0, 1, -1, 1, -1, 1, -1)
 _NOTHING = -1
+_SELDOM, _HANDFUL = 0.3, 3  # a share and a number of events
 
 
 class Trait(NamedTuple):
@@ -127,8 +128,8 @@ def _wording(
                 said[at][_IS:] = [f"{name} is {value}", f"{name} is not {value}"]
                 said[at][_NO] = f"no {name}"
     phrases = [phrase for words in said for phrase in words]
-    ends = [")", ")", ")", ")", "", "%)", "%)"] * len(features)
-    first = [phrase + " (" * bool(end) for phrase, end in zip(phrases, ends, strict=True)]
+    ends = [")", ")", ")", ")", "%)", "%)", "%)"] * len(features)
+    first = [f"{phrase} (" for phrase in phrases]
     subject = next((name for name, kind, *_ in fields if kind == "array"), "events")
     return _Wording(
         kinds,
@@ -210,7 +211,9 @@ def _pick(
             found[row, place] = len(_WORDS) * best + word
             if word >= _IS:
                 figures[row, place] = np.rint(100 * (value if word == _IS else 1 - value)) + 0.0
-            elif word != _NO:
+            elif word == _NO:
+                figures[row, place] = np.rint(100 - 100 * present[min(row, len(present) - 1), best])
+            else:
                 slope = np.hypot(1.0, value / knees[best]) if knees[best] else 1.0
                 figures[row, place] = _rounded(value, slope * usual[2, best] / inverse_scale[best])
             for column in range(width):
@@ -235,8 +238,9 @@ def _judge(
     # A centre that holds most events lies near the mean, however far it is from the rest.
     others_had = min(max((all_had - share * had) / (1 - share), 0.0), 1.0) if share < 0.999 else had
     presence = (had - others_had) / (np.sqrt(max(all_had * (1 - all_had), 0.0)) + 1e-9)
-    if had <= 0.1 and presence <= -NOTABLE and size * (others_had - had) >= 3:
-        return _NO, presence
+    if had <= min(_SELDOM, others_had + 0.1) and size * (1 - had) >= _HANDFUL:
+        # Even if all are like it: the mean of the few that have it would pass for that of all.
+        return _NO, min(presence, -NOTABLE)
     if had < 0.5 and (had * size < 10 or had < all_had / 4):
         return _NOTHING, 0.0
     rest = max(1 - share * had / (all_had + 1e-300), 0.05)
@@ -250,7 +254,7 @@ def _judge(
         return _IS if value >= 0.25 and strength >= 0 else _NOTHING, strength
     if abs(strength) >= NOTABLE:
         return _HIGH if strength > 0 else _LOW, strength
-    if had >= 0.9 and others_had <= 0.5 and size * (had - others_had) >= 3:
+    if had >= 0.9 and others_had <= 0.5 and size * (had - others_had) >= _HANDFUL:
         return _HAS, presence
     return _TYPICAL, strength
 

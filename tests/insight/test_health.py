@@ -38,7 +38,7 @@ def test_merges_and_splits_in_a_calm_stream_are_not_drift():
 
 
 def test_a_cluster_with_no_event_for_a_twentieth_of_its_life_is_yellow():
-    model = ISCA(max_radius=1, scale="none", half_life="off")
+    model = ISCA(max_radius=1, scale="none", half_life="off", max_cluster_age="24h")
     summary = model.fit([[0], [10], [20]], timestamps=[0, 3600, 7200]).summary()
     healths = [(cluster.health.freshness, cluster.health.status) for cluster in summary.clusters]
     assert healths == [(0.917, "yellow"), (0.958, "green"), (1.0, "green")]
