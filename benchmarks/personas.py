@@ -2,9 +2,9 @@
 
 python benchmarks/personas.py FOLDER... [--orders N] [--no-peers]
 
-Every Parquet file in the folders is a set: numeric features, and the known groups in `label`. A file
-named `shape_*` counts among the drawn shapes, and any other among the real sets. The figure is the
-adjusted mutual information on up to 5,000 random rows, with default settings and no hint of k.
+Every Parquet file in the folders is a set: numeric features, and the known groups in `label`. Those
+named `shape_*` are the drawn shapes, and the others the real sets. The figure is the adjusted
+mutual information on up to 5,000 random rows, with default settings and no hint of k.
 """
 
 import argparse
