@@ -59,6 +59,15 @@ class Shop:
     def end(self):
         return self.timer("end")
 
+    def profiles(self):
+        """Each user's features by name, at the end of the input."""
+        features = self.end().summaries[-1].features
+        return {
+            name.decode(): dict(zip(features, row, strict=True))
+            for block in self.operator.placed("all")
+            for name, row in zip(block.ids, block.rows, strict=True)
+        }
+
     @property
     def current(self):
         """What a compacted topic would hold."""

@@ -3,7 +3,6 @@
 Only one block's sums are in memory at a time.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,14 +16,16 @@ from flink_isca.entities.profiles import Profiler
 from flink_isca.entities.records import moment_of
 from flink_isca.entities.settings import SILENT_WINDOWS
 from flink_isca.entities.sums import LAST
+from flink_isca.entities.timing import Timing
+from flink_isca.entities.units import Units
 from flink_isca.model import Model
-from flink_isca.model.settings import ModelSettings
-from flink_isca.model.space import Space
+from flink_isca.model.compact import rounded
 from flink_isca.model.summary import EXEMPLARS, Summary
 from flink_isca.model.view import Clusters
 from flink_isca.settings import Settings
 
 _SAMPLE, _SAMPLE_VALUES = 8192, 1 << 22  # the most of either, from which the units are chosen
+_STAYING = 1.2  # times the distance to the nearest cluster
 
 
 class Live(NamedTuple):
@@ -39,18 +40,13 @@ class Live(NamedTuple):
 class Census:
     """`summary` has the clusters, whose sizes count entities, and as yet no segments."""
 
-    def __init__(self, settings: Settings, ledger: Ledger, clock: float, since: float) -> None:
-        """`since` is the time of the key's first event. Without times the clock is -infinity."""
+    def __init__(self, settings: Settings, ledger: Ledger, timing: Timing) -> None:
         ledger.settle()
-        self._settings, self._ledger = settings, ledger
-        self.now, self._oldest = clock, -math.inf
-        if clock > -math.inf:
-            # In a file that is sorted by entity, the clock is only that of the last one.
-            if len(lasts := self._sample().get(ACTIVITY, np.empty((0, 1)))[:, LAST]):
-                self.now = max(clock, float(np.median(lasts)))
-            self._oldest = self.now - SILENT_WINDOWS * settings.entity.window
-        age = max(self.now - since, 0) if clock > -math.inf else 0
+        self._settings, self._ledger, self.now = settings, ledger, timing.now
+        self._oldest = self.now - SILENT_WINDOWS * settings.entity.window
+        age = max(self.now - timing.since, 0)
         self.profiler = Profiler(settings, ledger.index.vocabularies, self.now, age)
+        self.units = Units(self.profiler, self._sample(), settings.model)
         self.summary = self._learn()
         # By each block's start: its live rows, and their places among the summary's clusters.
         self.places: dict[int, tuple[Array, Array]] = {}
@@ -76,6 +72,33 @@ class Census:
             if len(rows := np.flatnonzero(is_live)):
                 yield Live(start, roll, rows, sums if is_live.all() else sums.take(rows))
 
+    def hold_borders(self) -> None:
+        """Once there are segments: an entity stays in its last one while that is nearly as near.
+
+        Each step has new clusters, and so those near a border would otherwise cross it by chance.
+        """
+        clusters, segments = Clusters.of(self.summary), self.segments
+        lasting = sorted(self.overlaps.keys() & self.labels.keys())
+        named = [name.encode() for own in self.summary.clusters for name in own.exemplars]
+        for block in self.blocks() if len(lasting) > 1 else ():
+            places, before = (
+                self.places[block.start][1],
+                block.roll.marks["segment"][block.rows] - 1,
+            )
+            now = segments[places]
+            moved = np.flatnonzero(
+                (now != before) & np.isin(now, lasting) & np.isin(before, lasting)
+            )
+            moved = moved[~np.isin(block.roll.ids[block.rows[moved]], np.array(named, "S"))]
+            rows = self.units.rows(block.sums.take(moved).tables)
+            least = clusters.nearest(rows)[1]
+            for segment in np.unique(before[moved]):
+                own, were = np.flatnonzero(segments == segment), before[moved] == segment
+                found, distances = clusters.space.nearest(rows[were], clusters.centers[own])
+                stays = distances <= _STAYING * least[were]
+                places[moved[were][stays]] = own[found[stays]]
+        self._recount()
+
     def _sample(self) -> dict[str, Array]:
         """The first entities are a fair sample, since they are in the order of a hash."""
         parts, count, most = [], 0, 0
@@ -87,17 +110,8 @@ class Census:
         names = parts[0] if parts else ()
         return {name: np.concatenate([part[name] for part in parts])[:most] for name in names}
 
-    def _space(self) -> Space:
-        profiler, scale = self.profiler, self._settings.model.scale
-        if scale in ("none", "cosine") or not (sample := self._sample()):
-            return Space(np.ones(len(profiler.features)), cosine=scale == "cosine")
-        pilot = Model(ModelSettings(max_clusters=2, scale=scale), profiler.features)
-        pilot.learn(profiler.rows(sample))
-        knees = pilot.published.space.compression
-        return profiler.space(sample, np.zeros(len(profiler.features)) if knees is None else knees)
-
     def _learn(self) -> Summary:
-        profiler, space = self.profiler, self._space()
+        profiler, space = self.profiler, self.units.space
         settings = replace(
             self._settings.model,
             scale="cosine" if space.cosine else "none",
@@ -108,31 +122,30 @@ class Census:
         )
         model = Model(settings, profiler.features)
         for block in self.blocks():
-            model.learn(space.compressed(profiler.rows(block.sums.tables)) / space.scale)
+            model.learn(space.compressed(self.units.rows(block.sums.tables)) / space.scale)
         summary = model.summary()
         summary.scale, summary.fields, summary.changes = space.scale.tolist(), profiler.fields, []
+        summary.described = list(self._settings.input.described)
         summary.changes_dropped = summary.skipped = 0
         if space.compression is not None and space.compression.any():
             summary.compression = space.compression.tolist()
         summary.time = moment_of(self.now)
-        centers = space.expanded(model.published.centers * space.scale)
+        centers = rounded(space.expanded(model.published.centers * space.scale), profiler.fields)
         for cluster, center in zip(summary.clusters, centers.tolist(), strict=True):
             cluster.center, cluster.last_update = center, summary.time
         return summary
 
     def _assign(self) -> None:
         summary, clusters = self.summary, Clusters.of(self.summary)
-        width = len(clusters) + 1  # The last column is for entities that are in no cluster.
-        counts, lacking = np.zeros(width, np.int64), np.array([EXEMPLARS] * len(clusters) + [0])
+        lacking = np.array([EXEMPLARS] * len(clusters) + [0])
         reach = np.append(clusters.radii, 0) + 1e-6
         for block in self.blocks():
-            places, distances = clusters.nearest(self.profiler.rows(block.sums.tables))
+            places, distances = clusters.nearest(self.units.rows(block.sums.tables))
             self.places[block.start] = block.rows.astype(np.int32), places.astype(np.int32)
-            counts += np.bincount(places % width, minlength=width)
             before = block.roll.marks["segment"][block.rows] - 1
             for segment in np.unique(before[before >= 0]).tolist():
-                found = np.bincount(places[before == segment] % width, minlength=width)
-                self.overlaps[segment] = self.overlaps.get(segment, 0) + found[:-1]
+                found = np.bincount(1 + places[before == segment], minlength=1 + len(clusters))
+                self.overlaps[segment] = self.overlaps.get(segment, 0) + found[1:]
             typical = np.flatnonzero((lacking[places] > 0) & (distances <= reach[places]))
             for place, name in zip(
                 places[typical], block.roll.ids[block.rows[typical]], strict=True
@@ -140,16 +153,27 @@ class Census:
                 if lacking[place]:
                     lacking[place] -= 1
                     summary.clusters[place].exemplars += (name.decode(),)
-        self._resize(counts)
+        self._drop_empty()
 
-    def _resize(self, counts: Array) -> None:
-        """A cluster's size is that of the entities that point at it, and one with none goes."""
-        summary, kept = self.summary, counts[:-1] > 0
-        summary.entities, summary.hidden_size = int(counts.sum()), int(counts[-1])
-        for cluster, size in zip(summary.clusters, counts.tolist(), strict=False):
-            cluster.size, cluster.weight = size, float(size)
-            cluster.share = round(size / max(summary.entities, 1), 7)
+    def _drop_empty(self) -> None:
+        summary, kept = self.summary, self._recount() > 0
         summary.clusters = [cluster for cluster in summary.clusters if cluster.size]
         renumbered = np.append(kept.cumsum() - 1, -1).astype(np.int32)
         self.places = {at: (rows, renumbered[own]) for at, (rows, own) in self.places.items()}
         self.overlaps = {segment: own[kept] for segment, own in sorted(self.overlaps.items())}
+
+    def _recount(self) -> Array:
+        """A size is the number of the entities that point at the cluster or segment."""
+        summary = self.summary
+        counts = np.zeros(1 + len(summary.clusters), np.int64)
+        for _, places in self.places.values():
+            counts += np.bincount(1 + places, minlength=len(counts))
+        summary.entities, summary.hidden_size = int(counts.sum()), int(counts[0])
+        for cluster, size in zip(summary.clusters, counts[1:].tolist(), strict=True):
+            cluster.size, cluster.weight = size, float(size)
+        sizes = {cluster.id: cluster.size for cluster in summary.clusters}
+        for segment in summary.segments:
+            segment.size = sum(map(sizes.__getitem__, segment.members))
+        for own in summary.clusters + summary.segments:
+            own.share = round(own.size / max(summary.entities, 1), 7)
+        return counts[1:]

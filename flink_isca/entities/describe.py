@@ -85,8 +85,11 @@ class _Values:
             if not is_text:
                 found[place] = descriptions.of_category(name, {v: own[v] for v in top}, usual)
                 continue
-            texts = len(mixes[place])
-            words = descriptions.telling({word: own[word] * texts for word in top}, texts, usual, 1)
+            read = min(int(self._counts[place]), _MEMBERS["text"])
+            everyone = read / parts[place]
+            counts = {word: own[word] * read for word in top}
+            usual = {word: share * everyone for word, share in usual.items()}
+            words = descriptions.telling(counts, read, usual, everyone)
             found[place] = descriptions.of_text(name, words[: descriptions.WORDS], [*mixes[place]])
         return found
 
@@ -104,6 +107,6 @@ class _Values:
 def _words(texts: Mapping[str, float]) -> dict[str, float]:
     shares: dict[str, float] = collections.defaultdict(float)
     for text, share in texts.items():
-        for word in text.lower().split():
+        for word in descriptions.words_of(text):
             shares[word] += share
     return shares

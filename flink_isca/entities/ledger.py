@@ -15,7 +15,7 @@ from flink_isca.decode.events import POSITION, TIME, VALUES, WEIGHT, Events, spa
 from flink_isca.decode.words import Words, code_of
 from flink_isca.entities import sums as adding
 from flink_isca.entities.blocks import Blocks, Pages, Roll, Sums, sort_keys
-from flink_isca.entities.settings import SILENT_WINDOWS
+from flink_isca.entities.timing import LATE_WINDOWS, Times
 from flink_isca.fields import Field
 from flink_isca.limits import MOST_VALUES
 from flink_isca.model.vocabulary import OTHER, Vocabulary
@@ -23,6 +23,9 @@ from flink_isca.settings import Settings
 
 ACTIVITY = "activity"
 
+# A journal has the columns of events, but that the first is each one's number. It ends with these.
+_PART, _ORDERED = -2, -1
+_MOST_DOUBTED = 2048  # events, within which the clock has made up its mind
 _JOURNAL_PAGES, _JOURNAL_BYTES = 2048, 96 << 20  # the most of either, the latter once expanded
 _SLOTS = {"category": 16, "text": 4}  # the values of a described field that an entity keeps
 
@@ -36,6 +39,8 @@ class Index(msgspec.Struct, omit_defaults=True):
     journal_bytes: int = 0
     vocabularies: dict[str, Vocabulary] = {}
     arrivals: dict[str, list[int]] = {}  # for each place, the event at which its value came
+    strays: int = 0
+    doubted: bytes = b""  # events that are ahead of the clock, with their own times as `_PART`
 
 
 def table_of(field: Field, is_described: bool = False) -> str:
@@ -55,16 +60,20 @@ class Ledger:
             if field.holds_words and name not in self._mixes
         ]
         self._layout = {"": VALUES.start} | {name: f.length for name, f in self._fields.items()}
+        self._layout["timing"] = 2
+        self._width = sum(self._layout.values())
         self._spans = spans_of(self._layout)
         self._widths = {ACTIVITY: adding.ACTIVITY_WIDTH}
         self._widths |= {name: adding.NUMBER_WIDTH * f.length for name, f in self._fields.items()}
         self._widths |= dict.fromkeys(self._mixes, 1 + MOST_VALUES)
         self._widths |= {name: 2 * _SLOTS[self._fields[name].kind] for name in self._samples}
 
-    def add(self, events: Events, times: Array) -> None:
-        """Note the next events, which count at these times. Their ids name their entities."""
-        index, table = self.index, events.table[:, : sum(self._layout.values())].copy()
-        table[:, POSITION], table[:, TIME] = index.events + np.arange(len(table)), times
+    def add(self, events: Events, times: Times, before: float) -> None:
+        """Note the next events, whose ids name their entities. The clock stood at `before`."""
+        index, table = self.index, np.empty((len(events), self._width))
+        table[:, :_PART], table[:, _PART] = events.table[:, : self._width + _PART], 1
+        table[:, POSITION] = index.events + np.arange(len(table))
+        table[:, TIME], table[:, _ORDERED] = times.counted, times.ordered
         for name in self._mixes:
             column = self._spans[name].start
             vocabulary = index.vocabularies.setdefault(name, Vocabulary())
@@ -74,6 +83,9 @@ class Ledger:
                 came[arrival.place] = index.events + arrival.row
         words = Words(tuple(self._spans[name].start for name in self._samples), events.words.texts)
         page = replace(events, table=table, layout=self._layout, words=words)
+        index.strays += int(np.count_nonzero(times.given != times.counted))
+        if index.doubted or (times.given > times.counted).any():
+            page = self._with_confirmed(page, times, before)
         self._pages.put(f"journal {index.journal_pages}", page.to_bytes())
         index.events += len(table)
         index.journal_pages += 1
@@ -87,8 +99,7 @@ class Ledger:
         if not index.journal_pages:
             return
         names = self._journal_names()
-        journal = Events.join([Events.from_bytes(self._pages.get(name) or b"") for name in names])
-        journal = journal.arranged(self._layout, sum(self._layout.values()))
+        journal = self._read(*(self._pages.get(name) or b"" for name in names))
         assert journal.ids is not None
         found, keys = sort_keys(journal.ids)
         starts = list(index.starts)
@@ -116,12 +127,43 @@ class Ledger:
 
     def sweep(self, start: int) -> None:
         """Free the room of a block's forgotten entities, as its next event would."""
-        self._update(start, np.empty(0, "S5"), np.empty((0, sum(self._layout.values()))), Words())
+        self._update(start, np.empty(0, "S5"), np.empty((0, self._width)), Words())
 
     def copy_to(self, pages: Pages) -> None:
         for name in (*self.blocks.names(), *self._journal_names()):
             if data := self._pages.get(name):
                 pages.put(name, data)
+
+    def _read(self, *pages: bytes) -> Events:
+        """A restart may have changed the fields to describe since they were written."""
+        return Events.join(list(map(Events.from_bytes, pages))).arranged(self._layout, self._width)
+
+    def _with_confirmed(self, page: Events, times: Times, before: float) -> Events:
+        """An event that is ahead counts as of the clock, until the clock next moves.
+
+        Then the part of it that has faded on the way to its own time is added again.
+        """
+        index, rows = self.index, np.flatnonzero(times.given > times.counted)
+        ahead = page.take(rows)
+        ahead.table[:, _PART] = times.given[rows]
+        if index.doubted:
+            ahead = Events.join([self._read(index.doubted), ahead])
+        moves = np.flatnonzero(times.clocks != np.append(before, times.clocks[:-1]))
+        rows = ahead.table[:, POSITION] - index.events
+        judged_at = np.append(moves, len(page))[moves.searchsorted(rows, "right")]
+        is_recent, is_judged = judged_at - rows <= _MOST_DOUBTED, judged_at < len(page)
+        waiting = ahead.take(np.flatnonzero(is_recent & ~is_judged))
+        index.doubted = waiting.to_bytes() if len(waiting) else b""
+
+        rows = np.flatnonzero(is_recent & is_judged)
+        again, judged_at = ahead.take(rows), judged_at[rows]
+        given, counted = again.table[:, _PART], again.table[:, TIME]
+        later = np.maximum(np.minimum(given, times.clocks[judged_at]), counted)
+        index.strays -= int(np.count_nonzero(later == given))
+        part = -np.expm1(self._entity.decay_rate * (counted - later))
+        again.table[:, TIME], again.table[:, _PART] = later, part
+        order = np.argsort(np.append(judged_at, np.arange(len(page))), kind="stable")
+        return Events.join([again, page]).take(order)
 
     def _journal_names(self) -> list[str]:
         return [f"journal {page}" for page in range(self.index.journal_pages)]
@@ -152,9 +194,9 @@ class Ledger:
             return np.ascontiguousarray(events[:, at])
 
         entity, numbers = self._entity, column(POSITION)
-        rules = entity.decay_rate, float(entity.visit_gap), SILENT_WINDOWS * entity.window
-        weights = column(WEIGHT)
-        changes = rows, *adding.add_activity(tables[ACTIVITY], rows, column(TIME), weights, *rules)
+        rules = entity.decay_rate, float(entity.visit_gap), LATE_WINDOWS * entity.window
+        timed = events.take([TIME, WEIGHT, _PART, _ORDERED], axis=1)
+        changes = rows, *adding.add_activity(tables[ACTIVITY], rows, timed, *rules)
         for name in self._fields:
             span = self._spans[name]
             if name in self._mixes:

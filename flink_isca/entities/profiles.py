@@ -1,33 +1,29 @@
-"""The features that the model learns of an entity, and how much each of them counts."""
+"""The features that the model learns of an entity: how often, how lately, how much and of what."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
 from flink_isca.compiled.layout import Array
 from flink_isca.entities import sums
 from flink_isca.entities.ledger import ACTIVITY, table_of
 from flink_isca.fields import ClusteredField, Field
-from flink_isca.limits import LARGEST_VALUE, MOST_VALUES
-from flink_isca.model.space import Space
+from flink_isca.limits import LARGEST_VALUE
+from flink_isca.model import compact
+from flink_isca.model.event_model import value_name
 from flink_isca.model.vocabulary import Vocabulary
 from flink_isca.settings import Settings
 
 _UNITS = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}
-_LEAST_TRUST = 0.1
-_AMOUNTS_COUNT = 1.5  # as so many means, all together
-_TELLING_ABSENCE = 0.5  # of a window. One that is much shorter may be chance.
+_AMOUNTS = ("visits", "events", "total")
 
 Tables = Mapping[str, Array]
 
 
-def value_name(field: str, value: str | None) -> str:
-    return f"{field}={'*' if value is None else value}"
-
-
-class _Part(NamedTuple):
+class Part(NamedTuple):
     """Features that share a unit."""
 
     field: ClusteredField
@@ -35,8 +31,16 @@ class _Part(NamedTuple):
     table: str
 
     @property
+    def columns(self) -> slice:
+        return slice(self.field.column, self.field.column + len(self.field.columns))
+
+    @property
+    def is_mean_of_a_number(self) -> bool:
+        return self.measure == "mean" and self.field.kind == "number"
+
+    @property
     def is_amount(self) -> bool:
-        return self.measure in ("visits", "events", "total")
+        return self.measure in _AMOUNTS
 
 
 class Profiler:
@@ -53,8 +57,9 @@ class Profiler:
         self._factor = self._covered * self._rate / decayed if decayed else 1.0
         unit = next((name for name, size in _UNITS.items() if settings.entity.window > size), "")
         self._unit = _UNITS.get(unit, 1.0)
+        self._item_bytes = compact.item_bytes(settings.input.clustered, settings.model.max_clusters)
         self.features: list[str] = []
-        self._parts: list[_Part] = []
+        self.parts: list[Part] = []
         if settings.model.scale != "cosine":  # A direction has no room for amounts.
             counts = {"visits": "visits", "events": "events"} if timed else {"events": "events"}
             absence = {"absence": f"{unit or 'seconds'} since last event"} if timed else {}
@@ -73,67 +78,74 @@ class Profiler:
 
     @property
     def fields(self) -> list[ClusteredField]:
-        return [part.field for part in self._parts]
+        return [part.field for part in self.parts]
+
+    @property
+    def span(self) -> float:
+        """The time that a profile covers, in the unit of an absence."""
+        return self._covered / self._unit
 
     def rows(self, tables: Tables) -> Array:
         """A mean or a mix is NaN for an entity whose events all lacked the field."""
         rows = np.empty((len(tables[ACTIVITY]), len(self.features)))
-        ages = np.maximum(self._now - tables[ACTIVITY][:, sums.LAST], 0)
+        ages = self._ages(tables)
         fades = self._factor * np.exp(-self._rate * ages)
         with np.errstate(invalid="ignore", divide="ignore"):
-            for part, span in self._spans():
-                rows[:, span] = self._values(part, tables[part.table], ages, fades)
+            for part in self.parts:
+                rows[:, part.columns] = self._values(part, tables[part.table], ages, fades)
         return rows.clip(-LARGEST_VALUE, LARGEST_VALUE, out=rows)
 
-    def space(self, tables: Tables, knees: Array) -> Space:
-        """Units for these entities, in which each feature counts by how far it is more than chance.
+    def luck(self, part: Part, tables: Tables) -> Array:
+        """For each entity, 1 over the effective number of the events behind a mean or a mix."""
+        events, squared = (
+            tables[ACTIVITY][:, sums.EVENTS],
+            tables[ACTIVITY][:, sums.SQUARED_WEIGHTS],
+        )
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.fmin(squared / events / tables[part.table][:, sums.WEIGHT], 1)
 
-        Otherwise the luck of a few events, in each of many features, would hide the one feature in
-        which the entities really differ. `knees` compress the means that have heavy tails.
-        """
-        rows, knees, scale = self.rows(tables), knees.copy(), np.ones(len(self.features))
-        amounts = sum(part.is_amount for part in self._parts)
-        for part, span in self._spans():
-            values = rows[:, span]
-            if part.is_amount:  # They differ by factors, and a customer may be a thousand others.
-                sizes = np.abs(values[values != 0])
-                knees[span] = np.median(sizes) if len(sizes) else 0
-            elif part.measure != "mean":
-                knees[span] = 0
-            if not (present := ~np.isnan(values).any(axis=1)).any():
-                continue
-            own = Space(scale[span], compression=knees[span])
-            variance = own.compressed(values[present]).var(axis=0).sum()
-            slopes = 1 / (1 + (values / np.where(knees[span], knees[span], np.inf)) ** 2)
-            if part.measure == "absence":
-                variance = max(variance, (_TELLING_ABSENCE * self._covered / self._unit) ** 2)
-            trust = 1 - self._chance(part, tables, values, slopes) / (variance or 1)
-            count = _AMOUNTS_COUNT / amounts if part.is_amount else 1
-            # Rounding alone must not set entities apart.
-            deviation = max(math.sqrt(variance), 1e-9 * np.abs(values[present]).max())
-            scale[span] = (deviation or 1) / max(trust, _LEAST_TRUST) / math.sqrt(count)
-        # A distance is a mean over the features, and a mix counts as one.
-        scale *= math.sqrt(len(self._parts) / len(scale))
-        return Space(scale.clip(1 / LARGEST_VALUE, LARGEST_VALUE), compression=knees)
+    def scatter(self, part: Part, tables: Tables, values: Array) -> Array:
+        """For each value, the variance of the events behind it, or else its own by chance."""
+        activity, table = tables[ACTIVITY], tables[part.table]
+        if part.measure == "mix":
+            return values * (1 - values)
+        if part.measure == "visits":  # They come as in a Poisson process, and so do events.
+            return values
+        if part.measure == "absence":
+            return (self.span / (1 + self._factor * activity[:, [sums.VISITS]])) ** 2
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if part.measure == "mean":
+                squares = _each(table, sums.SQUARES) / _each(table, sums.WEIGHT)
+                # The subtraction loses a spread that is small beside the values themselves.
+                return np.maximum(squares * (1 - 1e-12) - values**2, 0)
+            sizes = (
+                table[:, sums.SQUARES] / activity[:, sums.EVENTS] if part.table != ACTIVITY else 1
+            )
+        fades = self._factor * np.exp(-self._rate * self._ages(tables))
+        return np.nan_to_num(activity[:, sums.SQUARED_WEIGHTS] * sizes * fades**2)[:, None]
+
+    def _ages(self, tables: Tables) -> Array:
+        return np.maximum(self._now - tables[ACTIVITY][:, sums.LAST], 0)
 
     def _append(
         self, field: Field, measure: str, table: str, values: list[str] | None = None
     ) -> None:
         column = len(self.features)
         places = {value: column + 1 + place for place, value in enumerate(values or ())}
-        placed = ClusteredField(field.name, field.kind, field.length, column=column, values=places)
-        self._parts.append(_Part(placed, measure, table))
+        placed = ClusteredField(
+            *astuple(field),
+            column=column,
+            values=places,
+            item_bytes=self._item_bytes if field.kind == "array" else 0,
+            family="amount" if measure in _AMOUNTS else "",
+        )
+        self.parts.append(Part(placed, measure, table))
         if values is None:
             self.features += field.names
         else:
-            self.features += [value_name(field.name, value) for value in (None, *values)]
+            self.features += [value_name(field.name, value) for value in ("*", *values)]
 
-    def _spans(self) -> Iterator[tuple[_Part, slice]]:
-        for part in self._parts:
-            field = part.field
-            yield part, slice(field.column, field.column + field.length + len(field.values))
-
-    def _values(self, part: _Part, table: Array, ages: Array, fades: Array) -> Array:
+    def _values(self, part: Part, table: Array, ages: Array, fades: Array) -> Array:
         match part.measure:
             case "absence":
                 return ages[:, None] / self._unit
@@ -147,41 +159,6 @@ class Profiler:
                 return shares
         column = {"visits": sums.VISITS, "events": sums.EVENTS, "total": sums.SUM}[part.measure]
         return (table[:, column] * fades)[:, None]
-
-    def _chance(self, part: _Part, tables: Tables, values: Array, slopes: Array) -> float:
-        """The variance that these values would have if all entities were alike.
-
-        `slopes` are the squared derivatives of their compression.
-        """
-        activity, table = tables[ACTIVITY], tables[part.table]
-        events, squared = activity[:, sums.EVENTS], activity[:, sums.SQUARED_WEIGHTS]
-        fades = np.exp(-self._rate * np.maximum(self._now - activity[:, sums.LAST], 0))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            if part.measure == "absence":
-                return 0.0
-            if part.measure == "visits":
-                return float(np.mean(values * slopes))
-            if part.is_amount:  # Events come as in a Poisson process.
-                sizes = table[:, sums.SQUARES] / events if part.measure == "total" else 1
-                spread = squared * sizes * (self._factor * fades) ** 2 * slopes[:, 0]
-                return float(np.nan_to_num(spread).mean())
-            if part.measure == "mix":
-                within = 1 - (values**2).sum(axis=1)
-            else:
-                squares = _each(table, sums.SQUARES) / _each(table, sums.WEIGHT)
-                # The subtraction loses a spread that is small beside the values themselves.
-                within = (np.maximum(squares * (1 - 1e-12) - values**2, 0) * slopes).sum(axis=1)
-            luck = np.minimum(squared / events / table[:, sums.WEIGHT], 1)  # 1 / its events
-        known = np.isfinite(within * luck)
-        repeats = (1 - luck[known]).sum()
-        return float(within[known].sum() / repeats * luck[known].mean()) if repeats > 1e-6 else 0.0
-
-
-def most_features(settings: Settings) -> list[str]:
-    """The features once every place of each category has been taken."""
-    full = Vocabulary(["\0"] * MOST_VALUES)
-    tables = {table_of(field): full for field in settings.input.clustered}
-    return Profiler(settings, tables, 0, 0).features
 
 
 def check_rules(settings: Settings) -> None:

@@ -23,25 +23,27 @@ NUMBER_WIDTH = 3
 
 @jit
 def add_activity(
-    table: Array, rows: Array, times: Array, weights: Array, rate: float, gap: float, limit: float
+    table: Array, rows: Array, events: Array, rate: float, gap: float, limit: float
 ) -> tuple[Array, Array]:
     """Returns, for each event, the factor by which it fades its entity's sums, and its weight.
 
-    `rate` is that of the decay. `gap` ends a visit, and `limit` is the silence that ends a profile.
+    An event has its time, its weight, the part of it that is added, and whether it came in order.
+    `rate` is that of the decay, and `gap` ends a visit. In an input that is in order, no event is
+    `limit` before another of its entity, unless the clock was wrong and has come back.
     """
     fades, gains = np.ones(len(rows)), np.empty(len(rows))
     for event, row in enumerate(rows):
-        time, weight = times[event], weights[event]
-        pause, lateness = time - table[row, LAST], 1.0
+        time, weight, part, is_ordered = events[event]
+        pause = time - table[row, LAST]
         is_first = table[row, VISITS] == 0
-        if is_first or pause < -limit:  # The key's clock was wrong, and has come back.
+        if is_first or (is_ordered and pause < -limit):
             table[row, LAST] = time
         elif pause >= 0:
             table[row, LAST], fades[event] = time, np.exp(-rate * pause)
         else:
-            lateness = np.exp(rate * pause)
-        fade, gain = fades[event], weight * lateness
-        visit = lateness if is_first or abs(pause) >= gap else 0.0
+            part *= np.exp(rate * pause)
+        fade, gain = fades[event], weight * part
+        visit = part if is_first or abs(pause) >= gap else 0.0
         table[row, VISITS] = table[row, VISITS] * fade + visit
         table[row, EVENTS] = table[row, EVENTS] * fade + gain
         table[row, SQUARED_WEIGHTS] = table[row, SQUARED_WEIGHTS] * fade * fade + gain * gain

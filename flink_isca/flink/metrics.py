@@ -11,7 +11,7 @@ from flink_isca.publish.messages import Message
 
 Counts = dict[str, int]
 
-_RISING = ("accepted", "late", "merges", "forced_merges")
+_RISING = ("accepted", "late", "stray_times", "merges", "forced_merges")
 
 
 class Metrics:

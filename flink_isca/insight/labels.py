@@ -104,8 +104,10 @@ class _Wording(NamedTuple):
 def _wording_of(clusters: Clusters, features: Sequence[str]) -> _Wording:
     fields = tuple(
         (field.name, field.kind, field.column, field.length, tuple(field.values.items()))
-        for field in clusters.fields
         if field.kind != "number"
+        else (field.family, "number", field.column, 1, ())
+        for field in clusters.fields
+        if field.kind != "number" or field.family
     )
     return _wording(tuple(features), fields)
 
@@ -117,8 +119,11 @@ def _wording(
 ) -> _Wording:
     kinds, owners = np.full(len(features), _NUMBER), np.arange(len(features))
     said = [[f"{word} {feature}" for word in _WORDS] for feature in features]
+    families: dict[str, int] = {}
     for name, kind, column, length, values in fields:
-        if kind == "flag":
+        if kind == "number":
+            owners[column] = families.setdefault(name, column)
+        elif kind == "flag":
             kinds[column], said[column][_IS:] = _FLAG, [f"{name} is true", f"{name} is false"]
         elif kind == "array":
             kinds[column : column + length] = _ITEM

@@ -17,12 +17,11 @@ from flink_isca.decode.events import Events, record_time_at
 from flink_isca.entities.blocks import Pages
 from flink_isca.entities.census import Census
 from flink_isca.entities.changes import updates
-from flink_isca.entities.clock import EventClock
 from flink_isca.entities.describe import describe
 from flink_isca.entities.ledger import Index, Ledger
-from flink_isca.entities.lineage import Lineage
 from flink_isca.entities.records import EntityUpdates
-from flink_isca.entities.settings import SILENT_WINDOWS
+from flink_isca.entities.succession import Succession
+from flink_isca.entities.timing import Times, Timing
 from flink_isca.errors import StateError
 from flink_isca.fields import Field
 from flink_isca.order.delivery import Timer
@@ -49,7 +48,7 @@ class _LastStep(msgspec.Struct, omit_defaults=True):
     entities: int = 0
     next_cluster: int = 0
     labels: dict[int, str] = {}  # by segment
-    lineage: Lineage = msgspec.field(default_factory=Lineage)
+    succession: Succession = msgspec.field(default_factory=Succession)
 
     def next_in(self, events: int, clocks: Array, window: float) -> int | None:
         """The row at which the next step is due, of the events that follow so many others."""
@@ -79,9 +78,7 @@ class EntityState(msgspec.Struct, omit_defaults=True):
     features: tuple[Field, ...]
     seq: int = 0
     clock: KeyClock = msgspec.field(default_factory=KeyClock)
-    event_clock: EventClock = msgspec.field(default_factory=EventClock)
-    now: float = -math.inf
-    since: float = math.inf  # the event time from which the profiles have been kept
+    timing: Timing = msgspec.field(default_factory=Timing)
     index: Index = msgspec.field(default_factory=Index)
     step: _LastStep = msgspec.field(default_factory=_LastStep)
     message: _LastMessage = msgspec.field(default_factory=_LastMessage)
@@ -152,7 +149,7 @@ class EntitySummarizer:
         clusters = np.array([*(cluster.id for cluster in census.summary.clusters), -1])
         segments = census.segments
         for block in census.blocks():
-            rows, places = census.profiler.rows(block.sums.tables), census.places[block.start][1]
+            rows, places = census.units.rows(block.sums.tables), census.places[block.start][1]
             yield Placed(block.roll.ids[block.rows], rows, clusters[places], segments[places])
 
     def to_bytes(self) -> bytes:
@@ -180,50 +177,45 @@ class EntitySummarizer:
             return
         for _, roll in self.ledger.rolls():
             if len(ids := roll.ids[roll.marks["written"] > 0]):
-                times = np.full(len(ids), self.state.now)
+                times = np.full(len(ids), self.state.timing.now)
                 yield EntityUpdates(self.key, ids, np.full(len(ids), -1), times, {})
         self.pages.clear()
         self.state = EntityState(self.state.entity, self.state.features)
         yield Tombstone(self.key)
 
     def _add(self, events: Events) -> Iterator[Message]:
-        state, self._final = self.state, None
-        times, clocks = np.zeros(len(events)), np.full(len(events), -math.inf)
+        timing, window, self._final = self.state.timing, self.settings.entity.window, None
+        times = Times.absent(len(events))
         if events.times is not None:
-            times, clocks = state.event_clock.read(events.times)
+            times = timing.read(events.times, self.events, window)
         start = 0
         while start < len(events):
-            due = state.step.next_in(self.events, clocks[start:], self.settings.entity.window)
+            due = self.state.step.next_in(self.events, times.clocks[start:], window)
             rows = slice(start, len(events) if due is None else start + due + 1)
-            self._note_time(clocks[rows])
-            self.ledger.add(events.cut(rows), times[rows])
+            self.ledger.add(events.cut(rows), times.cut(rows), timing.now)
+            timing.advance(times.cut(rows), window)
             if due is not None:
                 yield from self._publish("step")
             start = rows.stop
 
-    def _note_time(self, clocks: Array) -> None:
-        """After a jump that leaves no profile, they are kept anew."""
-        state, limit = self.state, SILENT_WINDOWS * self.settings.entity.window
-        if clocks[-1] > -math.inf:
-            if len(jumps := np.flatnonzero(np.diff(clocks, prepend=state.now) >= limit)):
-                clocks, state.since = clocks[jumps[-1] :], math.inf
-            state.since, state.now = min(state.since, float(clocks.min())), float(clocks[-1])
-
     def _census(self, reason: str) -> Census:
         state, settings = self.state, self.settings
-        census = Census(settings, self.ledger, state.now, state.since)
+        census = Census(settings, self.ledger, state.timing)
         summary = census.summary
         summary.key, summary.reason, summary.entity = self.key, reason, state.entity
         summary.events, summary.late = self.events, state.clock.late
-        summary.stray_times = state.event_clock.strays
+        summary.stray_times = state.index.strays
         for number, cluster in enumerate(summary.clusters, state.step.next_cluster):
             cluster.id = number
-        lineage = state.step.lineage if reason == "step" else copy.deepcopy(state.step.lineage)
-        regroup = reason in ("step", "end") or not state.step.labels
         known = set(summary.features)
         rules = tuple(own for own in settings.insight.rules if known >= {*own.above, *own.below})
         insight = msgspec.structs.replace(settings.insight, rules=rules)
-        lineage.annotate(summary, census.overlaps, insight, settings.model, regroup)
+        is_young = state.timing.now - state.timing.since < settings.entity.window
+        succession = state.step.succession
+        if reason != "step":
+            succession = copy.deepcopy(succession)
+        succession.annotate(summary, insight, census.overlaps, census.units.chance, is_young)
+        census.hold_borders()
         return census
 
     def _publish(self, reason: str) -> Iterator[Message]:

@@ -215,6 +215,7 @@ def counts_of(summarizer: AnySummarizer) -> dict[str, int]:
         return counts | {"accepted": summarizer.events, "clusters": clusters}
     model = summarizer.model
     counts |= {"merges": model.merges, "forced_merges": model.forced_merges}
+    counts["stray_times"] = model.stray_times
     return counts | {"accepted": model.events, "clusters": summarizer.state.trigger.clusters}
 
 
@@ -222,8 +223,8 @@ def _is_younger(candidate: AnySummarizer, live: AnySummarizer) -> bool:
     """Whether the candidate's profiles began later than the live ones, and within its window."""
     if not isinstance(candidate, EntitySummarizer) or not isinstance(live, EntitySummarizer):
         return False
-    start = candidate.state.now - candidate.settings.entity.window
-    return candidate.state.since > max(live.state.since, start) and not live.is_blank
+    own, start = candidate.state.timing, live.state.timing.since
+    return own.since > max(start, own.now - candidate.settings.entity.window)
 
 
 def _beside(live: Settings, candidate: Settings) -> Settings:

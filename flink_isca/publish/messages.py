@@ -10,7 +10,6 @@ from flink_isca.alerts import AlertRecord
 from flink_isca.decode.rejected import KEPT_BYTES, Rejected
 from flink_isca.decode.settings import MAX_KEY_BYTES
 from flink_isca.entities.records import EntityUpdates
-from flink_isca.fields import Field
 from flink_isca.model.summary import Part, Summary, read_summary
 from flink_isca.settings import Settings
 
@@ -98,11 +97,11 @@ def largest_message(output: Output, settings: Settings) -> int:
     """An upper bound on the bytes of one Kafka record."""
     if output in ("summaries", "shadow"):
         # A consumer has no need of these.
-        from flink_isca.entities.profiles import most_features
+        from flink_isca.entities.profiles import Profiler
         from flink_isca.publish.message_size import largest_summary
 
         if settings.entity.field:
-            profile = [Field(name, "number") for name in most_features(settings)]
+            profile = Profiler(settings, {}, 0, 0).fields
             return _FRAME + largest_summary(settings, profile, ids=True)
         return _FRAME + largest_summary(settings, settings.input.clustered, bool(settings.input.id))
     return _FRAME + (8 * KEPT_BYTES if output == "rejected" else 0)

@@ -50,10 +50,8 @@ def test_an_entity_is_forgotten_after_three_silent_windows_and_returns_as_new():
     assert sorted(tombstones) == sorted(f"old{user}" for user in range(100))
 
     shop.give(clicks([0.0], each=1, days=0.01, first_day=11, prefix="old")).end()
-    (block,) = shop.operator.placed("all")
-    column = shop.summaries[-1].features.index("mean bought")
-    assert len(block.ids) == 101
-    assert block.rows[block.ids == b"old0", column] == 0
+    assert len(shop.current) == 101
+    assert shop.profiles()["old0"]["events"] == pytest.approx(2, rel=0.02)
 
 
 def test_a_forgotten_key_takes_its_entities_with_it():

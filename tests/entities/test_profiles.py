@@ -7,16 +7,6 @@ from flink_isca.entities import blocks, ledger
 from flink_isca.limits import MOST_VALUES
 
 
-def profiles(shop):
-    shop.end()
-    features = shop.summaries[-1].features
-    return {
-        name.decode(): dict(zip(features, row, strict=True))
-        for block in shop.operator.placed("all")
-        for name, row in zip(block.ids, block.rows, strict=True)
-    }
-
-
 def test_a_profile_says_how_often_how_lately_how_much_and_of_what():
     """Ann comes every noon for two items, and Bob stopped ten days ago."""
     rows = [
@@ -26,8 +16,8 @@ def test_a_profile_says_how_often_how_lately_how_much_and_of_what():
     ]
     rows += [("bob", day * DAY, None, "fuel") for day in range(190)]
     frame = pl.DataFrame(rows, ["user", "at", "spend", "page"], orient="row").sort("at")
-    settings = {"input.features": "spend,page", "input.categories": "page"}
-    found = profiles(Shop(settings).give(frame.with_columns(pl.col("at") + START)))
+    settings = {"input.features": "spend,page", "input.categories": "page", "model.scale": "none"}
+    found = Shop(settings).give(frame.with_columns(pl.col("at") + START)).profiles()
     ann, bob = found["ann"], found["bob"]
     assert (ann["visits"], ann["events"]) == pytest.approx((30, 60), rel=0.04)
     assert (ann["mean spend"], ann["total spend"]) == pytest.approx((5, 300), rel=0.04)
@@ -38,17 +28,9 @@ def test_a_profile_says_how_often_how_lately_how_much_and_of_what():
 
 def test_without_times_nothing_decays():
     frame = clicks([0.5] * 20, days=900)
-    found = profiles(Shop({"input.time": None}).give(frame))
+    found = Shop({"input.time": None}).give(frame).profiles()
     for user, events, total in frame.group_by("user").agg(pl.len(), pl.sum("dwell")).rows():
         assert (found[user]["events"], found[user]["total dwell"]) == pytest.approx((events, total))
-
-
-def test_a_file_sorted_by_entity_gives_the_same_profiles():
-    frame = clicks([0.1, 0.6] * 100)
-    by_time, by_user = (profiles(Shop().give(own)) for own in (frame, frame.sort("user", "at")))
-    for user, profile in by_time.items():
-        assert by_user[user]["mean bought"] == pytest.approx(profile["mean bought"])
-        assert by_user[user]["events"] == pytest.approx(profile["events"], rel=0.1)
 
 
 def test_a_late_common_value_gets_a_place_and_inherits_nothing():
@@ -58,8 +40,8 @@ def test_a_late_common_value_gets_a_place_and_inherits_nothing():
     late = clicks([0] * 50, each=40, days=1, first_day=1, prefix="n").with_columns(
         page=pl.lit("new")
     )
-    shop = Shop({"input.features": "page", "input.categories": "page"})
-    found = profiles(shop.give(pl.concat([early, late])))
+    shop = Shop({"input.features": "page", "input.categories": "page", "model.scale": "none"})
+    found = shop.give(pl.concat([early, late])).profiles()
     assert len(shop.summaries[-1].fields[-1].values) == MOST_VALUES
     assert {found[f"u{user}"]["page=new"] for user in range(50)} == {0}
     assert np.mean([found[f"n{user}"]["page=new"] for user in range(50)]) > 0.9
@@ -71,7 +53,7 @@ def test_entities_with_one_hash_stay_apart(monkeypatch):
     monkeypatch.setattr(blocks, "hashes", lambda ids: np.zeros(len(ids), np.uint32))
     monkeypatch.setattr(blocks, "_BLOCK_BYTES", 1000)
     frame = clicks([0.5] * 300, each=5)
-    found = profiles(Shop({"input.time": None}).give(frame, batch=100))
+    found = Shop({"input.time": None}).give(frame, batch=100).profiles()
     assert {user: own["events"] for user, own in found.items()} == dict(
         frame["user"].value_counts().rows()
     )
@@ -93,6 +75,8 @@ def test_batches_blocks_restarts_and_idleness_change_no_bit(seed, monkeypatch):
         item=pl.Series(random.integers(40, size=len(frame))).cast(str),
         price=random.lognormal(size=len(frame)),
     )
+    strays = random.choice([0, 1e8, -1e8], len(frame), p=[0.98, 0.01, 0.01])
+    frame = frame.with_columns(at=frame["at"] + strays)
     whole = Shop(settings).give(frame).end()
 
     monkeypatch.setattr(blocks, "_BLOCK_BYTES", 8000)
