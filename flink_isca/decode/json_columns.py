@@ -37,7 +37,7 @@ class JsonColumns(Columns):
             self._spans,
         )
         if self._scanned.max() > 127 and not _is_utf8(records.data):
-            verdicts[[not _is_utf8(bodies[row]) for row in range(len(bodies))]] = json_scan.BROKEN
+            verdicts[~bodies.are_utf8()] = json_scan.BROKEN
         unsound = np.flatnonzero(verdicts)
         self.kinds[unsound], self.plain_numbers[unsound] = 0, np.nan
         self.unreadable = {

@@ -8,6 +8,7 @@ from numba import types
 
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.compiled.vectors import intrinsic
+from flink_isca.decode.raw import byte_at
 
 DOT, MINUS, PLUS, ZERO, LOWER_E = b".-+0e"
 LOWER_CASE = 0x20
@@ -28,12 +29,6 @@ def _wide_power(power: int) -> tuple[int, int, int]:
 
 
 _WIDE_POWERS = np.array([_wide_power(power) for power in range(_LOWEST, _HIGHEST + 1)], np.uint64)
-
-
-@inlined
-def byte_at(data: np.ndarray, at: int) -> int:
-    # An unsigned index spares numba's test for a negative one.
-    return int(data[np.uint64(at)])
 
 
 @inlined

@@ -13,10 +13,10 @@ from flink_isca.decode.json_numbers import (
     DOT,
     LOWER_CASE,
     ZERO,
-    byte_at,
     is_digit,
     read_number,
 )
+from flink_isca.decode.raw import byte_at
 
 ABSENT, NUMBER, TEXT, NESTED = range(4)  # what a field holds
 SOUND, BROKEN, NOT_OBJECT, TOO_DEEP, ARRAY = range(5)  # what a record is

@@ -4,7 +4,6 @@ import numpy as np
 
 from flink_isca.compiled.compiler import jit
 from flink_isca.compiled.steps import step
-from flink_isca.decode.json_numbers import byte_at
 from flink_isca.decode.json_scan import (
     BACKSLASH,
     CLOSE_ARRAY,
@@ -17,6 +16,7 @@ from flink_isca.decode.json_scan import (
     QUOTE,
     SPACE,
 )
+from flink_isca.decode.raw import byte_at
 
 
 @jit(nogil=True)

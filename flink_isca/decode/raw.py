@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from flink_isca.compiled.compiler import jit
+from flink_isca.compiled.steps import inlined, step
 
 MAX_RECORD_BYTES = 8 << 20
 HEADER_BYTES = 5  # a schema registry's zero byte and schema id
@@ -58,6 +59,9 @@ class RawRecords:
     def without_first(self, lengths: np.ndarray | int) -> Self:
         return replace(self, starts=np.minimum(self.starts + lengths, self.ends))
 
+    def are_utf8(self) -> np.ndarray:
+        return _are_utf8(self.data, self.starts, self.ends)
+
     def to_arrow(self) -> pa.LargeBinaryArray:
         buffers = map(pa.py_buffer, _gather(self.data, self.starts, self.ends))
         return pa.Array.from_buffers(pa.large_binary(), len(self), [None, *buffers])
@@ -92,3 +96,43 @@ def _gather(
         for at in range(np.uint64(ends[span] - starts[span])):
             joined[target + at] = data[source + at]
     return bounds, joined
+
+
+@jit(nogil=True)
+def _are_utf8(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    sound = np.empty(len(starts), np.bool_)
+    for span in range(len(starts)):
+        sound[span] = is_utf8(data, starts[span], ends[span])
+    return sound
+
+
+@inlined
+def byte_at(data: np.ndarray, at: int) -> int:
+    # An unsigned index spares numba's test for a negative one.
+    return int(data[np.uint64(at)])
+
+
+@inlined
+def is_utf8(data: np.ndarray, at: int, end: int) -> bool:
+    while at < end:
+        if byte_at(data, at) < 0x80:
+            at += 1
+        else:
+            at = _after_character(data, at, end)
+    return at == end
+
+
+@step
+def _after_character(data: np.ndarray, at: int, end: int) -> int:
+    first = byte_at(data, at)
+    more = 1 + (first >= 0xE0) + (first >= 0xF0)
+    if not 0xC2 <= first <= 0xF4 or at + more >= end:
+        return end + 1
+    code = first & 0x3F >> more
+    for place in range(at + 1, at + more + 1):
+        if byte_at(data, place) >> 6 != 2:
+            return end + 1
+        code = code << 6 | byte_at(data, place) & 0x3F
+    is_shortest = code >= (0, 0x80, 0x800, 0x10000)[more]
+    is_character = code <= 0x10FFFF and not 0xD800 <= code < 0xE000
+    return at + more + 1 if is_shortest and is_character else end + 1

@@ -75,10 +75,12 @@ class RecordReader:
             return raw, [_Part(rows, EMPTY if null else self._bare) for null, rows in nulls]
         if not self._settings.registry or not len(raw):
             return raw, [_Part(np.arange(len(raw)), None)]
-        return raw, [
-            _Part(rows, None if number == _UNFRAMED else self._registered.get(number), HEADER_BYTES)
-            for number, rows in groups(_schema_ids(raw))
-        ]
+        parts, is_json = [], np.ones(len(raw), bool)
+        for number, rows in groups(_schema_ids(raw)):
+            if number != _UNFRAMED and (schema := self._registered.get(number)):
+                parts.append(_Part(rows, schema, HEADER_BYTES))
+                is_json[rows] = False
+        return raw, [*parts, _Part(np.flatnonzero(is_json), None)] if is_json.any() else parts
 
     def _read(self, records: RawRecords, part: _Part, fields: Sequence[str]) -> Rows:
         if part.schema is None:

@@ -13,7 +13,7 @@ from flink_isca.decode.schemas.protobuf import ProtobufSchema
 
 
 def warm_up_formats() -> None:
-    read_json(RawRecords.of([b'[{"v": [1]}]']), ["v"]).columns.lists(0)
+    read_json(RawRecords.of([b'[{"v": [1]}]', b"\xff"]), ["v"]).columns.lists(0)
     logical.decimals(pl.Series([b"\1"]), 2)
     zero = RawRecords.of([b"\0"])
     AvroSchema([json.dumps({"type": "map", "values": "int"})], "").read(zero, 0, ["v"])

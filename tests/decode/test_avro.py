@@ -128,6 +128,17 @@ def test_a_record_may_be_one_of_several_types_or_an_array_of_events(bare):
     assert (events.values.ravel().tolist(), rejected.position["offset"]) == ([1, 2, 3], 1)
 
 
+def test_debeziums_envelope_gives_its_row_and_names_a_delete(bare):
+    row = record("Row", amount=DECIMAL, items=["null", "double"])
+    schema = record("Envelope", before=["null", row], after=["null", "Row"], op="string")
+    sale = {"amount": Decimal("15.35"), "items": 2.0}
+    changes = {"before": None, "after": sale, "op": "c"}, {"before": sale, "after": None, "op": "d"}
+    created, deleted = values_of(
+        bare(schema), encoded(schema, *changes), "after.amount", "after.items"
+    )
+    assert (created, "a Debezium delete" in deleted) == ([15.35, 2], True)
+
+
 def test_a_recursive_schema_is_read_to_the_limit_of_nesting(bare):
     schema = record("Node", n="int", next=["null", "Node"])
     reader, (short,) = bare(schema), encoded(schema, {"n": 1, "next": {"n": 2, "next": None}})

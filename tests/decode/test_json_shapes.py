@@ -10,6 +10,7 @@ from decoding import decode
 
 from flink_isca.decode import json_events
 from flink_isca.decode.json_columns import JsonColumns
+from flink_isca.decode.raw import RawRecords
 from flink_isca.decode.records import RecordReader
 from flink_isca.decode.settings import InputSettings
 from flink_isca.errors import InputError
@@ -50,6 +51,17 @@ def test_numbers_of_any_length_are_the_floats_that_python_reads():
     columns = JsonColumns.of([f'{{"a": {n}, "v": [{n}]}}'.encode() for n in spelled], ["a", "v"])
     assert columns.numbers(0).tobytes() == expected
     assert columns.lists(1).list.first().to_numpy().tobytes() == expected
+
+
+def test_text_is_utf8_exactly_when_python_says_so():
+    random = np.random.default_rng(0)
+    edges = [0x41, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC1, 0xC2, 0xE0, 0xED, 0xF0, 0xF4, 0xF5]
+    texts = [
+        bytes(four[: 1 + n % 4])
+        for n, four in enumerate(random.choice(edges, (20_000, 4)).tolist())
+    ]
+    expected = [text.decode(errors="ignore").encode() == text for text in texts]
+    assert RawRecords.of(texts).are_utf8().tolist() == expected
 
 
 def test_an_array_of_numbers_is_a_list_however_it_is_written():

@@ -8,10 +8,10 @@ import numpy as np
 
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.steps import inlined
-from flink_isca.decode.json_numbers import byte_at
 from flink_isca.decode.json_scan import MAX_DEPTH
+from flink_isca.decode.raw import byte_at, is_utf8
 from flink_isca.decode.schemas import wire
-from flink_isca.decode.schemas.wire import is_utf8, read_varint
+from flink_isca.decode.schemas.wire import read_varint
 
 (
     WHOLE,  # a whole number, with at most `a` bits

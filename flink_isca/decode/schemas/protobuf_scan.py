@@ -5,8 +5,9 @@ import numpy as np
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.steps import inlined
 from flink_isca.decode.json_scan import MAX_DEPTH
+from flink_isca.decode.raw import is_utf8
 from flink_isca.decode.schemas import wire
-from flink_isca.decode.schemas.wire import is_utf8, read_varint
+from flink_isca.decode.schemas.wire import read_varint
 
 VARINT, FIXED64, SIZED, GROUP, _, FIXED32 = range(6)  # Protobuf's wire types
 NUMBER, WIRE_TYPE, HOLDS = range(3)  # the columns of the table of fields

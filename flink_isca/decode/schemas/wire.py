@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from flink_isca.compiled.steps import inlined, step
-from flink_isca.decode.json_numbers import byte_at
+from flink_isca.compiled.steps import inlined
 from flink_isca.decode.json_scan import MAX_DEPTH
+from flink_isca.decode.raw import byte_at
 
 SOUND, CUT_SHORT, IMPOSSIBLE, NOT_UTF8, TOO_DEEP, TOO_LONG, OTHER_TYPE, FOREIGN, GROUP = range(9)
 _DAMAGE = {
@@ -44,29 +44,3 @@ def read_varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
             return at, value
         shift += 7
     return end + 1, 0
-
-
-@inlined
-def is_utf8(data: np.ndarray, at: int, end: int) -> bool:
-    while at < end:
-        if byte_at(data, at) < 0x80:
-            at += 1
-        else:
-            at = _after_character(data, at, end)
-    return at == end
-
-
-@step
-def _after_character(data: np.ndarray, at: int, end: int) -> int:
-    first = byte_at(data, at)
-    more = 1 + (first >= 0xE0) + (first >= 0xF0)
-    if not 0xC2 <= first <= 0xF4 or at + more >= end:
-        return end + 1
-    code = first & 0x3F >> more
-    for place in range(at + 1, at + more + 1):
-        if byte_at(data, place) >> 6 != 2:
-            return end + 1
-        code = code << 6 | byte_at(data, place) & 0x3F
-    is_shortest = code >= (0, 0x80, 0x800, 0x10000)[more]
-    is_character = code <= 0x10FFFF and not 0xD800 <= code < 0xE000
-    return at + more + 1 if is_shortest and is_character else end + 1
