@@ -47,8 +47,8 @@ def test_the_probe_follows_markers_deletions_new_partitions_and_a_new_topic(topi
             last = ends.at_end({0: 4})
             assert (last.starts, last.blank) == ({0: 0, 1: 3}, {1: range(3)})
             admin.delete_topics([source.name])
-        create_topic(source, 1)
-        seen({}, lambda found: found.topic_id != first.topic_id and found.ends == {0: 0})
+        create_topic(source, 2)
+        seen({}, lambda found: found.topic_id != first.topic_id and not any(found.ends.values()))
     finally:
         ends.close()
 
