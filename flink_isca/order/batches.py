@@ -36,13 +36,19 @@ class Progress(msgspec.Struct, array_like=True):
 
     @classmethod
     def of(cls, origin: Origin, delay: float) -> tuple[Self, np.ndarray]:
-        """Also returns the row that each of the origin's records has here."""
+        """Also returns the row here for each row of the origin."""
         partitions = origin.partitions
         if origin.record_times is None or partitions is None or origin.offsets is None:
             return cls(), np.zeros(0, np.int64)
         # NumPy sorts by radix only when the type is narrow.
         order = np.argsort(partitions.astype(np.min_scalar_type(partitions.max())), kind="stable")
         partitions, offsets = partitions[order], origin.offsets[order]
+        # A record that holds several events still has one vote.
+        new = (np.diff(offsets, prepend=-1) | np.diff(partitions, prepend=-1)) != 0
+        rows = np.empty_like(order)
+        rows[order] = new.cumsum() - 1
+        if not new.all():
+            order, partitions, offsets = order[new], partitions[new], offsets[new]
         times = record_time_at(position_of(origin.record_times[order], np.array(0)))
         starts = np.flatnonzero(np.diff(partitions, prepend=-1)).tolist()
         runs = [
@@ -51,8 +57,6 @@ class Progress(msgspec.Struct, array_like=True):
         ]
         # All the low bytes, then all the next, and so on, which leaves long runs of zeros.
         steps = np.diff(times, prepend=0).view(np.uint8).reshape(-1, 8).T.tobytes()
-        rows = np.empty_like(order)
-        rows[order] = np.arange(len(order))
         return cls(runs, lz4.block.compress(steps)), rows
 
     def record_times(self) -> np.ndarray:

@@ -186,6 +186,14 @@ def test_a_stray_that_comes_last_is_learned_and_moves_no_clock_even_over_a_resta
     assert (job.learned[-1], "silence" in job.timers) == ((EPOCH + 399, 0, 399), False)
 
 
+def test_a_stray_record_that_holds_many_events_has_one_vote():
+    job = Job({0: 301})
+    offsets = np.minimum(np.arange(400), 300)
+    job.give(0, offsets, np.where(offsets < 300, EPOCH, EPOCH + YEAR))
+    job.end()
+    assert job.learned == [(EPOCH, 0, offset) for offset in offsets]
+
+
 def test_a_clock_that_was_misled_comes_back_and_a_real_pause_still_expires_keys():
     job = Job({0: 0})
     for end, time in [(300, EPOCH), (600, EPOCH + 2 * DAY), (900, EPOCH + 5)]:
