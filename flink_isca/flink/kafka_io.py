@@ -27,6 +27,7 @@ from flink_isca.settings import Settings
 _SHADED = "org.apache.flink.kafka.shaded.org.apache.kafka.common"
 _POLLED_RECORDS, _POLLED_BYTES = 5000, 16 << 20
 _ROW_BYTES = 1024
+_RECORDS_PER_WATERMARK = 61  # a prime, so that transaction markers cannot take all such offsets
 # A step may give a million entities, so each one's Kafka key is cut from the start of its line, and
 # one that has no segment becomes a tombstone. These quotes cannot stand unescaped in a JSON string.
 _ENTITY_KEY = """CASE WHEN destination = 'entities'
@@ -153,9 +154,13 @@ def _time_at_offset(survey: Survey) -> str:
     steps = f"GREATEST(CAST((record_offset - {item(starts)}) / {item(strides)} AS INT), 0)"
     stretch = f"record_partition * {count} + {steps} + 1"
     time = f"CAST({item(bases, stretch)} + {item(slopes, stretch)} * record_offset AS BIGINT)"
-    newest = f"CAST({max(map(max, survey.times))} AS BIGINT)"
-    in_backlog = f"record_partition < {len(lasts)} AND record_offset < {item(lasts)}"
-    return f"TO_TIMESTAMP_LTZ(CASE WHEN {in_backlog} THEN {time} ELSE {newest} END, 3)"
+    newest = f"TO_TIMESTAMP_LTZ(CAST({max(map(max, survey.times))} AS BIGINT), 3)"
+    return (
+        f"CASE WHEN record_partition >= {len(lasts)} THEN {newest} "
+        f"WHEN record_offset >= {item(lasts)} THEN {newest} "
+        f"WHEN MOD(record_offset, {_RECORDS_PER_WATERMARK}) = 0 "
+        f"THEN TO_TIMESTAMP_LTZ({time}, 3) END"
+    )
 
 
 def _padded(tables: StreamTableEnvironment, records: Table, with_key: bool) -> Table:
