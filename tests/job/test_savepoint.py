@@ -99,7 +99,8 @@ def test_stray_record_times_and_large_records_change_no_cluster(resumed):
     assert [(summary.late, summary.expired_size) for summary in latest.values()] == [(0, 0)] * 2
 
 
-def test_records_that_were_deleted_unread_raise_one_alert(resumed):
+def test_records_that_were_deleted_unread_give_one_line_and_one_alert(resumed):
+    assert resumed[1].count(f"{DELETED} records of saved-events, partition 1") == 1
     (alert,) = (alert for alert in resumed[0].alerts() if not alert.key)
     assert (alert.type, alert.details["partition"], alert.details["records"]) == (
         "input_lost",

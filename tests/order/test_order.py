@@ -11,6 +11,7 @@ from flink_isca.publish.messages import Tombstone
 from flink_isca.publish.summarizer import Summarizer
 
 DAY = 86_400_000
+DAY_LONG = {"model.max_cluster_age": "24h"}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -86,7 +87,7 @@ def test_thousands_of_silent_keys_do_not_flood_a_busy_topic():
 
 
 def test_a_quiet_key_loses_its_clusters_and_keeps_only_its_counters():
-    rig = Rig()
+    rig = Rig(DAY_LONG)
     rig.give(blob_events(3000, ["eu"]), 0)
     rig.tick(0, silence=7)
     before, full = rig.latest()["eu"], len(rig.states["eu"])
@@ -105,7 +106,7 @@ def test_a_quiet_key_loses_its_clusters_and_keeps_only_its_counters():
 
 @pytest.mark.parametrize("gap", [DAY - 1, DAY, 101 * DAY])
 def test_a_timer_does_only_what_the_keys_next_record_would(gap):
-    events, timed, untimed = blob_events(600, ["eu"]), Rig(), Rig()
+    events, timed, untimed = blob_events(600, ["eu"]), Rig(DAY_LONG), Rig(DAY_LONG)
     timed.give(events[:300], 0)
     for watermark in (0, gap // 2, gap):
         timed.tick(watermark)
@@ -114,6 +115,16 @@ def test_a_timer_does_only_what_the_keys_next_record_would(gap):
     timed.end(), untimed.end()
     assert clusters_of(timed.latest()) == clusters_of(untimed.latest())
     assert timed.latest()["eu"].late == 0
+
+
+def test_by_default_a_key_heard_once_a_quarter_keeps_its_clusters_and_their_ids():
+    rig, events = Rig(), blob_events(900, ["eu"])
+    for quarter in range(3):
+        rig.tick(92 * DAY * quarter - 1)
+        rig.give(events[300 * quarter :][:300], 92 * DAY * quarter)
+        rig.tick(92 * DAY * quarter)
+    rig.end()
+    assert clusters_of(rig.latest()) == clusters_of(library_summaries(events))
 
 
 def test_the_end_of_the_input_ages_nothing():
