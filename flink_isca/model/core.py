@@ -226,12 +226,8 @@ class Model:
         model = cls.__new__(cls)
         stored, model._state, model.vocabulary = codec.decode(data)
         model._spec, model._reading = stored, None
-        if (
-            settings is not None
-            and keep_scale
-            and model._state.keeps_std
-            and settings.scale == "auto"
-        ):
+        keeps_std = keep_scale and model._state.keeps_std
+        if keeps_std and settings is not None and settings.scale == "auto":
             settings = msgspec.structs.replace(settings, scale="std")
         if settings is not None and settings != stored.settings:
             model._spec = spec_for(settings, stored.features, stored.groups)

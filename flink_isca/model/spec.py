@@ -30,6 +30,8 @@ ANCHOR_RADIUS = 0.5
 MERGE_SHARE = 0.4
 # A step of the clock of up to this many seconds is believed at once, unless durations are shorter.
 TOLERATED_STEP = 600.0
+# Under "auto" a wrong jump costs no cluster, but one longer than any holiday is still not likely.
+HARMLESS_AUTO_JUMP = 45 * 86_400.0
 # The room for held events: at first, and at most, as long as they have no more than so many values.
 FEW_HELD, MOST_HELD, MOST_HELD_VALUES = 8, 1024, 32_768
 
@@ -208,7 +210,7 @@ class Spec:
             "fastest_fade": np.nanmax([*self._fade_rates, 1 / half_life, 1 / age]),
             "least_tolerance": min(TOLERATED_STEP, horizon),
             "harmless_jump": min(
-                math.inf if auto_decay else half_life, settings.expiring_silence / 2
+                HARMLESS_AUTO_JUMP if auto_decay else half_life, settings.expiring_silence / 2
             ),
             "lateness": 2 * horizon,
             "most_held": self.most_held,

@@ -91,6 +91,18 @@ def test_a_clock_that_began_wrong_comes_back(durations):
     )
 
 
+@both_durations
+@pytest.mark.parametrize("pause_at", [2999, 3000, 3015, 3030, 3031])
+@pytest.mark.parametrize("days", [3, 400])
+def test_a_true_pause_beside_a_burst_of_strays_does_not_confirm_them(durations, pause_at, days):
+    times = START + 60 * np.arange(4000.0)
+    times[pause_at:] += 2 * HOUR
+    times[3000:3030] += days * DAY
+    summary = (model := three_groups(times, **durations)).summary()
+    assert (model.clock, summary.expired_size) == (times[-1], 0)
+    assert summary.stray_times == pytest.approx(30, abs=2)
+
+
 def test_the_events_that_confirm_a_jump_count_at_their_own_times():
     model = three_groups(START + np.arange(1000.0), **FIXED)
     times = START + 3 * DAY + 60 * np.arange(100.0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from model.streams import START, accounted, normal, settings_of
+from model.streams import START, accounted, normal, pieces, rough_case, settings_of
 
 from flink_isca.model import Model
 
@@ -77,6 +77,29 @@ def test_a_reused_column_gives_its_events_to_another():
     assert not model.published.centers[:, 3].any()
     model.learn(shoppers(500))
     assert accounted(model.summary()) == 2500
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_batches_and_restores_change_nothing_while_columns_come_and_go(seed):
+    settings, (values, *others) = rough_case(seed)
+    count, width = values.shape
+    groups = np.random.default_rng(seed).integers(-1, 2, width).tolist()
+    wide = np.column_stack([values, shoppers(count, 2)[:, 1:]])
+    half, results = count // 2, []
+    for cuts in (0, 5):
+        model = Model(settings_of(**settings), [f"f{n}" for n in range(width)], groups)
+        for rows, table in ((slice(half), values), (slice(half, None), wide)):
+            if table is wide:
+                model.add_column("a", 1)
+                model.add_column("b", 1)
+            columns = [None if column is None else column[rows] for column in (table, *others)]
+            for piece in pieces(columns, seed, cuts):
+                model.learn(*piece)
+                model = Model.from_bytes(model.to_bytes()) if cuts else model
+        model.reuse_column(width, width + 1, "c")
+        assert accounted(model.summary()) == model.events
+        results.append(model.to_bytes())
+    assert results[0] == results[1]
 
 
 def test_an_anchor_may_name_a_column_before_it_exists():

@@ -98,6 +98,13 @@ def test_a_rare_flag_is_neither_a_fault_code_nor_a_tail(rate):
     assert (summary.scale, summary.compression) == (pytest.approx([rows.std()], rel=0.1), [])
 
 
+def test_a_key_that_has_expired_finds_its_tail_again_as_soon_as_a_new_one():
+    model = learned(amounts(20_000))
+    model.expire_all()
+    model.learn(amounts(1500))
+    assert any(model.summary().compression)
+
+
 def test_a_tail_on_both_sides_of_zero_keeps_its_middle_whole():
     rows = np.random.default_rng(0).standard_t(2, (5000, 1))
     assert learned(rows).summary().compression[0] >= np.median(np.abs(rows))

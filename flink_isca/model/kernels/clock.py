@@ -165,7 +165,7 @@ def ends_hold(state: State, time: float) -> bool:
     if not _agrees(state, time):
         if not (time > state.clock and _confirms_jump(state, time)):
             return False
-        _jump(state)
+        _jump(state, time)
     state.releasing, state.believed_until = state.held, max(time, state.clock) + _tolerance(state)
     return True
 
@@ -184,9 +184,8 @@ def _confirms_jump(state: State, time: float) -> bool:
 
 
 @step
-def _jump(state: State) -> None:
-    """Move to the earliest held time. If the clock was never right, no time passes on the way."""
-    time = np.inf
+def _jump(state: State, time: float) -> None:
+    """Move to the earliest of this time and the held ones. From a wrong clock, no time passes."""
     for row in range(state.held):
         time = min(time, state.held_events[row, TIME])
     supporters = max(state.events - state.held - state.jumped_at, 0)
@@ -196,7 +195,9 @@ def _jump(state: State) -> None:
     elif supporters <= 1 and time - state.clock > state.harmless_jump:
         shift_clock(state, time)
     state.longest_pause = max(state.longest_pause, time - state.clock)
-    state.former_clock, state.jumped_at = state.clock, max(state.events - state.held, 0)
+    # While the last far jump may yet be a burst of strays, the way back from it stays open.
+    if supporters > _longest_burst(state) or state.clock - state.former_clock <= state.lateness:
+        state.former_clock, state.jumped_at = state.clock, max(state.events - state.held, 0)
     state.votes_ahead, state.votes_behind = 0.0, 0
     _believe(state, max(time, state.clock))
 

@@ -1,9 +1,9 @@
 """All that a model knows.
 
 A sphere owns up to `PARTS` parts, each the weight, mean and scatter of some of its events. The
-parts are the truth, in float64 and in input units, after `compression`.
-Searches read float32 copies in scaled coordinates, where the plain squared distance is the square
-of the model's distance. Every "distance" in the kernels is such a square.
+parts are the truth, in float64 and in input units, after `compression`. Searches read float32
+copies in scaled coordinates, where the plain squared distance is the square of the model's
+distance. Every "distance" in the kernels is such a square.
 
 Decay is forward: later events weigh more, by `forward_weight`, and a read divides by it.
 """

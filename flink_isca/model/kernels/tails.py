@@ -41,7 +41,7 @@ def are_tails_due(state: State) -> bool:
 def review_tails(state: State) -> bool:
     """Say whether any knee has changed, which calls for a `rescale`."""
     wait = int(min(max(state.faded_events, SHORT_WAIT), LONG_WAIT))
-    state.tails_at = state.events + min(state.events, wait)
+    state.tails_at = state.events + min(max(state.events - state.expired_size, FIRST_REVIEW), wait)
     has_changed = False
     for feature in range(state.features):
         if state.groups[feature] == NONE:
