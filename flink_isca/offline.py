@@ -17,7 +17,7 @@ from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_NOTABLE = 0.005
+_NOTABLE_SHARE = 0.5
 
 
 def summarize_file(
@@ -86,7 +86,7 @@ def report_fading(summaries: Collection[Summary], settings: Settings, weight: fl
     expired = sum(s.expired_size for s in summaries) / (sum(s.events for s in summaries) or 1)
     heaviest = (max(s.clusters, key=lambda c: c.share) for s in summaries if s.clusters)
     left = sum(cluster.weight / cluster.share for cluster in heaviest if cluster.share) / weight
-    if max(expired, 1 - left) >= _NOTABLE:
+    if max(expired, 1 - left) >= _NOTABLE_SHARE:
         log.info(
             "By the last event, %s of the events had expired and %s of their weight had decayed. "
             "To summarise all of time, add --set model.half_life=off "

@@ -45,7 +45,7 @@ class Settings(Section, frozen=True):
         if self.output.assignments and self.input.id is None:
             raise ValueError("output.assignments names each event by its id, so give --id too")
         if self.input.features and not self.entity.field:
-            self.insight.check_rules(self.input.features)
+            self.insight.check_rules(self.input.features, are_fields=True)
 
     def _check_entity(self, field: str) -> None:
         if field == self.input.key or field in self.input.features:

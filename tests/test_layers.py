@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -43,3 +44,9 @@ def test_a_layer_loads_nothing_that_it_does_not_need(program, absent):
     assert not absent.intersection(
         subprocess.check_output([sys.executable, "-c", report], text=True).split()
     )
+
+
+def test_no_two_classes_share_a_name():
+    sources = (module.read_text() for module in SOURCE.rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"^class (\w+)", text, re.M))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -87,7 +87,8 @@ class Decoder:
                 add(batch.category(run[0].name))
             else:
                 add(batch.numbers([field.name for field in run]))
-        batch.require_a_feature(table[:, VALUES.start : start])
+        if not self.entity:  # An event with no feature is still a visit of its entity.
+            batch.require_a_feature(table[:, VALUES.start : start])
         for field in self._described:
             add(batch.described(field))
         return Words.join(Words((column,), own) for column, own in texts.items())

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from flink_isca.decode.words import shortened
 from flink_isca.fields import Description
 
-COMMONEST, STRIKING, WORDS, EXAMPLES = 3, 2, 8, 3
+COMMONEST, STRIKING, WORDS, EXAMPLES = 3, 3, 8, 3
 _STRIKING_RATIO, _STRIKING_SHARE = 1.25, 0.01
 _TELLING_RATIO, _LEAST_EVIDENCE = 2.0, 4.0
 _WORD = re.compile(r"\b[^\W\d_](?:\w|\.(?=\w)){0,22}(?:\w\b|\+\+|#)")
 
 
 def of_number(name: str, mean: float, average: float, is_flag: bool) -> Description:
-    own, usual = (f"{value:.0%}" if is_flag else _figure(value) for value in (mean, average))
+    own, usual = (_percent(value) if is_flag else _figure(value) for value in (mean, average))
     return Description(
         text=f"{name} {own} (average {usual})",
         mean=float(f"{mean:.6g}"),
@@ -33,7 +33,8 @@ def of_category(name: str, shares: Mapping[str, float], usual: Mapping[str, floa
     striking.sort(key=lambda value: -_information(shares[value], usual[value]))
     shown = ranked[:COMMONEST] + striking[:STRIKING]
     listed = (
-        f"{shortened(value)} {shares[value]:.0%} (average {usual[value]:.0%})" for value in shown
+        f"{shortened(value)} {_percent(shares[value])} (average {_percent(usual[value])})"
+        for value in shown
     )
     return Description(
         text=f"{name}: {', '.join(listed) or 'no common value'}",
@@ -76,6 +77,10 @@ def telling(
 def _information(share: float, usual: float) -> float:
     """How much a share that is above the usual one tells: the Poisson log-likelihood ratio."""
     return share * math.log(share / usual) - share + usual if share > usual > 0 else 0.0
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
 
 
 def _figure(value: float) -> str:

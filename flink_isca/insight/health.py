@@ -82,10 +82,11 @@ def _best_rules(
     """The rule that each centre fits best, and the share of its conditions that are met."""
     settings.check_rules(features)
     fits = np.zeros((len(settings.rules), len(centers)))
+    columns = dict(zip(features, centers.T, strict=True))
     for fit, rule in zip(fits, settings.rules, strict=True):
         for name, bound in rule.above.items():
-            fit += centers[:, features.index(name)] > bound
+            fit += columns.get(name, 0) > bound
         for name, bound in rule.below.items():
-            fit += centers[:, features.index(name)] < bound
+            fit += columns.get(name, 0) < bound
         fit /= len(rule.above) + len(rule.below)
     return fits.argmax(axis=0), fits.max(axis=0).round(3)

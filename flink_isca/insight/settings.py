@@ -91,9 +91,16 @@ class InsightSettings(Section, frozen=True, kw_only=True):
         general = {each.segment: each.name for each in self.names if each.key is None}
         return general | {each.segment: each.name for each in self.names if each.key == key}
 
-    def check_rules(self, features: Sequence[str]) -> None:
+    def check_rules(self, features: Sequence[str], are_fields: bool = False) -> None:
+        """A rule may name a category's value that has not come yet.
+
+        A field of which the kind is not yet known may turn out to be a category or an array.
+        """
+        heads = [name.removesuffix("*") for name in features if name.endswith("=*")]
+        heads += [name + mark for name in features if are_fields for mark in "=."]
         for rule in self.rules:
-            if unknown := sorted({*rule.above, *rule.below}.difference(features)):
+            named = {*rule.above, *rule.below}.difference(features)
+            if unknown := sorted(name for name in named if not name.startswith(tuple(heads))):
                 raise SettingsError(
                     f"The business rule {rule.name!r} names {unknown}. Expected some of "
                     f"{list(features)}"

@@ -30,7 +30,7 @@ from flink_isca.settings import Settings
 # The longest of their kind. JSON must escape a quote.
 _COUNT, _NUMBER, _SHARE = 2**63 - 1, -1.2345678901234567e-100, 0.999999
 _MOMENT, _SHOWN = datetime.max.replace(tzinfo=UTC), '"' * SHOWN_BYTES
-_DESCRIBED_BYTES = {"category": 5 * (6 * SHOWN_BYTES + 64), "text": 2500}
+_DESCRIBED_BYTES = {"category": 6 * (6 * SHOWN_BYTES + 64), "text": 2500}
 
 
 def largest_summary(settings: Settings, fields: Sequence[Field], ids: bool) -> int:

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from flink_isca.insight.observer import CHECK_EVENTS
+from flink_isca.insight.tables import padded
 from flink_isca.model import Model
 from flink_isca.publish.settings import TriggerSettings
 
@@ -104,11 +105,11 @@ class Trigger(msgspec.Struct, omit_defaults=True):
         shares, now = np.frombuffer(self.shares, np.float32), model.published
         if not len(shares) or not len(now.ids):
             return float(len(shares) != len(now.ids))
-        ids, travel = model.nearest(np.frombuffer(self.centers).reshape(len(shares), -1))
-        heirs = np.searchsorted(now.ids, ids)
+        centers = np.frombuffer(self.centers).reshape(len(shares), -1)
+        heirs, travel = now.nearest(padded(centers, len(model.features)))
         reach = np.maximum(now.radii[heirs], travel)
         strayed = np.divide(
-            travel, reach, out=np.zeros(len(ids)), where=(travel > 0) & (reach < np.inf)
+            travel, reach, out=np.zeros(len(heirs)), where=(travel > 0) & (reach < np.inf)
         )
         strayed[travel == np.inf] = 1
         inherited = np.bincount(heirs, shares * (1 - strayed**2), len(now.ids))

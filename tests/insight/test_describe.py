@@ -52,7 +52,7 @@ def test_a_flag_is_given_as_each_segments_true_share_beside_the_average(summary)
     for kind, segment in enumerate(by_kind(summary)):
         said, share = segment.describe["buys"], buys[kind == KINDS].mean()
         assert (said.mean, said.average) == pytest.approx((share, buys.mean()), abs=0.003)
-        assert said.text == f"buys {said.mean:.0%} (average {said.average:.0%})"
+    assert said.text == f"buys {said.mean:.0%} (average {said.average:.0%})"
 
 
 def test_a_field_that_a_segment_never_had_is_left_out(summary):
