@@ -59,6 +59,8 @@ def test_a_misspelt_field_is_refused_with_the_likely_name(tmp_path):
 def test_it_says_how_much_has_faded_and_its_advice_keeps_everything(tmp_path):
     events = [{"at": 1.6e9 + 86400 * 2 * (n >= 75), "a": 9.5 * (n >= 75)} for n in range(100)]
     command = [write_lines(tmp_path / "a.jsonl", events), "--time", "at"]
+    assert "expired" not in invoke("summarize", *command).stderr
+    command += sets(half_life="7h", max_cluster_age="24h")
     note = invoke("summarize", *command).stderr
     assert "75.0% of the events had expired and 75.0% of their weight" in note
     (summary,) = summarize(*command, *note.partition("time, add ")[2].split()).values()
