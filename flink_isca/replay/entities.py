@@ -22,6 +22,7 @@ from flink_isca.replay.trial import last_summary
 from flink_isca.replay.verdict import judge_variant, pooled
 from flink_isca.settings import Settings
 
+_OTHER_SPAN = 1.5
 _LEAST_PENDING = 100_000  # outcomes, before they are summed by entity
 
 
@@ -51,12 +52,17 @@ class EntityTrial:
             self._deliver(variant, Timer("end"))
 
     def evidence(self, variant: int, name: str) -> Evidence:
-        """The entities that the live variant and this one both have."""
+        """On the entities of the live variant and this one. One that it lacks has no persona."""
         live = Final(self.summaries[0])
         finals = live, Final(self.summaries[variant]) if variant else live
         if not all(final.given for final in finals):
             return Evidence(name, finals, None)
-        both = self._placed(0).join(self._placed(variant), "id", maintain_order="left")
+        both = self._placed(0).join(
+            self._placed(variant), "id", "full", coalesce=True, maintain_order="left_right"
+        )
+        both = both.with_columns(
+            pl.col(pl.Int64).fill_null(-1), pl.col(pl.Float64).fill_null(np.inf)
+        )
         old, new = (
             Placement(both[f"place{end}"].to_numpy(), both[f"reach{end}"].to_numpy())
             for end in ("", "_right")
@@ -117,4 +123,7 @@ def assess_entities(
 def _incomparable(live: Settings, own: Settings) -> str:
     if live.model.scale != own.model.scale:
         return "The scales differ, so the profiles' errors do not rank. --outcome can decide."
+    spans = (live.entity.window, own.entity.window), (live.entity.visit_gap, own.entity.visit_gap)
+    if any(max(pair) > _OTHER_SPAN * min(pair) for pair in spans):
+        return "The profiles measure other things, so they do not rank. --outcome can decide."
     return incomparable(live, own)

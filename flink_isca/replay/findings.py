@@ -96,7 +96,7 @@ def _joined(own: _Matched) -> Iterator[_Group]:
             own.shares[members] @ (own.points[members] - own.locate(own.center_of(members))) ** 2
         )
         details = []
-        for feature in _telling(stakes):
+        for feature in _telling(own, stakes):
             ends = centers[:, feature] if len(members) == 2 else np.sort(centers[:, feature])
             form = "{} {} and {}" if len(members) == 2 else "{} from {} to {}"
             details.append(form.format(own.features[feature], *_apart(ends[0], ends[-1])))
@@ -123,16 +123,20 @@ def _gone(own: _Matched, other: _Matched) -> Iterator[_Group]:
             stakes = share * np.fmax((own.locate(center) - own.locate(nearest)) ** 2, 0)
             details = [
                 "{} {} (nearest {})".format(own.features[f], *_apart(center[f], nearest[f]))
-                for f in _telling(stakes)
+                for f in _telling(own, stakes)
             ]
         else:
             stakes = np.full(len(center), share)
-            details = [f"{own.features[f]} {center[f]:.4g}" for f in _telling(stakes)]
+            details = [f"{own.features[f]} {center[f]:.4g}" for f in _telling(own, stakes)]
         yield _Group(members, GONE, stakes, details)
 
 
-def _telling(stakes: np.ndarray) -> list[int]:
+def _telling(own: _Matched, stakes: np.ndarray) -> list[int]:
     """The few features in which most is at stake."""
+    stakes = stakes.copy()
+    for field in own.clusters.fields:
+        if field.kind == "array":  # its items mean nothing one by one
+            stakes[field.span] = 0
     order = np.argsort(-stakes, kind="stable")[:_NAMED_FEATURES]
     return order[stakes[order] > stakes.max() / 10].tolist()
 
@@ -155,4 +159,5 @@ def _sentence(
         "new": f"Found {some}",
     }[kind]
     part = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
-    return f"{deed}, with {part} of the {words.members(summary)}: {'; '.join(details)}."
+    told = f": {'; '.join(details)}" if details else ""
+    return f"{deed}, with {part} of the {words.members(summary)}{told}."

@@ -99,7 +99,7 @@ def add_changes(
     moved = _moved(live, own, forward) if is_finer else _moved(own, live, backward)
     personas.moved, (personas.lost, personas.found) = moved, shares
     if live.summary.entity:
-        personas.moved_entities = round(moved * forward.weights.sum())
+        personas.moved_entities = round(moved * (forward if is_finer else backward).weights.sum())
     else:
         personas.moved_events = round(moved * max(live.summary.events, own.summary.events))
     personas.changes = sorted(changes, key=lambda change: (not change.distinct, -change.share))

@@ -26,8 +26,8 @@ from flink_isca.replay.scores import Separation
 # Smaller changes than these are not worth a verdict, however certain they are.
 _ERROR, _COVERAGE, _IMPORTANCE = 0.03, 0.05, 0.05
 _BARE_ERROR = 0.2  # of two summaries' own errors, which have no margin
-_OUTCOME, _OUTCOME_RATIO = 0.001, 0.25
-_SHARPNESS = 0.1
+_OUTCOME, _OUTCOME_RATIO = 0.001, 0.1
+_SHARPNESS, _LEAST_SHARPNESS, _SHARPNESS_RATIO = 0.1, 0.02, 1 / 3
 _COUNT_RATIO = 1.5
 _MOVED, _NOTABLY_MOVED = 0.5, 0.05
 _OUTWEIGHS = 2
@@ -201,9 +201,11 @@ def _by_sharpness(live: Personas, own: Personas) -> Judgement | None:
     """More personas are always sharper, so that alone is no gain."""
     before, after = live.sharpness or 0, own.sharpness or 0
     shares = f"they explain {after:.0%} of the features' variance, against {before:.0%}"
-    if after <= before - _SHARPNESS:
+    # Among hundreds of features, even the best personas explain little.
+    least = min(_SHARPNESS, max(_SHARPNESS_RATIO * max(before, after), _LEAST_SHARPNESS))
+    if after <= before - least:
         return "worse", f"The personas are blurred: {shares}."
-    if after >= before + _SHARPNESS and own.count <= live.count:
+    if after >= before + least and own.count <= live.count:
         return "better", f"The personas are sharper: {shares}."
     return None
 

@@ -38,6 +38,14 @@ def test_a_slightly_longer_window_is_the_same(customers):
     assert (result.verdict, result.personas[1].moved_entities) == ("same", 0)
 
 
+def test_entities_that_a_short_window_forgets_have_changed_persona(customers):
+    result = replay(*customers, "--sweep", "entity.window=1h")
+    before, after = (own.keys[0].summary.entities for own in (result.live, *result.candidates))
+    assert result.verdict != "same"
+    assert "vanished" in {change.type for change in result.personas[1].changes}
+    assert result.personas[1].moved_entities >= before - after > 150
+
+
 def test_a_replay_ends_with_the_summary_that_was_published(customers, out):
     result = replay(*customers, "--verify", out)
     assert result.verification.matched > 3
