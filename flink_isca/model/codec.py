@@ -30,7 +30,7 @@ COMPRESS_BELOW = 8192
 
 
 class StoredModel(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    description: bytes  # the settings and features: see `spec.Description`
+    description: bytes  # the settings and features: see `spec.StoredSpec`
     numbers: dict[str, int | float]  # those of `Running` that differ from a new model's
     packed: memoryview  # the spheres, their parts, the moments and the log: see `packing`
     full_length: int = 0  # of `packed`, if it is compressed with LZ4

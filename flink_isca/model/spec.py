@@ -57,7 +57,7 @@ _UNSTATED = {
 }
 
 
-class Description(msgspec.Struct, omit_defaults=True):
+class StoredSpec(msgspec.Struct, omit_defaults=True):
     """What a spec is made from. It is stored as JSON."""
 
     settings: dict[str, Any]
@@ -271,7 +271,7 @@ def _description(settings: ModelSettings, features: Sequence[str], groups: Seque
     given = plain(settings)
     stated = {name: given[name] for name in sorted(given) if given[name] != _UNSTATED.get(name)}
     groups = tuple(map(int, groups)) if set(groups) - {NONE} else ()
-    return msgspec.json.encode(Description(stated, tuple(features), groups))
+    return msgspec.json.encode(StoredSpec(stated, tuple(features), groups))
 
 
 def spec_for(
@@ -284,7 +284,7 @@ def spec_for(
 @functools.lru_cache(maxsize=256)
 def described(text: bytes) -> Spec:
     """The spec with this `description`."""
-    description = msgspec.json.decode(text, type=Description)
+    description = msgspec.json.decode(text, type=StoredSpec)
     return Spec(
         validate(ModelSettings, _UNSTATED | description.settings),
         description.features,

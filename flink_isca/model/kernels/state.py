@@ -177,7 +177,7 @@ class Rules:
     normaliser: float  # Turns a sum over features into a mean, or a chord into a cosine distance.
 
 
-class Shape:
+class Dimensions:
     """The dimensions of the arrays. No result depends on the room left in them."""
 
     features: int
@@ -197,7 +197,7 @@ class Shape:
     held_width: int
 
 
-class State(Shape, Rules, Running, Block):
+class State(Dimensions, Rules, Running, Block):
     """`Running` comes first in the head, which is where the codec takes it from."""
 
     # From the settings. A fade rate of NaN stands for that of the weights.
