@@ -65,16 +65,19 @@ def to_frame(summaries: Summaries, level: Level = "segments") -> pl.DataFrame:
 
 
 def entity_table(entities: pl.DataFrame, summaries: Summaries) -> pl.DataFrame:
-    """From `Consumer.entity_frame`: the entities of these keys, each with its persona's name."""
+    """From `Consumer.entity_frame`: the entities of these keys, each with its persona."""
     every = listed(summaries)
-    named = [(own.key, each.id, each.name or None) for own in every for each in own.segments]
+    named = [
+        (own.key, each.id, each.name or None, each.label) for own in every for each in own.segments
+    ]
     names = pl.DataFrame(
-        named, {n: OWN_COLUMNS[n] for n in ("key", "segment", "name")}, orient="row"
+        named, {n: OWN_COLUMNS[n] for n in ("key", "segment", "name", "label")}, orient="row"
     )
     return (
-        entities.filter(pl.col("key").is_in([own.key for own in every]))
+        entities.drop("label")
+        .filter(pl.col("key").is_in([own.key for own in every]))
         .join(names, ["key", "segment"], "left", maintain_order="left")
-        .select("entity", "key", "segment", "name", pl.exclude("entity", *names.columns))
+        .select("entity", "key", "segment", "name", "label", pl.exclude("entity", *names.columns))
         .with_columns(pl.col("time").dt.to_string("%FT%TZ"))
     )
 

@@ -8,7 +8,7 @@ from flink_isca.replay.candidates import changes, incomparable
 from flink_isca.replay.evidence import Evidence
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.findings import findings
-from flink_isca.replay.matching import Final, Overlap, Placement
+from flink_isca.replay.matching import Final, Matching, Placement
 from flink_isca.replay.result import Finding, KeyResult, Measures, Personas, Point, VariantResult
 from flink_isca.replay.scores import Scores, Separation, error_change, total, typical_error
 from flink_isca.replay.trial import Trial
@@ -96,7 +96,7 @@ class _KeyAssessment:
         return Evidence(
             self._names[at],
             finals,
-            Overlap.of_events(self._place(0, rows), self._place(at, rows)),
+            Matching.of_events(self._place(0, rows), self._place(at, rows)),
             feed.segment_counts(at),
             trial.scale.standardised(feed.columns_of(0, rows, live), live.fields),
             feed.outcomes_of(rows) if feed.outcome else None,
@@ -130,12 +130,12 @@ class _KeyAssessment:
         scores = [period.scores for period in self.trial.periods]
         errors = [min(own.error(0), own.error(at)) for own in scores]
         error, scale = float(np.median(errors)) if errors else 1.0, self.trial.scale
-        overlaps = self._overlap(0, at), self._overlap(at, 0)
+        matchings = self._matching(0, at), self._matching(at, 0)
         finals = self._finals[0], self._finals[at]
         spaces = [scale.space_for(final.clusters) for final in finals]
-        return findings(name, finals, overlaps, spaces, error)
+        return findings(name, finals, matchings, spaces, error)
 
-    def _overlap(self, own: int, other: int) -> Overlap:
+    def _matching(self, own: int, other: int) -> Matching:
         """A cluster's own centre stands in for its events where the sample has none."""
         placements, finals = [], self._finals
         for at in (own, other):
@@ -145,7 +145,7 @@ class _KeyAssessment:
             placements.append(Placement(*map(np.concatenate, zip(*parts, strict=True))))
         weights = np.ones(len(placements[0].places))
         weights[: len(finals[own].clusters)] = _CENTER_WEIGHT
-        return Overlap(placements[0], placements[1], weights)
+        return Matching(placements[0], placements[1], weights)
 
 
 def _measures(variant: int, periods: Sequence[Scores], separation: Separation) -> Measures:

@@ -15,7 +15,7 @@ from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.replay.candidates import changes, incomparable
 from flink_isca.replay.evidence import Evidence
 from flink_isca.replay.feed import Feed
-from flink_isca.replay.matching import Final, Overlap, Placement
+from flink_isca.replay.matching import Final, Matching, Placement
 from flink_isca.replay.outputs import add_error_changes, case_of, variants_of
 from flink_isca.replay.result import Personas, VariantResult
 from flink_isca.replay.trial import last_summary
@@ -70,7 +70,7 @@ class EntityTrial:
         outcomes = self._mean_outcomes(both) if self._feed.outcome else None
         counts = self._feed.segment_counts(variant)
         return Evidence(
-            name, finals, Overlap.of_events(old, new), counts, None, outcomes, len(both)
+            name, finals, Matching.of_events(old, new), counts, None, outcomes, len(both)
         )
 
     def _placed(self, variant: int) -> pl.DataFrame:

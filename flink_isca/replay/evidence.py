@@ -14,7 +14,7 @@ import numpy as np
 from flink_isca.insight.grouping import group
 from flink_isca.insight.wild import winsorised
 from flink_isca.model.summary import Segment
-from flink_isca.replay.matching import Final, Overlap
+from flink_isca.replay.matching import Final, Matching
 from flink_isca.replay.personas import add_changes
 from flink_isca.replay.result import Personas
 from flink_isca.replay.scores import Separation
@@ -32,9 +32,9 @@ class Evidence:
 
     name: str  # the candidate's
     finals: tuple[Final, Final]
-    overlaps: tuple[Overlap, Overlap] | None  # None if there is nothing to compare them on
+    matchings: tuple[Matching, Matching] | None  # None if there is nothing to compare them on
     counts: tuple[int | None, int | None] = (None, None)  # of segments, where settings fix them
-    # Of the events in `overlaps`:
+    # Of the events in `matchings`:
     points: np.ndarray | None = None  # without them, sharpness is in each variant's own scale
     outcomes: np.ndarray | None = None
     stands_for: int = 0  # events
@@ -49,8 +49,8 @@ class Evidence:
             live.sharpness, own.sharpness = map(_own_sharpness, self.finals)
         else:
             live.sharpness, own.sharpness = (_sharpness(self.points, own) for own in self._owners)
-        if self.overlaps and self.finals[0] is not self.finals[1]:
-            add_changes(own, *self.finals, *self.overlaps)
+        if self.matchings and self.finals[0] is not self.finals[1]:
+            add_changes(own, *self.finals, *self.matchings)
         add_outcome(pair, self.separation)
         return pair
 
@@ -78,9 +78,9 @@ class Evidence:
 
     @cached_property
     def _owners(self) -> np.ndarray:
-        assert self.overlaps
+        assert self.matchings
         return np.array(
-            [f.owners[o.own.places] for f, o in zip(self.finals, self.overlaps, strict=True)]
+            [f.owners[o.own.places] for f, o in zip(self.finals, self.matchings, strict=True)]
         )
 
 

@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flink_isca.analysis.report import words
 from flink_isca.model.space import Space
-from flink_isca.model.summary import Summary
-from flink_isca.replay.matching import GONE, Final, Overlap
+from flink_isca.replay.matching import GONE, Final, Matching
 from flink_isca.replay.result import Finding, FindingType
 
 MOST_FINDINGS = 20
@@ -22,8 +20,8 @@ _NAMED_FEATURES = 3
 class _Matched:
     """One variant's clusters in the common scale, with what became of each in the other."""
 
-    def __init__(self, final: Final, overlap: Overlap, space: Space) -> None:
-        self.final, self.space, self.hosts = final, space, overlap.hosts()
+    def __init__(self, final: Final, matching: Matching, space: Space) -> None:
+        self.final, self.space, self.hosts = final, space, matching.hosts()
         self.clusters, self.shares, self.features = final.clusters, final.shares, final.features
         self.points = self.locate(final.clusters.centers)
         self.guests = collections.defaultdict(list)
@@ -50,7 +48,7 @@ class _Group(NamedTuple):
 def findings(
     name: str,
     finals: Sequence[Final],
-    overlaps: Sequence[Overlap],
+    matchings: Sequence[Matching],
     spaces: Sequence[Space],
     error: float,
 ) -> list[Finding]:
@@ -58,7 +56,7 @@ def findings(
 
     `error` is that of the finer variant, in the units of `spaces`.
     """
-    live, own = map(_Matched, finals, overlaps, spaces)
+    live, own = map(_Matched, finals, matchings, spaces)
     found = []
     for fine, coarse in ((live, own), (own, live)):
         for group in (*_joined(fine), *_gone(fine, coarse)):
@@ -73,7 +71,7 @@ def findings(
                 type=kind,
                 key=fine.final.summary.key,
                 candidate=name,
-                text=_sentence(kind, len(ids), share, group.details, fine.final.summary),
+                text=_sentence(kind, len(ids), share, group.details),
                 share=share,
                 importance=float(group.stakes.mean()) / max(error, 1e-3) ** 2,
                 live_ids=ids if fine is live else hosts,
@@ -148,9 +146,7 @@ def _apart(first: float, second: float) -> tuple[str, str]:
     return format(first, form), format(second, form)
 
 
-def _sentence(
-    kind: FindingType, count: int, share: float, details: Sequence[str], summary: Summary
-) -> str:
+def _sentence(kind: FindingType, count: int, share: float, details: Sequence[str]) -> str:
     some = "a cluster" if count == 1 else f"a group of {count} clusters"
     deed = {
         "merged": f"Merged {count} clusters into one",
@@ -160,4 +156,4 @@ def _sentence(
     }[kind]
     part = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
     told = f": {'; '.join(details)}" if details else ""
-    return f"{deed}, with {part} of the {words.members(summary)}{told}."
+    return f"{deed}, with {part} of the events{told}."

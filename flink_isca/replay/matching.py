@@ -32,7 +32,7 @@ class Placement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Overlap:
+class Matching:
     """The same events, or clusters that stand for them, among two variants' clusters."""
 
     own: Placement

@@ -7,7 +7,7 @@ import numpy as np
 from flink_isca.model.summary import Summary
 from flink_isca.replay.evidence import REDRAWS, Evidence, regrouped
 from flink_isca.replay.findings import findings
-from flink_isca.replay.matching import Final, Overlap, Placement
+from flink_isca.replay.matching import Final, Matching, Placement
 from flink_isca.replay.result import (
     Comparison,
     Estimate,
@@ -52,12 +52,12 @@ def case_of(key: str, evidence: Evidence, incomparable: str) -> Case:
         for final, personas in zip(evidence.finals, evidence.personas, strict=True)
     )
     found = []
-    if evidence.overlaps:
+    if evidence.matchings and not old.summary.entity:  # entities get new clusters at every step
         spaces, error = (
             (old.clusters.space, new.space_like(old)),
             min(old.summary.rmse, new.summary.rmse),
         )
-        found = findings(evidence.name, evidence.finals, evidence.overlaps, spaces, error)
+        found = findings(evidence.name, evidence.finals, evidence.matchings, spaces, error)
     return Case(before, after, evidence, found, incomparable)
 
 
@@ -67,7 +67,7 @@ def _evidence(name: str, live: Final, own: Final) -> Evidence:
     counts = _fixed_count(live), _fixed_count(own)
     if np.array_equal(live.clusters.centers, own.clusters.centers):  # only the grouping differs
         counts = len(live.segments), len(own.segments)
-    return Evidence(name, (live, own), (_overlap(live, own), _overlap(own, live)), counts)
+    return Evidence(name, (live, own), (_matching(live, own), _matching(own, live)), counts)
 
 
 def _fixed_count(final: Final) -> int | None:
@@ -141,8 +141,8 @@ def _scale_gap(live: Final, own: Final) -> float:
     return float((clusters.shares @ np.abs(logs[0] - logs[1])).mean())
 
 
-def _overlap(own: Final, other: Final) -> Overlap:
+def _matching(own: Final, other: Final) -> Matching:
     count = len(own.clusters)
     among = Placement.of(other.clusters, own.centers_in(other))
     events = own.shares * own.clusters.sizes.sum()
-    return Overlap(Placement(np.arange(count), np.zeros(count)), among, events.clip(1e-300))
+    return Matching(Placement(np.arange(count), np.zeros(count)), among, events.clip(1e-300))

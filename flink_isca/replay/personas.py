@@ -11,7 +11,7 @@ import numpy as np
 from flink_isca.analysis.report.words import joined, percent, title
 from flink_isca.insight.separation import Spread
 from flink_isca.insight.wild import winsorised
-from flink_isca.replay.matching import Final, Overlap, extents
+from flink_isca.replay.matching import Final, Matching, extents
 from flink_isca.replay.result import PersonaChange, PersonaChangeType, Personas
 
 _LEAST_EVENTS = 5
@@ -25,14 +25,14 @@ _MOST_CLUSTERS = 2000
 class _Fates:
     """What the other variant makes of each of one variant's personas."""
 
-    def __init__(self, own: Final, other: Final, overlap: Overlap) -> None:
+    def __init__(self, own: Final, other: Final, matching: Matching) -> None:
         self.own, self.other, self.segments = own, other, own.segments
-        rows, columns = own.owners[overlap.own.places], other.owners[overlap.other.places]
+        rows, columns = own.owners[matching.own.places], other.owners[matching.other.places]
         shape = len(self.segments) + 1, len(other.segments) + 1
         table, far = np.zeros(shape), np.zeros(shape[0])
-        weights = overlap.weights * overlap.inside
+        weights = matching.weights * matching.inside
         np.add.at(table, (rows, columns), weights)
-        np.add.at(far, rows, weights * ~overlap.held)
+        np.add.at(far, rows, weights * ~matching.held)
         masses = table[:-1].sum(axis=1)
         # A persona with hardly an event to show is not judged.
         self.judged = np.flatnonzero(masses >= _LEAST_EVENTS)
@@ -70,7 +70,7 @@ class _Fates:
 
 
 def add_changes(
-    personas: Personas, live: Final, own: Final, forward: Overlap, backward: Overlap
+    personas: Personas, live: Final, own: Final, forward: Matching, backward: Matching
 ) -> None:
     """`forward` has the live variant's events as its own, and `backward` the candidate's."""
     before, after = _Fates(live, own, forward), _Fates(own, live, backward)
@@ -123,13 +123,13 @@ def _masses(final: Final) -> np.ndarray:
     return connected_components(touching, directed=False)[1]
 
 
-def _moved(own: Final, other: Final, overlap: Overlap) -> float:
+def _moved(own: Final, other: Final, matching: Matching) -> float:
     """The share of the events that are not in their persona's counterpart, paired one to one."""
     from scipy.optimize import linear_sum_assignment
 
     table = np.zeros((len(own.segments) + 1, len(other.segments) + 1))
-    cells = own.owners[overlap.own.places], other.owners[overlap.other.places]
-    np.add.at(table, cells, overlap.weights)
+    cells = own.owners[matching.own.places], other.owners[matching.other.places]
+    np.add.at(table, cells, matching.weights)
     stayed = table[linear_sum_assignment(table[:-1, :-1], maximize=True)].sum() + table[-1, -1]
     return max(round(float(1 - stayed / table.sum()), 6), 0.0) if table.any() else 0.0
 

@@ -32,7 +32,7 @@ _COUNT_RATIO = 1.5
 _MOVED, _NOTABLY_MOVED = 0.5, 0.05
 _OUTWEIGHS = 2
 _KEY_SHARE = 0.05  # of the events, for some keys to count against the rest
-_FIRM = 0.8  # of the redraws, that must agree
+_FIRM, _FIRM_GAIN = 0.8, 0.9  # of the redraws, that must agree
 _FAR_WORSE = 0.3  # a rise of the error, with which none need
 _MANY_KEYS = 10  # equally busy ones, among which luck evens out
 _MOST_CHANGES = 100
@@ -150,7 +150,7 @@ class _Rules(NamedTuple):
     def _bar(self, verdict: Verdict) -> float:
         """The share of redraws that must agree. It is no luck if far worse clusters do worse."""
         if verdict != "worse":
-            return _FIRM
+            return _FIRM_GAIN
         if self.incomparable:
             return 0.5
         return _FIRM * (1 - min(max(self._error, 0) / _FAR_WORSE, 1))
@@ -230,9 +230,7 @@ def _by_clusters(
 ) -> Judgement | None:
     """Twice the clusters can halve the error, along one feature. So much is not counted."""
     change, is_resized = own.error_change, abs(growth) > _ERROR
-    # A summary's own error falls to nothing as its clusters come to be as many as its events.
-    is_bare = change and change.low == change.high
-    least = _ERROR if not is_bare else math.inf if is_resized else _BARE_ERROR
+    least = _BARE_ERROR if change and change.low == change.high else _ERROR
     if change and (sign := _sign(change, least)):
         explained = max(-sign * growth, 0)
         if abs(math.log1p(change.value)) >= explained + math.log1p(_ERROR):
@@ -256,7 +254,10 @@ def _by_clusters(
 def _cluster_growth(live: KeyResult, own: KeyResult) -> float:
     """Over the whole replay, as the error is."""
     if not live.series:
-        return math.log(max(own.measures.clusters, 1) / max(live.measures.clusters, 1))
+        counts = max(live.measures.clusters, 1), max(own.measures.clusters, 1)
+        # A summary's own error falls to nothing as its clusters come to be as many as its events.
+        members = sum(cluster.size for cluster in live.summary.clusters) if live.summary else 0
+        return math.log(counts[1] / counts[0]) / max(1 - max(counts) / max(members, 1), 0.05)
     ends = [0, *(point.events for point in live.series)]
     pairs = zip(live.series, own.series, strict=True)
     logs = [math.log(max(new.clusters, 1) / max(old.clusters, 1)) for old, new in pairs]

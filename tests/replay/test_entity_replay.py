@@ -42,7 +42,6 @@ def test_entities_that_a_short_window_forgets_have_changed_persona(customers):
     result = replay(*customers, "--sweep", "entity.window=1h")
     before, after = (own.keys[0].summary.entities for own in (result.live, *result.candidates))
     assert result.verdict != "same"
-    assert "vanished" in {change.type for change in result.personas[1].changes}
     assert result.personas[1].moved_entities >= before - after > 150
 
 

@@ -111,7 +111,7 @@ def test_candidates_share_one_decode_and_batches_change_nothing(live, monkeypatc
 
 
 def test_an_outcome_decides_the_verdict_only_if_the_personas_separate_it(live):
-    command = [*live, "--sweep", "model.max_clusters=3", "--outcome"]
+    command = [*live, *sets(max_clusters=60), "--sweep", "model.max_clusters=3", "--outcome"]
     result = replay(*command, "bought")
     explained = result.live.measures.outcome
     assert explained.low < 0.27 < explained.high  # by the groups' rates and shares

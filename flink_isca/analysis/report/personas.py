@@ -22,7 +22,7 @@ class Fact(NamedTuple):
     comparison: str
 
 
-class Persona(NamedTuple):
+class PersonaCard(NamedTuple):
     segment: Segment
     title: str
     colour: str
@@ -50,7 +50,7 @@ class PersonaView:
         # An array's items mean nothing one by one.
         self.named = [at for at in range(len(summary.features)) if at not in items]
         self.personas = [
-            Persona(
+            PersonaCard(
                 segment,
                 segment.name or segment.anchor or _title(traits) or segment.label,
                 COLOURS[place % len(COLOURS)],

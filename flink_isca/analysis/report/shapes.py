@@ -4,7 +4,7 @@ import numpy as np
 
 from flink_isca.analysis.hierarchy import MOST_CLUSTERS, Hierarchy
 from flink_isca.analysis.report import plot
-from flink_isca.analysis.report.personas import Persona, PersonaView
+from flink_isca.analysis.report.personas import PersonaCard, PersonaView
 from flink_isca.analysis.report.plot import Figure, figure, rounded
 from flink_isca.analysis.report.words import description, members, number, percent, short
 from flink_isca.compiled.layout import Array
@@ -16,7 +16,7 @@ _REACH = 2.0  # deviations from a radar's middle ring to its rim
 _BLANK = {"showticklabels": False, "showgrid": False}
 
 
-def radar(view: PersonaView, persona: Persona) -> Figure:
+def radar(view: PersonaView, persona: PersonaCard) -> Figure:
     features = [*view.features, view.features[0]]
     angles = [360 * place / len(view.features) for place in range(len(features))]
     names = [view.summary.features[feature] for feature in features]
@@ -43,7 +43,7 @@ def radar(view: PersonaView, persona: Persona) -> Figure:
         | {"tickfont": {"size": 10}, "gridcolor": "#eceef2", "linecolor": "#d5d9e0"},
     }
     average = ring | {"r": [0] * len(angles), "line": dotted, "hoverinfo": "skip"}
-    side = min(30 + 5 * max(map(len, names)), 105)
+    side = min(30 + 5 * max(map(len, names)), 118)
     margin = {"l": side, "r": side, "t": 28, "b": 28}
     return figure([average, ring | own], 240, polar=polar, margin=margin, dragmode=False)
 
@@ -208,6 +208,6 @@ def radius_histogram(view: PersonaView) -> Figure:
     return figure(traces, 260, barmode="stack", bargap=0.08, **titles)
 
 
-def _drawn(view: PersonaView, persona: Persona) -> Array:
+def _drawn(view: PersonaView, persona: PersonaCard) -> Array:
     most = max(MOST_DRAWN * len(persona.rows) // len(view.groups), 1)
     return persona.rows[(-view.clusters.shares[persona.rows]).argsort()[:most]]
