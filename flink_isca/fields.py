@@ -43,7 +43,7 @@ class ClusteredField(Field, frozen=True, kw_only=True):
     column: int
     values: dict[str, int] = {}
     item_bytes: int = 0  # 1 or 2 if a long array is rounded to so many bytes an item
-    family: str = ""  # Numbers of one family say much the same, so a label names one of them.
+    family: str = ""  # In a profile: its columns are numbers, of which a label names only one.
 
     @property
     def span(self) -> slice:

@@ -75,6 +75,12 @@ def samples(tmp_path_factory):
     air = ["CO(GT)", "C6H6(GT)", "NOx(GT)", "NO2(GT)", "T", "RH"]
     tables = {
         "visits": shop,
+        "sales": pl.DataFrame(values[:, :2], ["sales_value", "retail_disc"]).with_columns(
+            household_id=np.arange(480) % 40,
+            transaction_timestamp=at,
+            department=pl.lit("DELI"),
+            product_category=pl.lit("CHEESE"),
+        ),
         "online_shoppers_intention": pl.DataFrame(np.tile(values, 2)[:, :5], shopper).with_columns(
             Revenue=shop["bought"]
         ),

@@ -39,7 +39,7 @@ class PagesInMemory(dict[str, bytes]):
     put, remove = dict.__setitem__, dict.__delitem__
 
 
-class _Table(msgspec.Struct):
+class _StoredColumns(msgspec.Struct):
     """A row for each entity of a block. Each column is the bytes of an array, compressed."""
 
     rows: int
@@ -48,7 +48,7 @@ class _Table(msgspec.Struct):
     texts: list[str] = []
 
 
-_FORMAT = Format("block of entities", _Table)
+_FORMAT = Format("block of entities", _StoredColumns)
 
 
 def sort_keys(ids: Array) -> tuple[Array, Array]:
@@ -102,7 +102,7 @@ class Blocks:
 
     def sums(self, start: int, rows: int, widths: Mapping[str, int]) -> Sums:
         """With the tables of these names. One that is new, as for a field to describe, is zero."""
-        stored = self._read(f"sums {start}") or _Table(0, {})
+        stored = self._read(f"sums {start}") or _StoredColumns(0, {})
         tables = {
             name: _expanded(stored.columns[name], "<f8").reshape(rows, width)
             if name in stored.columns
@@ -132,7 +132,7 @@ class Blocks:
     def names(self) -> list[str]:
         return [f"{kind} {start}" for start in self.starts for kind in ("roll", "sums")]
 
-    def _read(self, name: str) -> _Table | None:
+    def _read(self, name: str) -> _StoredColumns | None:
         data = self._pages.get(name)
         return _FORMAT.decode(data) if data else None
 
@@ -145,7 +145,7 @@ class Blocks:
         texts: list[str] | None = None,
     ) -> None:
         columns = {name: lz4.block.compress(array.tobytes()) for name, array in arrays.items()}
-        table = _Table(rows, columns, events, texts or [])
+        table = _StoredColumns(rows, columns, events, texts or [])
         self._pages.put(name, _FORMAT.encode(table) if rows else b"")
 
 

@@ -27,7 +27,7 @@ ACTIVITY = "activity"
 _PART, _ORDERED = -2, -1
 _MOST_DOUBTED = 2048  # events, within which the clock has made up its mind
 _JOURNAL_PAGES, _JOURNAL_BYTES = 2048, 96 << 20  # the most of either, the latter once expanded
-_SLOTS = {"category": 16, "text": 4}  # the values of a described field that an entity keeps
+_SLOTS = {"category": 32, "text": 4}  # the values of a described field that an entity keeps
 
 
 class Index(msgspec.Struct, omit_defaults=True):

@@ -23,7 +23,7 @@ _AMOUNTS = ("visits", "events", "total")
 Tables = Mapping[str, Array]
 
 
-class Part(NamedTuple):
+class ProfilePart(NamedTuple):
     """Features that share a unit."""
 
     field: ClusteredField
@@ -59,7 +59,7 @@ class Profiler:
         self._unit = _UNITS.get(unit, 1.0)
         self._item_bytes = compact.item_bytes(settings.input.clustered, settings.model.max_clusters)
         self.features: list[str] = []
-        self.parts: list[Part] = []
+        self.parts: list[ProfilePart] = []
         if settings.model.scale != "cosine":  # A direction has no room for amounts.
             counts = {"visits": "visits", "events": "events"} if timed else {"events": "events"}
             absence = {"absence": f"{unit or 'seconds'} since last event"} if timed else {}
@@ -95,7 +95,7 @@ class Profiler:
                 rows[:, part.columns] = self._values(part, tables[part.table], ages, fades)
         return rows.clip(-LARGEST_VALUE, LARGEST_VALUE, out=rows)
 
-    def luck(self, part: Part, tables: Tables) -> Array:
+    def luck(self, part: ProfilePart, tables: Tables) -> Array:
         """For each entity, 1 over the effective number of the events behind a mean or a mix."""
         events, squared = (
             tables[ACTIVITY][:, sums.EVENTS],
@@ -104,7 +104,7 @@ class Profiler:
         with np.errstate(invalid="ignore", divide="ignore"):
             return np.fmin(squared / events / tables[part.table][:, sums.WEIGHT], 1)
 
-    def scatter(self, part: Part, tables: Tables, values: Array) -> Array:
+    def scatter(self, part: ProfilePart, tables: Tables, values: Array) -> Array:
         """For each value, the variance of the events behind it, or else its own by chance."""
         activity, table = tables[ACTIVITY], tables[part.table]
         if part.measure == "mix":
@@ -137,15 +137,15 @@ class Profiler:
             column=column,
             values=places,
             item_bytes=self._item_bytes if field.kind == "array" else 0,
-            family="amount" if measure in _AMOUNTS else "",
+            family="amount" if measure in _AMOUNTS else f"{field.name} mix" * (measure == "mix"),
         )
-        self.parts.append(Part(placed, measure, table))
+        self.parts.append(ProfilePart(placed, measure, table))
         if values is None:
             self.features += field.names
         else:
             self.features += [value_name(field.name, value) for value in ("*", *values)]
 
-    def _values(self, part: Part, table: Array, ages: Array, fades: Array) -> Array:
+    def _values(self, part: ProfilePart, table: Array, ages: Array, fades: Array) -> Array:
         match part.measure:
             case "absence":
                 return ages[:, None] / self._unit
@@ -159,14 +159,6 @@ class Profiler:
                 return shares
         column = {"visits": sums.VISITS, "events": sums.EVENTS, "total": sums.SUM}[part.measure]
         return (table[:, column] * fades)[:, None]
-
-
-def check_rules(settings: Settings) -> None:
-    """A business rule names features of the profile. A category may not have had its value yet."""
-    features = Profiler(settings, {}, 0, 0).features
-    mixes = tuple(name.removesuffix("*") for name in features if name.endswith("=*"))
-    named = (name for rule in settings.insight.rules for name in (*rule.above, *rule.below))
-    settings.insight.check_rules([*features, *(name for name in named if name.startswith(mixes))])
 
 
 def _each(table: Array, column: int) -> Array:

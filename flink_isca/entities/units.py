@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flink_isca.compiled.layout import Array
-from flink_isca.entities.profiles import Part, Profiler, Tables
+from flink_isca.entities.profiles import ProfilePart, Profiler, Tables
 from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model import Model
 from flink_isca.model.settings import ModelSettings
@@ -39,7 +39,7 @@ class Units:
         self._profiler, width = profiler, len(profiler.features)
         self._scale, self._knees = np.ones(width), np.zeros(width)
         # For a mean or a mix: the average, and as how many events it counts.
-        self._priors: list[tuple[Part, Array, float]] = []
+        self._priors: list[tuple[ProfilePart, Array, float]] = []
         self.chance = Chance()
         if sample and settings.scale not in ("none", "cosine"):
             rows = profiler.rows(sample)
@@ -62,7 +62,7 @@ class Units:
             rows[:, part.columns] = space.expanded(average + kept[:, None] * offsets)
         return rows
 
-    def _space_of(self, part: Part) -> Space:
+    def _space_of(self, part: ProfilePart) -> Space:
         return Space(self._scale[part.columns], compression=self._knees[part.columns])
 
     def _choose_knees(self, rows: Array, settings: ModelSettings) -> None:
@@ -77,7 +77,7 @@ class Units:
             if part.is_amount and (values := rows[:, part.columns]).any():
                 self._knees[part.columns] = np.median(np.abs(values[values != 0]))
 
-    def _weigh(self, part: Part, values: Array, sample: Tables) -> float:
+    def _weigh(self, part: ProfilePart, values: Array, sample: Tables) -> float:
         """Set the part's scale. Returns its variance that is due to luck, in that scale."""
         profiler, knees = self._profiler, self._knees[part.columns]
         if not (present := ~np.isnan(values).any(axis=1)).any():
@@ -88,6 +88,7 @@ class Units:
             part.measure == "mix"
         ):  # As in correspondence analysis, a rare value's share counts more.
             stretch = (points.mean(axis=0) + _RARE_SHARE) ** -0.5
+            count = _directions_in(points * stretch)
         variance = float(points.var(axis=0) @ stretch**2)
         slopes = stretch**2 / (1 + (values / np.where(knees, knees, np.inf)) ** 2)
         scatter = (profiler.scatter(part, sample, values) * slopes)[present].sum(axis=1)
@@ -109,7 +110,7 @@ class Units:
         return (1 - max(trust, 0)) * variance / deviation**2 * max(trust, _LEAST_TRUST) ** 2 * count
 
     def _shrink(
-        self, part: Part, points: Array, stretch: Array, scatter: Array, luck: Array
+        self, part: ProfilePart, points: Array, stretch: Array, scatter: Array, luck: Array
     ) -> tuple[float, float]:
         """Note the prior. Returns the trust, and the variance that is left under the prior."""
         repeats, average = (1 - luck).sum(), points.mean(axis=0)
@@ -125,3 +126,19 @@ class Units:
         kept = 1 / (1 + within / between * luck)
         self._priors.append((part, average, within / between))
         return float(kept.mean()), float(max(np.mean(kept**2 * gaps), _LEAST_TRUST * between))
+
+
+def _directions_in(points: Array) -> float:
+    """Their variance over that along their main direction, which is to count as one number does.
+
+    Multiple factor analysis balances groups of columns so.
+    """
+    offsets = points - points.mean(axis=0)
+    covariance = np.einsum("ri,rj->ij", offsets, offsets)
+    if not (total := covariance.trace()):
+        return 1.0
+    power = covariance / total
+    for _ in range(6):  # Squaring finds the main direction, and needs no library's rounding.
+        power = np.einsum("ij,jk->ik", power, power)
+        power /= power.trace()
+    return float(total / (power * covariance).sum())

@@ -103,11 +103,9 @@ class _Wording(NamedTuple):
 
 def _wording_of(clusters: Clusters, features: Sequence[str]) -> _Wording:
     fields = tuple(
-        (field.name, field.kind, field.column, field.length, tuple(field.values.items()))
-        if field.kind != "number"
-        else (field.family, "number", field.column, 1, ())
-        for field in clusters.fields
-        if field.kind != "number" or field.family
+        (own.name, own.kind, own.family, own.column, own.length, tuple(own.values.items()))
+        for own in clusters.fields
+        if own.kind != "number" or own.family
     )
     return _wording(tuple(features), fields)
 
@@ -115,14 +113,16 @@ def _wording_of(clusters: Clusters, features: Sequence[str]) -> _Wording:
 @functools.lru_cache(maxsize=64)
 def _wording(
     features: tuple[str, ...],
-    fields: tuple[tuple[str, str, int, int, tuple[tuple[str, int], ...]], ...],
+    fields: tuple[tuple[str, str, str, int, int, tuple[tuple[str, int], ...]], ...],
 ) -> _Wording:
     kinds, owners = np.full(len(features), _NUMBER), np.arange(len(features))
     said = [[f"{word} {feature}" for word in _WORDS] for feature in features]
     families: dict[str, int] = {}
-    for name, kind, column, length, values in fields:
-        if kind == "number":
-            owners[column] = families.setdefault(name, column)
+    for name, kind, family, column, length, values in fields:
+        if family:
+            owners[[column, *dict(values).values()]] = families.setdefault(family, column)
+            for value, at in values:
+                said[at] = [f"{word} {name}={shortened(value)}" for word in _WORDS]
         elif kind == "flag":
             kinds[column], said[column][_IS:] = _FLAG, [f"{name} is true", f"{name} is false"]
         elif kind == "array":

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from flink_isca.compiled.layout import Array
 from flink_isca.decode.events import Events, record_time_at
@@ -162,7 +163,7 @@ class EntitySummarizer:
         wanted, stored = summarizer.state, _FORMAT.decode(data.removeprefix(MARK))
         for name, before, now in (
             ("entity.field", stored.entity, wanted.entity),
-            ("the features", *([(f.name, f.kind) for f in s.features] for s in (stored, wanted))),
+            ("the features", *(list(map(astuple, s.features)) for s in (stored, wanted))),
         ):
             if before != now:
                 raise StateError(
@@ -188,6 +189,8 @@ class EntitySummarizer:
         times = Times.absent(len(events))
         if events.times is not None:
             times = timing.read(events.times, self.events, window)
+        if not self.events:
+            self.state.step.time = float(times.clocks[0])
         start = 0
         while start < len(events):
             due = self.state.step.next_in(self.events, times.clocks[start:], window)
@@ -207,14 +210,13 @@ class EntitySummarizer:
         summary.stray_times = state.index.strays
         for number, cluster in enumerate(summary.clusters, state.step.next_cluster):
             cluster.id = number
-        known = set(summary.features)
-        rules = tuple(own for own in settings.insight.rules if known >= {*own.above, *own.below})
-        insight = msgspec.structs.replace(settings.insight, rules=rules)
         is_young = state.timing.now - state.timing.since < settings.entity.window
         succession = state.step.succession
         if reason != "step":
             succession = copy.deepcopy(succession)
-        succession.annotate(summary, insight, census.overlaps, census.units.chance, is_young)
+        succession.annotate(
+            summary, settings.insight, census.overlaps, census.units.chance, is_young
+        )
         census.hold_borders()
         return census
 

@@ -18,7 +18,7 @@ from flink_isca.declare import plain
 from flink_isca.decode.events import Events
 from flink_isca.decode.variants import Variants
 from flink_isca.entities.blocks import Pages, PagesInMemory
-from flink_isca.entities.profiles import check_rules
+from flink_isca.entities.profiles import Profiler
 from flink_isca.errors import SettingsError, StateError
 from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
@@ -109,8 +109,8 @@ class KeyOperator:
         self.candidate = candidate and _beside(live, candidate)
         self.variants = Variants([live, self.candidate] if self.candidate else [live])
         if live.entity.field:
-            check_rules(live)
-            check_rules(self.candidate or live)
+            for own in (live, self.candidate or live):
+                own.insight.check_rules(Profiler(own, {}, 0, 0).features)
         elif self.candidate:  # Settings that make no model are refused now, and not at each key.
             Summarizer("", self.candidate)
         self.states: KeyStates = InMemory()

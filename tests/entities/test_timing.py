@@ -9,7 +9,7 @@ def column(found, name):
 
 
 @pytest.mark.parametrize("offset", [400 * DAY, 20 * DAY, -400 * DAY])
-@pytest.mark.parametrize("rows", [range(100, 6000, 150), range(3000, 3004), [5999]])
+@pytest.mark.parametrize("rows", [range(100, 6000, 150), range(3000, 3030), [5999]])
 def test_stray_times_age_no_profile(offset, rows):
     frame = clicks([0.03, 0.4] * 50)
     wrong = frame.with_columns(pl.col("at") + offset * pl.row_index().is_in(list(rows)))
