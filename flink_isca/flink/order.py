@@ -20,6 +20,8 @@ from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_CHANGES_TOGETHER = 1000
+
 
 class Order(KeyedProcessFunction):
     """Takes a batch, or nothing for a tick, and gives (key, delivery) rows.
@@ -44,6 +46,9 @@ class Order(KeyedProcessFunction):
         # PyFlink tells a function of no bundle's end, and only its state backend hears of one.
         self._backend = context._keyed_state_backend
         self._commit, self._backend.commit = self._backend.commit, self._store
+        # A lane's changes go to the JVM together. Flink's option for this would be shared with the
+        # learning stage, since all of a job's stream operators have one configuration.
+        self._backend._map_state_write_cache_size = _CHANGES_TOGETHER
         metrics = context.get_metrics_group().add_group("isca")
         metrics.gauge("held_bytes", self._held_bytes)
         self._strays = metrics.counter("stray_record_times")
