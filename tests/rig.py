@@ -53,11 +53,11 @@ class Rig:
         self.lane = Lane(self.settings, 0, key_timers, self._fetch, self.held, self.now)
 
     def give(self, events, record_times, partition=0):
-        sides, rows = self.operator.variants, np.arange(len(events))
-        cells = JsonColumns.of([json.dumps(event).encode() for event in events], sides.fields)
+        variants, rows = self.operator.variants, np.arange(len(events))
+        columns = JsonColumns.of([json.dumps(event).encode() for event in events], variants.fields)
         times = EPOCH + np.broadcast_to(record_times, len(events))
         origin = Origin.in_topic("events", 4e9, times, rows * 0 + partition, rows, None)
-        (batch, *_) = map(unpack, pack(sides.decode(cells, origin), origin, 1, 0))
+        (batch, *_) = map(unpack, pack(variants.decode(columns, origin), origin, 1, 0))
         self.lane.on_events(batch.events)
         self._deliver([])
 

@@ -40,7 +40,7 @@ class PartitionClock(msgspec.Struct, omit_defaults=True):
     waiting_from: int = 0  # none of them has a lower offset
 
     def skim(self, run: Run, tolerance: int) -> bool:
-        """Take in a run that holds no jump, as nearly all do, without a look at its records."""
+        """Take in a run that holds no jump, as nearly all do, without reading its times."""
         time = self.time
         if time is None or self.times or not run.steady:
             return False
