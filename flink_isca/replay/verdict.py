@@ -138,7 +138,7 @@ class _Rules(NamedTuple):
         reasons = []
         if (own := self.personas[1]).changes or (own.moved or 0) >= _NOTABLY_MOVED:
             moved = f"{percent(own.moved or 0)} of the {_members(own)} change persona"
-            reasons.append(f"The personas differ no more than they do by chance: {moved}.")
+            reasons.append(f"The personas are no better and no worse, though {moved}.")
         if (
             sign := _sign(change := self.measures[1].error_change, _ERROR)
         ) and sign * self.growth < -_ERROR:
@@ -167,6 +167,9 @@ def _firmness(evidence: Evidence) -> Firmness:
         # No other grouping could bring back a persona whose clusters are gone.
         changes = evidence.personas[1].changes
         if (rule, verdict) == (_by_gaps, "worse") and not all(c.candidate_ids for c in changes):
+            return True
+        # A mass of entities is cut by k-means, whose sharpness and count are steady.
+        if evidence.finals[0].summary.entity and rule in (_by_sharpness, _by_cuts):
             return True
         agreed = [(rule(*pair) or [None])[0] == verdict for pair in redraws()]
         return sum(agreed) >= bar * len(agreed)
