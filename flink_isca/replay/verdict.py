@@ -1,46 +1,29 @@
-"""From figures to one word, with its reason. The personas come first, and then the clusters."""
+"""A verdict for each key, for each candidate over all keys, and for the whole comparison."""
 
-import functools
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from flink_isca.analysis.report.words import percent
 from flink_isca.replay.evidence import Evidence, Pair, add_outcome
 from flink_isca.replay.findings import MOST_FINDINGS
 from flink_isca.replay.result import (
     Comparison,
-    Estimate,
     Finding,
     KeyResult,
-    Measures,
     Personas,
     VariantResult,
     Verdict,
     Verification,
 )
+from flink_isca.replay.rules import Rule, Rules, by_clusters, by_gaps, firmness
 from flink_isca.replay.scores import Separation
 
-# Smaller changes than these are not worth a verdict, however certain they are.
-_ERROR, _COVERAGE, _IMPORTANCE = 0.03, 0.05, 0.05
-_BARE_ERROR = 0.2  # of two summaries' own errors, which have no margin
-_OUTCOME, _OUTCOME_RATIO = 0.001, 0.1
-_SHARPNESS, _LEAST_SHARPNESS, _SHARPNESS_RATIO = 0.1, 0.02, 1 / 3
-_COUNT_RATIO = 1.5
-_MOVED, _NOTABLY_MOVED = 0.5, 0.05
-_OUTWEIGHS = 2
 _KEY_SHARE = 0.05  # of the events, for some keys to count against the rest
-_FIRM, _FIRM_GAIN = 0.8, 0.9  # of the redraws, that must agree
-_FAR_WORSE = 0.3  # a rise of the error, with which none need
 _MANY_KEYS = 10  # equally busy ones, among which luck evens out
 _MOST_CHANGES = 100
 _WORST_FIRST: tuple[Verdict, ...] = ("worse", "different", "better", "same")
-
-Judgement = tuple[Verdict, str]
-Rule = Callable[[Personas, Personas], Judgement | None]
-Firmness = Callable[[Rule, Verdict, float], bool]
 
 
 class Case(NamedTuple):
@@ -70,16 +53,14 @@ def judge_variant(
     changed, growth = [], 0.0
     other = any(case.evidence.has_other_features for case in cases)
     for case in cases:
-        measures, grown = (
-            (case.live.measures, case.own.measures),
-            _cluster_growth(case.live, case.own),
-        )
+        measures = case.live.measures, case.own.measures
+        grown = _cluster_growth(case.live, case.own)
         growth += shares[case.own.key] * grown
-        rules = _Rules(
+        rules = Rules(
             measures, case.evidence.personas, grown, case.incomparable, case.findings, other
         )
-        case.own.verdict, own.reason = rules.judge(_firmness(case.evidence))
-        if case.own.verdict != "same" or _by_clusters(*measures, 0, case.findings):
+        case.own.verdict, own.reason = rules.judge(firmness(case.evidence))
+        if case.own.verdict != "same" or by_clusters(*measures, 0, case.findings):
             changed.append(case)
 
     def enough(keys: Sequence[str]) -> bool:
@@ -91,11 +72,11 @@ def judge_variant(
 
     def is_firm(rule: Rule, verdict: Verdict, _: float) -> bool:
         is_even = sum(share**2 for share in shares.values()) <= 1 / _MANY_KEYS
-        return (is_even and rule is not _by_gaps) or bool(dissent(verdict))
+        return (is_even and rule is not by_gaps) or bool(dissent(verdict))
 
     own.verdict = cases[0].own.verdict
     if len(cases) > 1:
-        rules = _Rules((live.measures, own.measures), personas, growth, incomparable, [], other)
+        rules = Rules((live.measures, own.measures), personas, growth, incomparable, [], other)
         own.verdict, own.reason = rules.judge(is_firm)
     if own.verdict == "better" and (worse := dissent("worse")):
         own.verdict, own.reason = "different", f"{own.reason} But it is worse for {_named(worse)}."
@@ -105,153 +86,6 @@ def judge_variant(
     if own.verdict != "same" or enough([case.own.key for case in changed]):
         found = itertools.chain.from_iterable(case.findings for case in changed)
         own.findings = sorted(found, key=lambda f: -f.importance * shares[f.key])[:MOST_FINDINGS]
-
-
-class _Rules(NamedTuple):
-    measures: tuple[Measures, Measures]
-    personas: Pair
-    growth: float  # the log of the ratio of the numbers of clusters
-    incomparable: str
-    findings: Sequence[Finding]
-    other_features: bool
-
-    def judge(self, is_firm: Firmness) -> Judgement:
-        """By the first rule that applies. One on the personas must also be more than luck."""
-        rules = (_by_outcome, _by_gaps, *(() if self.incomparable else (_by_sharpness, _by_cuts)))
-        doubts = []
-        for rule in rules:
-            if not (judgement := rule(*self.personas)):
-                continue
-            if rule is _by_gaps and self.other_features and judgement[0] == "better":
-                continue  # other features always give other personas
-            if rule is _by_sharpness and judgement[0] == "better" and self._error >= _FAR_WORSE:
-                continue  # a few coarse clusters cut even a ring into sharp pieces
-            if is_firm(rule, judgement[0], self._bar(judgement[0])):
-                return judgement
-            doubts += [judgement[1]] * (judgement[0] == "worse")
-        if self.incomparable:
-            return "different", self.incomparable
-        if judgement := _by_clusters(*self.measures, self.growth, self.findings):
-            if judgement[0] == "better" and doubts:
-                return "different", f"{judgement[1]} But the personas may be worse. {doubts[0]}"
-            return judgement
-        reasons = []
-        if (own := self.personas[1]).changes or (own.moved or 0) >= _NOTABLY_MOVED:
-            moved = f"{percent(own.moved or 0)} of the {_members(own)} change persona"
-            reasons.append(f"The personas are no better and no worse, though {moved}.")
-        if (
-            sign := _sign(change := self.measures[1].error_change, _ERROR)
-        ) and sign * self.growth < -_ERROR:
-            count = "fewer" if sign > 0 else "more"
-            reasons = reasons or ["The personas are as good."]
-            reasons.append(f"With {count} clusters, the error is {_moved(change)}.")
-        return "same", " ".join(reasons) or "Nothing that matters has changed."
-
-    def _bar(self, verdict: Verdict) -> float:
-        """The share of redraws that must agree. It is no luck if far worse clusters do worse."""
-        if verdict != "worse":
-            return _FIRM_GAIN
-        if self.incomparable:
-            return 0.5
-        return _FIRM * (1 - min(max(self._error, 0) / _FAR_WORSE, 1))
-
-    @property
-    def _error(self) -> float:
-        return change.value if (change := self.measures[1].error_change) else 0.0
-
-
-def _firmness(evidence: Evidence) -> Firmness:
-    redraws = functools.cache(lambda: list(evidence.redraws()))
-
-    def is_firm(rule: Rule, verdict: Verdict, bar: float) -> bool:
-        # No other grouping could bring back a persona whose clusters are gone.
-        changes = evidence.personas[1].changes
-        if (rule, verdict) == (_by_gaps, "worse") and not all(c.candidate_ids for c in changes):
-            return True
-        # A mass of entities is cut by k-means, whose sharpness and count are steady.
-        if evidence.finals[0].summary.entity and rule in (_by_sharpness, _by_cuts):
-            return True
-        agreed = [(rule(*pair) or [None])[0] == verdict for pair in redraws()]
-        return sum(agreed) >= bar * len(agreed)
-
-    return is_firm
-
-
-def _by_outcome(live: Personas, own: Personas) -> Judgement | None:
-    if not live.outcome or not own.outcome:
-        return None
-    before, after = live.outcome.value, own.outcome.value
-    if sign := _sign(own.outcome_change, max(_OUTCOME, _OUTCOME_RATIO * max(before, after))):
-        shares = f"{max(after, 0):.1%} of its variance, against {max(before, 0):.1%}"
-        return "better" if sign > 0 else "worse", f"Of the outcome, the personas explain {shares}."
-    return None
-
-
-def _by_gaps(_: Personas, own: Personas) -> Judgement | None:
-    lost, found = own.lost or 0, own.found or 0
-    if lost > _OUTWEIGHS * found:
-        return "worse", f"It loses distinct personas, with {percent(lost)} of the {_members(own)}."
-    # A find counts only if it is much of the change, and no side effect of other cuts.
-    if found > _OUTWEIGHS * lost and _OUTWEIGHS * found >= (own.moved or 0):
-        return (
-            "better",
-            f"It finds distinct personas, with {percent(found)} of the {_members(own)}.",
-        )
-    return None
-
-
-def _by_sharpness(live: Personas, own: Personas) -> Judgement | None:
-    """More personas are always sharper, so that alone is no gain."""
-    before, after = live.sharpness or 0, own.sharpness or 0
-    shares = f"they explain {after:.0%} of the features' variance, against {before:.0%}"
-    # Among hundreds of features, even the best personas explain little.
-    least = min(_SHARPNESS, max(_SHARPNESS_RATIO * max(before, after), _LEAST_SHARPNESS))
-    if after <= before - least:
-        return "worse", f"The personas are blurred: {shares}."
-    if after >= before + least and own.count <= live.count:
-        return "better", f"The personas are sharper: {shares}."
-    return None
-
-
-def _by_cuts(live: Personas, own: Personas) -> Judgement | None:
-    fewer, more = sorted((live.count, own.count))
-    if more >= _COUNT_RATIO * fewer and more > fewer:
-        return (
-            "different",
-            f"The {_members(own)} are cut into {own.count:,} personas, against {live.count:,}.",
-        )
-    if (own.moved or 0) >= _MOVED:
-        return (
-            "different",
-            f"The personas are as sharp, but {own.moved:.0%} of the {_members(own)} move.",
-        )
-    return None
-
-
-def _by_clusters(
-    live: Measures, own: Measures, growth: float, findings: Sequence[Finding]
-) -> Judgement | None:
-    """Twice the clusters can halve the error, along one feature. So much is not counted."""
-    change, is_resized = own.error_change, abs(growth) > _ERROR
-    least = _BARE_ERROR if change and change.low == change.high else _ERROR
-    if change and (sign := _sign(change, least)):
-        explained = max(-sign * growth, 0)
-        if abs(math.log1p(change.value)) >= explained + math.log1p(_ERROR):
-            return "worse" if sign > 0 else "better", f"The error is {_moved(change)}."
-    if is_resized:
-        findings = [finding for finding in findings if finding.type in ("lost", "new")]
-    before, after = live.coverage, own.coverage
-    if (
-        before is not None
-        and after is not None
-        and not is_resized
-        and abs(after - before) >= _COVERAGE
-    ):
-        reason = f"The clusters cover {after:.0%} of the events, against {before:.0%}."
-        return "better" if after > before else "worse", reason
-    if any(finding.importance >= _IMPORTANCE for finding in findings):
-        return "different", "The personas are as good, but the clusters are not the same."
-    return None
 
 
 def _cluster_growth(live: KeyResult, own: KeyResult) -> float:
@@ -303,15 +137,6 @@ def _pooled(keys: Sequence[tuple[Personas, int]]) -> Personas:
     )
 
 
-def _members(own: Personas) -> str:
-    return "events" if own.moved_entities is None else "entities"
-
-
-def _moved(change: Estimate | None) -> str:
-    assert change
-    return f"{abs(change.value):.0%} {'higher' if change.value > 0 else 'lower'}"
-
-
 def conclude(
     variants: Sequence[VariantResult],
     personas: Sequence[Personas],
@@ -340,13 +165,6 @@ def conclude(
         candidates=candidates,
         **facts,
     )
-
-
-def _sign(change: Estimate | None, least: float) -> int:
-    """0 unless the change is both large enough and beyond chance."""
-    if change is None or abs(change.value) < least:
-        return 0
-    return (change.low > 0) - (change.high < 0)
 
 
 def _events(key: KeyResult) -> int:

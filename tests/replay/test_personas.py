@@ -108,3 +108,26 @@ def test_the_outcome_is_that_of_the_personas_and_is_shown_everywhere(files):
     assert float(live["persona_outcome"]) == pytest.approx(0.27, abs=0.03)
     assert float(own["moved"]) == pytest.approx(0.6, abs=0.02)
     assert result.personas[1].changes[0].text in invoke("replay", *command).stdout
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_odd_keys_are_the_same_as_themselves_and_every_figure_is_finite(tmp_path, seed):
+    """Keys of one event or a few, constant or absent features, and a fault code."""
+    random = np.random.default_rng(seed)
+    keys = np.repeat(np.arange(7), [1, 2, 5, 17, 40, 90, 300])
+    rows = random.lognormal(size=(len(keys), 2)).round(seed % 3)
+    rows[keys == 3], rows[keys == 4, 1], rows[-9, 0] = 7, np.nan, 2.0**63
+    table = pl.DataFrame(rows, ["a", "b"]).with_columns(
+        key=keys, won=random.random(len(keys)) < 0.3
+    )
+    table.write_parquet(file := tmp_path / "odd.parquet")
+    scale = ["auto", "cosine", "none"][seed // 2]
+    options = ["--key=key", "--features=a,b", "--outcome=won", "--set", f"model.scale={scale}"]
+    sweeps = ["--sweep", "model.min_cluster_size=1,50", "--sweep", "model.max_clusters=200,1"]
+    result = replay(file, *options, *sweeps)
+    assert (result.candidates[0].verdict, result.personas[1].moved) == ("same", 0)
+    for personas in result.personas[1:]:
+        assert 0 <= personas.moved <= 1
+        assert 0 <= personas.sharpness <= 1
+    (tmp_path / "replay.json").write_text(result.to_json())
+    invoke("report", tmp_path / "replay.json", "--output", tmp_path / "page.html")
