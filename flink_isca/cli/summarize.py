@@ -30,11 +30,12 @@ def summarize(source: str, config: Config, as_json: bool, output: str | None, fo
 
     from flink_isca.cli.progress import progress_bar
     from flink_isca.cli.tables import overview
+    from flink_isca.consumer import Consumer
     from flink_isca.files import folder
     from flink_isca.files.reader import FileInput
     from flink_isca.inputs import settle_file
     from flink_isca.offline import summarize_file
-    from flink_isca.publish.messages import outputs_of
+    from flink_isca.publish.messages import outputs_of, replacing
 
     if out and not force and folder.parts(out, "summaries"):
         raise SetupError(f"{out} already has summaries. Choose a new folder, or pass --force.")
@@ -42,6 +43,8 @@ def summarize(source: str, config: Config, as_json: bool, output: str | None, fo
     settings = settle_file(file, settings)
     writer = folder.writer(out, outputs_of(settings)) if out else contextlib.nullcontext()
     with writer as write, progress_bar() as show:
+        if out and write and settings.entity.field:
+            write = replacing(Consumer(out).entities(), write)
         summaries = summarize_file(file, settings, write, show)
     if as_json:
         for summary in summaries.values():

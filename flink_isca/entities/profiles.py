@@ -101,7 +101,7 @@ class Profiler:
             tables[ACTIVITY][:, sums.EVENTS],
             tables[ACTIVITY][:, sums.SQUARED_WEIGHTS],
         )
-        with np.errstate(invalid="ignore", divide="ignore"):
+        with np.errstate(all="ignore"):
             return np.fmin(squared / events / tables[part.table][:, sums.WEIGHT], 1)
 
     def scatter(self, part: ProfilePart, tables: Tables, values: Array) -> Array:

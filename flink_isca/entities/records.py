@@ -43,6 +43,10 @@ class EntityUpdates:
     times: np.ndarray  # epoch seconds, or minus infinity
     labels: Mapping[int, str]
 
+    @classmethod
+    def forgetting(cls, key: str, ids: np.ndarray, time: float = -np.inf) -> Self:
+        return cls(key, ids, np.full(len(ids), -1), np.full(len(ids), time), {})
+
     def to_json(self) -> str:
         """A line for each entity. The job's sink cuts Kafka's key from what precedes `segment`."""
         import polars as pl  # a consumer has no need of it

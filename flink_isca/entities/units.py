@@ -17,6 +17,7 @@ from flink_isca.model import Model
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.space import Space
 
+_LEAST_UNIT = 1 / LARGEST_VALUE
 _LEAST_TRUST = 0.1
 # A mean, a mix and an array count as 1 each. The amounts, all together, and the absence count as:
 _AMOUNTS, _ABSENCE = 1.0, 0.5
@@ -50,7 +51,7 @@ class Units:
             self.chance = Chance(shares.sum(), shares.max(), (shares / directions).sum())
             # A distance is a mean over the features, and a mix counts as one.
             self._scale *= math.sqrt(len(profiler.parts) / width)
-        scale = self._scale.clip(1 / LARGEST_VALUE, LARGEST_VALUE)
+        scale = self._scale.clip(_LEAST_UNIT, LARGEST_VALUE)
         self.space = Space(scale, settings.scale == "cosine", self._knees)
 
     def rows(self, tables: Tables) -> Array:
@@ -75,7 +76,7 @@ class Units:
                 self._knees[means] = knees
         for part in self._profiler.parts:
             if part.is_amount and (values := rows[:, part.columns]).any():
-                self._knees[part.columns] = np.median(np.abs(values[values != 0]))
+                self._knees[part.columns] = max(np.median(np.abs(values[values != 0])), _LEAST_UNIT)
 
     def _weigh(self, part: ProfilePart, values: Array, sample: Tables) -> float:
         """Set the part's scale. Returns its variance that is due to luck, in that scale."""
@@ -84,13 +85,12 @@ class Units:
             return 0.0
         points = self._space_of(part).compressed(values[present])
         stretch, count = np.ones(len(knees)), 1.0
-        if (
-            part.measure == "mix"
-        ):  # As in correspondence analysis, a rare value's share counts more.
+        if part.measure == "mix":
+            # As in correspondence analysis, a difference counts more in a value that is rare.
             stretch = (points.mean(axis=0) + _RARE_SHARE) ** -0.5
             count = _directions_in(points * stretch)
-        variance = float(points.var(axis=0) @ stretch**2)
-        slopes = stretch**2 / (1 + (values / np.where(knees, knees, np.inf)) ** 2)
+        variance = float((points * stretch).var(axis=0).sum())
+        slopes = (stretch / np.hypot(1, values / np.where(knees, knees, np.inf))) ** 2
         scatter = (profiler.scatter(part, sample, values) * slopes)[present].sum(axis=1)
         if part.is_amount:
             count = _AMOUNTS / sum(own.is_amount for own in profiler.parts)
@@ -104,10 +104,9 @@ class Units:
             trust, variance = self._shrink(part, points, stretch, scatter, luck)
         # Rounding alone must not set entities apart.
         deviation = max(math.sqrt(variance), 1e-9 * np.abs(points).max()) or 1.0
-        self._scale[part.columns] = (
-            deviation / max(trust, _LEAST_TRUST) / math.sqrt(count) / stretch
-        )
-        return (1 - max(trust, 0)) * variance / deviation**2 * max(trust, _LEAST_TRUST) ** 2 * count
+        unit = max(deviation, _LEAST_UNIT) / max(trust, _LEAST_TRUST) / math.sqrt(count)
+        self._scale[part.columns] = unit / stretch
+        return (1 - max(trust, 0)) * variance / unit**2
 
     def _shrink(
         self, part: ProfilePart, points: Array, stretch: Array, scatter: Array, luck: Array
@@ -115,7 +114,7 @@ class Units:
         """Note the prior. Returns the trust, and the variance that is left under the prior."""
         repeats, average = (1 - luck).sum(), points.mean(axis=0)
         within = scatter.sum() / repeats if repeats > 1e-6 else 0.0
-        gaps = (points - average) ** 2 @ stretch**2
+        gaps = (((points - average) * stretch) ** 2).sum(axis=1)
         if not within or not gaps.any():
             return float(gaps.any()), float(gaps.mean())
         # The variance between entities, to which those with many events are better witnesses.

@@ -178,8 +178,7 @@ class EntitySummarizer:
             return
         for _, roll in self.ledger.rolls():
             if len(ids := roll.ids[roll.marks["written"] > 0]):
-                times = np.full(len(ids), self.state.timing.now)
-                yield EntityUpdates(self.key, ids, np.full(len(ids), -1), times, {})
+                yield EntityUpdates.forgetting(self.key, ids, self.state.timing.now)
         self.pages.clear()
         self.state = EntityState(self.state.entity, self.state.features)
         yield Tombstone(self.key)

@@ -1,5 +1,6 @@
 """All that the stream logic emits, and the output that each kind goes to."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
@@ -91,6 +92,25 @@ def outputs_of(settings: Settings) -> list[Output]:
     if settings.entity.field:
         outputs.append("entities")
     return outputs
+
+
+def replacing(
+    entities: Iterable[tuple[str, str]], write: Callable[[Message], object]
+) -> Callable[[Message], None]:
+    """A `write` for an output that has these (key, entity) from an earlier run.
+
+    They point at that run's segments, so a key's first summary forgets them.
+    """
+    earlier: dict[str, list[bytes]] = {}
+    for key, entity in entities:
+        earlier.setdefault(key, []).append(entity.encode())
+
+    def write_anew(message: Message) -> None:
+        if isinstance(message, Summary) and (ids := earlier.pop(message.key, None)):
+            write(EntityUpdates.forgetting(message.key, np.array(ids)))
+        write(message)
+
+    return write_anew
 
 
 def largest_message(output: Output, settings: Settings) -> int:

@@ -1,5 +1,6 @@
 import collections
 
+import numpy as np
 import polars as pl
 import pytest
 from shop import START, Shop, clicks
@@ -117,3 +118,38 @@ def test_a_shadow_starts_from_the_live_profiles_and_leaves_nothing_behind():
     assert not shop.timer("idle").states.pages("all", 1)
     with pytest.raises(SettingsError, match=r"cannot set entity\.field"):
         shop.restart(shadow={"entity.field": "page"})
+
+
+@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.filterwarnings("error")
+def test_sizes_and_records_agree_on_odd_numbers_times_and_settings(seed):
+    random = np.random.default_rng(seed)
+
+    def one_of(*choices):
+        return choices[random.integers(len(choices))]
+
+    def numbers():
+        values = one_of(1e-200, 0, 1, 1e100) * one_of(1, random.uniform(-1, 1, count)) + one_of(
+            0, 9
+        )
+        return pl.Series(np.where(random.random(count) < one_of(0, 0.5), np.nan, values)).fill_nan(
+            None
+        )
+
+    count = one_of(1, 5, 600)
+    frame = pl.DataFrame(
+        {
+            "user": random.integers(one_of(1, 7, 5000), size=count),
+            "at": START + one_of(np.zeros(count), random.uniform(0, 3e7, count)),
+            "bought": numbers(),
+            "dwell": numbers(),
+            "weight": random.choice(one_of([1.0], [0, 1e-9, 1e6]), count),
+        }
+    )
+    settings = {
+        "input.weight": "weight",
+        "entity.window": one_of("1s", "30d", "off"),
+        "model.max_clusters": one_of(1, 200),
+        "insight.segments": one_of("auto", 64),
+    }
+    assert_agrees(Shop(settings).give(frame, batch=97).end())

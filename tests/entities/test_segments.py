@@ -129,5 +129,9 @@ def test_the_commands_write_and_read_a_folder_of_entities(tmp_path):
     assert every == [own.to_json() for own in consumer.entity_changes()]
     assert sum('"segment":null' in line for line in every) == 10
 
+    clicks([0.5] * 5).write_csv(file)
+    summarize(file, "--entity", "user", "--output", out, "--force")
+    assert len(consumer.entities()) == 5
+
     assert "Did you mean 'user'" in refusal("summarize", file, "--entity", "usr")
     assert "the key too" in refusal("summarize", file, "--entity", "user", "--key", "user")
