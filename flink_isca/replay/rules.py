@@ -1,12 +1,13 @@
 """The rules that turn figures into a verdict with its reason: on personas, and then on clusters."""
 
-import functools
+import copy
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from flink_isca.analysis.report.words import percent
-from flink_isca.replay.evidence import Evidence, Pair
+from flink_isca.replay.evidence import REDRAWS, Evidence, Pair
 from flink_isca.replay.result import (
     Estimate,
     Finding,
@@ -84,7 +85,7 @@ class Rules(NamedTuple):
 
 
 def firmness(evidence: Evidence) -> Firmness:
-    redraws = functools.cache(lambda: list(evidence.redraws()))
+    (redraws,) = itertools.tee(evidence.redraws(), 1)  # so that each is made once, and when needed
 
     def is_firm(rule: Rule, verdict: Verdict, bar: float) -> bool:
         # No other grouping could bring back a persona whose clusters are gone.
@@ -94,8 +95,10 @@ def firmness(evidence: Evidence) -> Firmness:
         # A mass of entities is cut by k-means, whose sharpness and count are steady.
         if evidence.finals[0].summary.entity and rule in (by_sharpness, by_cuts):
             return True
-        agreed = [(rule(*pair) or [None])[0] == verdict for pair in redraws()]
-        return sum(agreed) >= bar * len(agreed)
+        dissent = ((rule(*pair) or [None])[0] != verdict for pair in copy.copy(redraws))
+        return not bar or all(
+            count <= (1 - bar) * REDRAWS for count in itertools.accumulate(dissent)
+        )
 
     return is_firm
 
