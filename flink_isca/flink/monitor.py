@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from py4j.protocol import Py4JError
 from pyflink.common import JobClient
 from pyflink.java_gateway import get_gateway
+from pyflink.util.exceptions import JavaException
 
 from flink_isca.errors import SetupError
 from flink_isca.files.disk import check_disks
@@ -26,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
 _REPORT_SECONDS = 2.0
-_STOP_SECONDS = 30.0
+_STOP_SECONDS, _CANCEL_SECONDS = 30.0, 5.0
 _LOSS = re.compile(rb"(?:Input was lost|Output may be lost): .*")
 _REGISTRY = re.compile(rb"The schema registry at \S+ is (?:not )?answering.*")
 
@@ -105,7 +107,7 @@ class JobMonitor:
     def until(self, caught_up: CaughtUp | None) -> bool:
         """Wait for the job's own end, for `caught_up`, or for Ctrl-C. False means Ctrl-C."""
         next_report = 0.0
-        with _noting_interruptions() as self._interruptions:
+        with _noting_interruptions() as self._interruptions, self._ending_embedded_job():
             while not self._result.done():
                 if self._interruptions:
                     log.info("Stopping. The next run resumes from here.")
@@ -133,6 +135,19 @@ class JobMonitor:
             self._check_log(str(error))
             raise SetupError(f"The job failed: {explain(str(error))}") from None
         return True
+
+    @contextlib.contextmanager
+    def _ending_embedded_job(self) -> Iterator[None]:
+        """An exiting JVM deletes its working files. No checkpoint may be under way by then."""
+        try:
+            yield
+        finally:
+            if self._embedded and not self._result.done():
+                with contextlib.suppress(Py4JError, JavaException):  # it has just ended
+                    self._job.cancel()
+                deadline = time.monotonic() + _CANCEL_SECONDS
+                while not self._result.done() and time.monotonic() < deadline:
+                    time.sleep(_POLL_SECONDS / 10)
 
     def _settle(self) -> bool:
         """A checkpoint pushes all that was read through to the lanes, ahead of the end."""

@@ -76,6 +76,8 @@ def run_files(path: Path, options: LaunchOptions, settings: Settings) -> None:
         then = _with_published_features(options, settings)
         if released := file_jobs.released_folder_of(state, file.stamp, _variants(then, options)):
             own, launch = released, _launch_on(file, options, then)
+            features = ", ".join(then.input.features)
+            log.info("An earlier release began this job, which keeps its features: %s", features)
     spool, finished = own / "spool.jsonl", own / "finished"
     if finished.exists() and launch.has_summaries():
         log.info("%s already has the summaries of %s.", options.output, file)

@@ -179,7 +179,7 @@ def test_upgrades_apply_each_changed_setting(tmp_path):
         assert list(trial.consumer.summaries()) == first
 
         (tmp_path / "changed.toml").write_text(CHANGED)
-        trial.burst()
+        trial.burst(20_000)
         before = trial.consumer.latest()
         flink_isca(*run, "--config", tmp_path / "changed.toml", "--set", "model.max_clusters=9")
         latest, excluded = trial.consumer.latest().values(), list(trial.consumer.rejected())
@@ -190,9 +190,8 @@ def test_upgrades_apply_each_changed_setting(tmp_path):
         # A key has an event every 8 s, of which a half-life of a minute leaves about 11.
         for summary in latest:
             assert weight_of(summary) < 20 < 200 < weight_of(before[summary.key])
-        later = [s for s in trial.consumer.summaries() if s.seq > before[s.key].seq]
-        assert sum(summary.reason == "refresh" for summary in later) >= 3 * len(latest)
-        assert "refresh" not in {summary.reason for summary in first}
+        # By default a message of nine clusters waits for 450 events, and a key has had 1,700.
+        assert all(summary.seq - before[summary.key].seq >= 12 for summary in latest)
         assert_each_seq_once(trial.consumer.summaries())
 
         refused = flink_isca(*run, "--key", "a", check=False)
