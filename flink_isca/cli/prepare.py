@@ -12,9 +12,11 @@ def prepare(broker: bool) -> None:
     """
     from flink_isca.decode.warm_up import warm_up_formats
     from flink_isca.java.jars import jars
+    from flink_isca.publish.entity_warm_up import warm_up_entities
     from flink_isca.publish.warm_up import warm_up
 
     warm_up()
+    warm_up_entities()
     warm_up_formats()
     if broker:
         jars("broker")

@@ -31,6 +31,7 @@ from flink_isca.java.process import ProcessLog, find_java
 from flink_isca.kafka import client, outputs
 from flink_isca.kafka.lease import BrokerLeases, Lease
 from flink_isca.kafka.topic import Topic
+from flink_isca.publish.entity_warm_up import warm_up_entities
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.warm_up import warm_up
 from flink_isca.settings import Settings
@@ -81,6 +82,8 @@ class Launch:
                 if self.state.local is None:
                     raise SettingsError("An embedded job needs --checkpoints to be a path.")
                 warm_up()  # or each worker would compile the kernels for itself
+                if self.settings.entity.field:
+                    warm_up_entities()
                 self._log = ProcessLog(self.state.local / "flink.log", WorkerNews())
                 chosen = self.settings.flink
                 parallelism = chosen.get("parallelism.default", self.settings.job.parallelism or 1)
