@@ -9,7 +9,6 @@ from flink_isca.insight.annotation import Scene
 from flink_isca.insight.grouping import group
 from flink_isca.insight.kmeans import refine, renumbered
 from flink_isca.insight.lineage import Grouping, Lineage, Persona
-from flink_isca.insight.wild import winsorised
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters
 
@@ -31,7 +30,7 @@ def regroup(summary: Summary, k: int | None = None) -> Summary:
 def graph_groups(clusters: Clusters, k: int | None) -> Array:
     if k is not None:
         check_count(k, len(clusters))
-    return group(winsorised(clusters), k)
+    return group(Scene(clusters, ()).clusters, k)
 
 
 def kmeans(summary: Summary, k: int, seed: int = 0) -> Summary:

@@ -23,6 +23,7 @@ from flink_isca.model.view import Clusters
 HALVED, QUIET = 0.6, 0.1
 RECOVERY = 0.15  # A fall is over this far above its limit.
 ENOUGH_EVENTS = 400  # A fall is judged on about its last so many expected events.
+_DISPERSION_CHECKS = 30
 
 
 class Moment(NamedTuple):
@@ -46,24 +47,45 @@ class Fall(msgspec.Struct, omit_defaults=True):
     observed: float = 0
     expected: float = 0
     alert: Alert | None = None
+    dispersion: float = 1.0  # as it was before the fall
 
     def extend(self, usual_share: float, arrived: float, all_arrived: float) -> None:
         if self.alert:
             # From now on what is usual may catch up, so that a lasting change stops alerting.
             self.usual_share = usual_share
         coming = self.usual_share * all_arrived
-        kept = min(max(ENOUGH_EVENTS - coming, 0) / (self.expected or 1), 1)
+        kept = min(max(ENOUGH_EVENTS * self.dispersion - coming, 0) / (self.expected or 1), 1)
         self.observed = kept * self.observed + arrived
         self.expected = kept * self.expected + coming
 
     def is_news(self, limit: float) -> bool:
         if self.alert or self.observed > limit * self.expected:
             return False
-        return log_likelihood_ratio(self.observed, self.expected, self.basis) >= SIGNIFICANT
+        evidence = log_likelihood_ratio(self.observed, self.expected, self.basis)
+        return evidence >= SIGNIFICANT * self.dispersion
 
     def __str__(self) -> str:
         share = self.usual_share * self.observed / self.expected
         return f"from {self.usual_share:.1%} to {share:.1%} of events"
+
+
+class Dispersion(msgspec.Struct):
+    """How many times as much a share varies from check to check as chance alone would make it.
+
+    Real events come in runs, such as the lines of one basket, and so are less evidence than their
+    number. A lasting change is a single difference, and hardly counts.
+    """
+
+    share: float
+    events: float
+    factor: float = 1.0
+
+    def note(self, arrived: float, events: float) -> None:
+        pooled = (self.share * self.events + arrived + 0.5) / (self.events + events + 1)
+        by_chance = pooled * (1 - pooled) * (1 / self.events + 1 / events)
+        seen = min((arrived / events - self.share) ** 2 / by_chance, 6 * max(self.factor, 1))
+        self.share, self.events = arrived / events, events
+        self.factor += (seen - self.factor) / _DISPERSION_CHECKS
 
 
 class NewGroup(msgspec.Struct):
@@ -88,6 +110,7 @@ class Alerts(msgspec.Struct, omit_defaults=True):
 
     segments: dict[int, Fall] = {}
     anchors: dict[int, Fall] = {}  # by cluster id
+    dispersions: dict[int, Dispersion] = {}  # by segment id
     anchor_names: dict[int, str] = {}
     new_groups: list[NewGroup] = []
     newest_ids: tuple[int, int] = (-1, -1)  # of clusters, at the last two reviews
@@ -112,11 +135,21 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         ids = np.array(sorted(names))
         rows = ids.searchsorted(table["segment"])
         pooled = np.array([np.bincount(rows, figure, len(ids)) for figure in figures])
-        self.segments = dict(_falls(self.segments, ids.tolist(), pooled, *totals, HALVED))
+        before, known = self.segments, self.dispersions
+        self.segments = dict(_falls(before, ids.tolist(), pooled, *totals, HALVED))
         for number, fall in self.segments.items():
+            if fall is not before.get(number) and number in known:
+                fall.dispersion = max(known[number].factor, 1.0)
             if fall.is_news(HALVED):
                 text = f"Segment {number} fell {fall}: {names[number]}"
                 fall.alert = now.alert("share_halved", text, segment=number)
+        if totals[1] >= ENOUGH_EVENTS:
+            self.dispersions = {}
+            for number, arrived in zip(ids.tolist(), pooled[1].tolist(), strict=True):
+                self.dispersions[number] = known.get(number) or Dispersion(
+                    arrived / totals[1], totals[1]
+                )
+                self.dispersions[number].note(arrived, totals[1])
         if self.anchor_names:
             own = figures[:, rows_of(table["id"], np.array(list(self.anchor_names)))]
             self.anchors = dict(_falls(self.anchors, list(self.anchor_names), own, *totals, QUIET))

@@ -4,25 +4,25 @@ import itertools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-import msgspec
 import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import InputError
 from flink_isca.insight import health
+from flink_isca.insight.absent import imputed
 from flink_isca.insight.health import Signs
 from flink_isca.insight.labels import Labeller
 from flink_isca.insight.landmarks import Landmarks
 from flink_isca.insight.lineage import Grouping, Lineage, Overlap, Persona, Told
 from flink_isca.insight.names import Name, TellingWords, shown_names
 from flink_isca.insight.settings import InsightSettings
-from flink_isca.insight.tables import padded
 from flink_isca.insight.traffic import Flow
 from flink_isca.insight.wild import winsorised
 from flink_isca.model.summary import CLUSTER_TRAITS, EXEMPLARS, SEGMENT_TRAITS, Segment, Summary
 from flink_isca.model.view import Clusters
 
 _LABEL_WORDS = 5
+_GROWN_EVENTS, _GROWN_LOYALTY = 4000, 0.7
 
 
 class Scene:
@@ -31,7 +31,7 @@ class Scene:
     def __init__(
         self, shown: Clusters, features: Sequence[str], words: TellingWords | None = None
     ) -> None:
-        self.shown, self.clusters = shown, winsorised(shown)
+        self.shown, self.clusters = shown, imputed(winsorised(shown))
         self.features, self.words = features, words
 
     @cached_property
@@ -108,7 +108,7 @@ class Scene:
         signs = Signs(
             drifts[0],
             np.ones(len(clusters)) if freshness is None else freshness,
-            health.is_scattered(summary, clusters, settings),
+            health.is_scattered(summary, clusters, groups, settings),
             flow.bursting(),
         )
         healths = health.assess(settings, self.features, self.shown.centers, signs)
@@ -160,53 +160,5 @@ def annotate_alone(
 
 
 def loyalty_to(then: int, now: int) -> float:
-    """Borders that were drawn on few of today's events have little claim to stay."""
-    return min(then / max(now, 1), 1.0) ** 3
-
-
-class Succession(msgspec.Struct, omit_defaults=True):
-    """Segments that keep their ids through a run of unrelated models of the same members."""
-
-    lineage: Lineage = msgspec.field(default_factory=Lineage)
-    told: Told = msgspec.field(default_factory=Told)
-    features: list[str] = []
-    members: int = 0
-
-    def annotate(
-        self,
-        summary: Summary,
-        settings: InsightSettings,
-        members: Mapping[int, Array],
-        regroup: bool = True,
-    ) -> None:
-        """Fill in the next model's summary, whose features may differ from the last one's.
-
-        `members` has, for each of the last segments, how many of its members each cluster holds.
-        Without `regroup`, each cluster goes to the segment that has most of them.
-        """
-        if summary.clusters:
-            scene, count = Scene(Clusters.of(summary), summary.features), 0
-            overlap = Overlap.by_members(members, scene.clusters)
-            if overlap is None or regroup:
-                self._realign(summary.features)
-                count = int(scene.clusters.sizes.sum())
-                loyalty, self.members = loyalty_to(self.members, count), count
-                grouping = scene.regroup(self.lineage, settings.wanted, overlap, loyalty)
-            else:
-                grouping = scene.held(overlap)
-            scene.annotate(summary, settings, grouping, self.lineage)
-        ids = [segment.id for segment in summary.segments]
-        summary.segment_changes, self.lineage.changes = (
-            self.told.tell(ids, self.lineage.changes),
-            [],
-        )
-
-    def _realign(self, features: list[str]) -> None:
-        if features == self.features:
-            return
-        known = {feature: column for column, feature in enumerate(self.features)}
-        columns = [known.get(feature, -1) for feature in features]
-        for number, persona in self.lineage.personas.items():
-            home = padded(np.frombuffer(persona.home), len(known) + 1)[columns]
-            self.lineage.personas[number] = Persona(home.tobytes(), persona.events, persona.name)
-        self.features = list(features)
+    """Borders have little claim to stay if they rest on few events, and on few of today's."""
+    return max(min(then / max(now, 1), 1.0) ** 3, _GROWN_LOYALTY * min(then / _GROWN_EVENTS, 1.0))

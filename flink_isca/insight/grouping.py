@@ -30,6 +30,7 @@ _RESOLUTION_FLOOR = 0.03  # Under this, groups are as good as unlinked.
 _COST_OF_MANY, _COST_OF_FEW = 0.08, 0.3
 _COST_OF_FEW_EVENTS, _ENOUGH_EVENTS = 0.08, 3000
 _COST_OF_ONE_LARGE, _LARGE = 5.0, 0.75
+_WORST_LIFETIME = -0.5  # Old borders through one mass are under 0, and no worse than new ones.
 _WORTH_OF_MODULARITY = 20.0
 _PLAIN = 2.0  # a score that no other ladder would better
 _LOYALTY = 2.5
@@ -108,7 +109,7 @@ class _Grouper:
         np.minimum.accumulate(settled, out=settled)
         counts = np.arange(2, len(ladder.groups))
         logs, scarcity = np.log(counts), np.log(max(_ENOUGH_EVENTS / self.events, 1))
-        scores = resolutions[1:] - resolutions[:-1]
+        scores = np.maximum(resolutions[1:] - resolutions[:-1], _WORST_LIFETIME)
         scores -= logs * (_COST_OF_MANY * logs + _COST_OF_FEW_EVENTS * scarcity)
         scores -= _COST_OF_FEW / counts
         scores += _WORTH_OF_MODULARITY * self.blur * ladder.modularities[2:]

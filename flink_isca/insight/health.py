@@ -24,13 +24,21 @@ class Signs(NamedTuple):
     bursting: Array
 
 
-def is_scattered(summary: Summary, clusters: Clusters, settings: InsightSettings) -> Array:
+def is_scattered(
+    summary: Summary, clusters: Clusters, groups: Array, settings: InsightSettings
+) -> Array:
     """Whether each cluster needs review."""
     densities = as_array([cluster.ldr for cluster in summary.clusters])
     if settings.min_ldr != "auto":
         return densities < settings.min_ldr
     # Real data thin out towards their edges, so a thin cluster is nothing to look into by itself.
-    return (densities < _THIN) & (clusters.sizes <= _HANDFUL) & (clusters.shares < _TRACE)
+    is_stray = (densities < _THIN) & (clusters.sizes <= _HANDFUL) & (clusters.shares < _TRACE)
+    # Where such clusters make up a segment, they are a rare kind of event, and no noise.
+    events = np.bincount(groups, clusters.sizes)
+    is_rare = (np.bincount(groups, clusters.sizes * is_stray) > events / 2) & (
+        events > 2 * _HANDFUL
+    )
+    return is_stray & ~is_rare[groups]
 
 
 def pooled(signs: Signs, shares: Array, groups: Array) -> tuple[Array, Array]:

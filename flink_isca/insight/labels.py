@@ -1,7 +1,7 @@
 """A short phrase for a centre, from the features that set it apart."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -44,7 +44,7 @@ class Labeller:
 
         `view` has all the clusters, or groups of them.
         """
-        found, figures, _ = self._pick(view, most)
+        found, figures, _, _ = self._pick(view, most)
         # The JSON encoder writes numbers ten times as fast as `format` does. NaN becomes "null".
         numbers = msgspec.json.encode(figures.ravel().tolist())[1:-1].decode() + ","
         texts = numbers.replace(".0,", ",").replace("null", "").split(",")
@@ -57,7 +57,7 @@ class Labeller:
 
     def traits(self, view: Clusters, most: int) -> list[list[Trait]]:
         """What each label names, the most telling first."""
-        found, _, strengths = self._pick(view, most)
+        found, _, strengths, _ = self._pick(view, most)
         phrases, count = self._wording.phrases, len(_WORDS)
         return [
             [
@@ -72,12 +72,30 @@ class Labeller:
         """For each centre and column, by how many deviations it is above the other events."""
         return self._pick(view, 1)[2]
 
+    def holds(self, view: Clusters, claims: Sequence[Mapping[int, str]]) -> list[bool]:
+        """For each centre, whether its words about some columns are still true.
+
+        That takes much less than to earn a word, so that no name flickers.
+        """
+        _, _, strengths, words = self._pick(view, 1)
+
+        def is_true(row: int, column: int, word: str) -> bool:
+            if word == "no":
+                return view.present is not None and view.present[row, column] <= 0.5
+            if words[row, column] in (_NO, _NOTHING) or (
+                word == "is" and view.centers[row, column] < 0.4
+            ):
+                return False
+            return bool(_SIGNS[_WORDS.index(word)] * strengths[row, column] >= NOTABLE / 4)
+
+        return [all(is_true(row, *each) for each in own.items()) for row, own in enumerate(claims)]
+
     @property
     def subject(self) -> str:
         """The field that speaks for a centre of which nothing can be said."""
         return self._wording.subject
 
-    def _pick(self, view: Clusters, most: int) -> tuple[Array, Array, Array]:
+    def _pick(self, view: Clusters, most: int) -> tuple[Array, Array, Array, Array]:
         space, wording = self._clusters.space, self._wording
         knees = np.zeros(len(space.scale)) if space.compression is None else space.compression
         columns = wording.kinds, wording.fields, space.inverse_scale, knees
@@ -186,21 +204,30 @@ def _pick(
     inverse_scale: Array,
     knees: Array,
     most: int,
-) -> tuple[Array, Array, Array]:
-    """Each centre's traits as places among the phrases, their figures, and all signed strengths.
+) -> tuple[Array, Array, Array, Array]:
+    """Each centre's traits as places among the phrases, and their figures.
 
-    The first trait is the most telling one, and any others are notable.
+    The first trait is the most telling one, and any others are notable. After those come the
+    signed strength and the word of every column.
     """
     count, width = points.shape
     found, figures = np.full((count, most), _NOTHING), np.full((count, most), np.nan)
-    strengths, words, ranks = np.zeros((count, width)), np.zeros(width, np.int64), np.zeros(width)
+    strengths, words, ranks = (
+        np.zeros((count, width)),
+        np.zeros((count, width), np.int8),
+        np.zeros(width),
+    )
     for row in range(count):
         for column in range(width):
             kind, had = kinds[column], present[min(row, len(present) - 1), column]
             value = points[row, column] if kind == _NUMBER else centers[row, column]
             overall = usual[0, column], usual[1, column], usual[2, column]
             word, strength = _judge(kind, value, shares[row], sizes[row], had, *overall)
-            words[column], strengths[row, column], ranks[column] = word, strength, abs(strength)
+            words[row, column], strengths[row, column], ranks[column] = (
+                word,
+                strength,
+                abs(strength),
+            )
             if word == _NOTHING:
                 ranks[column] = -1.0
             elif kind == _VALUE and word != _NO and not (word == _IS and value >= 0.5):
@@ -212,7 +239,7 @@ def _pick(
                 best = column if ranks[column] > ranks[best] else best
             if ranks[best] < (NOTABLE if place else 0.0):
                 break
-            word, value = words[best], centers[row, best]
+            word, value = words[row, best], centers[row, best]
             found[row, place] = len(_WORDS) * best + word
             if word >= _IS:
                 figures[row, place] = np.rint(100 * (value if word == _IS else 1 - value)) + 0.0
@@ -223,7 +250,7 @@ def _pick(
                 figures[row, place] = _rounded(value, slope * usual[2, best] / inverse_scale[best])
             for column in range(width):
                 ranks[column] = -1.0 if fields[column] == fields[best] else ranks[column]
-    return found, figures, strengths
+    return found, figures, strengths, words
 
 
 @jit
@@ -243,7 +270,8 @@ def _judge(
     # A centre that holds most events lies near the mean, however far it is from the rest.
     others_had = min(max((all_had - share * had) / (1 - share), 0.0), 1.0) if share < 0.999 else had
     presence = (had - others_had) / (np.sqrt(max(all_had * (1 - all_had), 0.0)) + 1e-9)
-    if had <= min(_SELDOM, others_had + 0.1) and size * (1 - had) >= _HANDFUL:
+    is_seldom = had < 0.5 if all_had <= _SELDOM else had <= min(_SELDOM, others_had + 0.1)
+    if is_seldom and size * (1 - had) >= _HANDFUL:
         # Even if all are like it: the mean of the few that have it would pass for that of all.
         return _NO, min(presence, -NOTABLE)
     if had < 0.5 and (had * size < 10 or had < all_had / 4):

@@ -3,22 +3,24 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from flink_isca.insight.labels import NOTABLE, Labeller, Trait
 from flink_isca.model.view import Clusters
 
+T = TypeVar("T")
 # The words that tell some clusters, given by their ids, from the others. There may be none.
 TellingWords = Callable[[list[int]], list[str]]
 
 _USUAL_TRAITS, _MOST_TRAITS = 2, 4
-_LEAST_TRUE = NOTABLE / 4  # well under the bar for a new name, so that none flickers
 
 
 class Name(msgspec.Struct, frozen=True, omit_defaults=True):
     text: str = ""
-    claims: dict[str, int] = {}  # features, with 1 where it says more than usual and -1 for less
+    claims: dict[str, str] = {}  # features, and the word that it says of each
     words: tuple[str, ...] = ()  # the telling words that it is made of
     is_vague: bool = True  # It says too little, and gives way to one that says enough.
 
@@ -31,25 +33,33 @@ def renamed(
     words_of: Callable[[int], list[str]],
 ) -> dict[int, Name]:
     """`names`, which has those of absent segments too, with a true one for each of `segments`."""
-    standings, ids = labeller.standings(segments), segments.ids.tolist()
-    columns = {feature: column for column, feature in enumerate(features)}
+    ids, columns = segments.ids.tolist(), {name: column for column, name in enumerate(features)}
     present = {number: names[number] for number in ids}
+    claims = [
+        {columns[feature]: word for feature, word in name.claims.items() if feature in columns}
+        for name in present.values()
+    ]
+    holds = labeller.holds(segments, claims)
     every_trait: list[list[Trait]] = []
     for row in (-segments.weights).argsort(kind="stable").tolist():
         name, words = present.pop(number := ids[row]), words_of(number)
-        is_true = set(name.words) <= set(words or name.words) and all(
-            feature in columns and sign * standings[row, columns[feature]] >= _LEAST_TRUE
-            for feature, sign in name.claims.items()
-        )
+        is_true = holds[row] and len(claims[row]) == len(name.claims)
+        is_true &= set(name.words) <= set(words or name.words)
         if name.is_vague or not is_true:
             every_trait = every_trait or labeller.traits(segments, _MOST_TRAITS)
-            # A few events stand out by chance.
-            bar = NOTABLE + 1.5 / max(int(segments.sizes[row]), 1) ** 0.5
-            traits = [trait for trait in every_trait[row] if trait.sign and trait.strength >= bar]
             taken = {_words_in(other.text) for other in present.values()}
-            vague = "typical" if every_trait[row] else f"{labeller.subject} group {number}"
-            choices = _choices(words, traits, features, vague, number)
-            best = next(each for each in choices if _words_in(each.text) not in taken)
+            if words:
+                choices = _of_words(words)
+            else:
+                choices = _of_traits(every_trait, row, int(segments.sizes[row]), features)
+            choices = choices or [Name(f"{labeller.subject} group {number}")]
+            last = (
+                replace(choices[0], text=text, is_vague=True)
+                for text in _numbered(choices[0].text, number)
+            )
+            best = next(
+                each for each in itertools.chain(choices, last) if _words_in(each.text) not in taken
+            )
             name = name if best.is_vague and is_true and name.text else best
         present[number] = name
     if all(name is names[number] for number, name in present.items()):
@@ -62,19 +72,37 @@ def renamed(
     return absent | present
 
 
-def _choices(
-    words: list[str], traits: list[Trait], features: Sequence[str], vague: str, number: int
-) -> Iterator[Name]:
-    """Ever longer names, of which no two have the same words."""
-    phrases, names = words or [trait.phrase for trait in traits], []
-    for count in range(min(_USUAL_TRAITS, len(phrases)), min(_MOST_TRAITS, len(phrases)) + 1):
-        claims = {} if words else {features[each.column]: each.sign for each in traits[:count]}
-        names.append(
-            Name(", ".join(phrases[:count]) or vague, claims, tuple(words[:count]), not phrases)
+def _of_words(words: list[str]) -> list[Name]:
+    return [Name(", ".join(own), {}, tuple(own), False) for own in _ever_longer(words)]
+
+
+def _of_traits(
+    every: list[list[Trait]], row: int, size: int, features: Sequence[str]
+) -> list[Name]:
+    bar = NOTABLE + 1.5 / max(size, 1) ** 0.5  # A few events stand out by chance.
+    traits = [trait for trait in every[row] if trait.sign and trait.strength >= bar]
+    if not traits:
+        if every[row] and (first := every[row][0]).word == "no":
+            return [Name(first.phrase, {features[first.column]: first.word})]
+        return [Name("typical")] if every[row] else []
+    names = [
+        Name(
+            ", ".join(trait.phrase for trait in own),
+            {features[trait.column]: trait.word for trait in own},
+            is_vague=False,
         )
-    yield from names
-    for text in _numbered(names[0].text, number):
-        yield msgspec.structs.replace(names[0], text=text, is_vague=True)
+        for own in _ever_longer(traits)
+    ]
+    if (first := traits[0]).word in ("high", "low"):
+        rivals = (each.strength for own in every for each in own if each.phrase == first.phrase)
+        degree = "very" if first.strength == max(rivals) else "fairly"
+        names.append(replace(names[0], text=f"{degree} {names[0].text}"))
+    return names
+
+
+def _ever_longer(parts: list[T]) -> list[list[T]]:
+    counts = range(min(_USUAL_TRAITS, len(parts)), min(_MOST_TRAITS, len(parts)) + 1)
+    return [parts[:count] for count in counts]
 
 
 def shown_names(own: Mapping[int, str], given: Mapping[int, str]) -> dict[int, str]:

@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from flink_isca.compiled.layout import Array
-from flink_isca.insight import annotation
 from flink_isca.insight.alerts import Alerts, Moment
 from flink_isca.insight.annotation import Scene, loyalty_to
 from flink_isca.insight.drift import CenterHistory, Steps
@@ -256,10 +255,6 @@ class Observer(msgspec.Struct, omit_defaults=True):
         own = self.cluster_history.followed(clusters, steps[0], least, *span)
         pooled = self.segment_history.followed(grouping.segments, steps[1], least, *span)
         return (own[0], pooled[0]), (own[1], pooled[1])
-
-
-def annotate_alone(summary: Summary, settings: InsightSettings, *_: object) -> Summary:
-    return annotation.annotate_alone(summary, settings, np.ones(len(summary.clusters)), None)
 
 
 def _reshaped(clusters: Clusters, overlap: Overlap, grouping: Grouping) -> list[int]:

@@ -58,7 +58,7 @@ class InsightSettings(Section, frozen=True, kw_only=True):
     ] = 0.3
     min_freshness: Annotated[
         float, Meta(ge=0, le=1, description="A lower freshness is yellow.")
-    ] = 0.95
+    ] = 0.7
     min_fit: Annotated[
         float, Meta(ge=0, le=1, description="A lower fit to the best business rule is red.")
     ] = 0.8
