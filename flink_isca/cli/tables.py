@@ -199,8 +199,10 @@ def plain_text(text: str, style: str = "") -> Text:
 
 
 def heading(summary: Summary) -> Text:
-    facts = [counted(summary.events, "event"), counted(len(summary.clusters), "cluster")]
-    facts.append(f"rmse {summary.rmse:.2f}")
+    facts = [counted(summary.events, "event")]
+    if summary.entity:
+        facts.append(f"{summary.entities:,} entities by {summary.entity}")
+    facts += [counted(len(summary.clusters), "cluster"), f"rmse {summary.rmse:.2f}"]
     if summary.late:
         facts.append(f"{summary.late:,} late")
     if summary.degraded:

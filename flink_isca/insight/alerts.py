@@ -1,7 +1,7 @@
 """Alerts: a segment's share halves, an anchor goes quiet, a new group appears."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
-from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +15,7 @@ from flink_isca.insight.landmarks import Landmarks, rows_of
 from flink_isca.insight.lineage import Grouping
 from flink_isca.insight.tables import padded
 from flink_isca.insight.traffic import SIGNIFICANT, Flow, log_likelihood_ratio
+from flink_isca.model.reading import moments
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import CLUSTER_TRAITS, MOST_NEW_GROUPS, Alert
 from flink_isca.model.view import Clusters
@@ -30,13 +31,22 @@ class Moment(NamedTuple):
     """When an alert is raised. `seq` is that of the key's next message."""
 
     seq: int
-    time: datetime | None
+    clock: float
     events: int
 
     def alert(
         self, kind: str, text: str, segment: int | None = None, cluster: int | None = None
     ) -> Alert:
-        return Alert(type=kind, text=text, segment=segment, cluster=cluster, **self._asdict())
+        time = moments(np.array([self.clock]))[0] if self.clock > -math.inf else None
+        return Alert(
+            type=kind,
+            text=text,
+            seq=self.seq,
+            time=time,
+            events=self.events,
+            segment=segment,
+            cluster=cluster,
+        )
 
 
 class Fall(msgspec.Struct, omit_defaults=True):
@@ -100,8 +110,8 @@ class NewGroup(msgspec.Struct):
 
     def is_new(self, now: Moment, window: float) -> bool:
         """Without times, a group is new until the key's events have doubled."""
-        if now.time and self.alert.time:
-            return abs((now.time - self.alert.time).total_seconds()) < window
+        if now.clock > -math.inf and self.alert.time:
+            return abs(now.clock - self.alert.time.timestamp()) < window
         return now.events < 2 * self.alert.events
 
 
@@ -169,6 +179,9 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         }
         self.anchor_names = anchors
         self.anchors = {number: fall for number, fall in self.anchors.items() if number in anchors}
+
+    def forget_new_groups(self, now: Moment, window: float) -> None:
+        self.new_groups = [each for each in self.new_groups if each.is_new(now, window)]
 
     def find_newcomer(
         self, scene: Scene, auto: Grouping | None, arrived: Array, model: ModelSettings, now: Moment

@@ -22,7 +22,7 @@ from flink_isca.model.summary import CLUSTER_TRAITS, EXEMPLARS, SEGMENT_TRAITS, 
 from flink_isca.model.view import Clusters
 
 _LABEL_WORDS = 5
-_GROWN_EVENTS, _GROWN_LOYALTY = 4000, 0.7
+_GROWN_EVENTS, _GROWN_LOYALTY = 4000, 0.4
 
 
 class Scene:
@@ -69,10 +69,11 @@ class Scene:
                 for member in members
                 if rank < len(member.exemplars)
             )
+            number, words = int(segments.ids[row]), self.words(ids) if self.words else []
             segment = Segment(
-                id=int(segments.ids[row]),
-                label=", ".join(self.words(ids)[:_LABEL_WORDS] if self.words else ())
-                or labels[row],
+                id=number,
+                label=", ".join(words[:_LABEL_WORDS])
+                or self.labeller.told_apart(labels[row], number),
                 share=round(sum([member.share for member in members]), 7),
                 size=int(segments.sizes[row]),
                 center=segments.centers[row].tolist(),

@@ -1,5 +1,7 @@
 """Drift: how far each centre has moved lately."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import msgspec
@@ -15,6 +17,7 @@ from flink_isca.model.view import Clusters
 _LEAST_EVENTS = 100
 # Moves are summed in slices of half a window. Three of those always cover one window.
 _SLICES = 3
+_LEAST_RADIUS = 0.01  # of the deviation of all events
 
 
 class Steps(NamedTuple):
@@ -61,6 +64,60 @@ class CenterHistory(msgspec.Struct, omit_defaults=True):
             2 * max(now, then),
         )
         return drifts, moves
+
+
+class Drift(msgspec.Struct, omit_defaults=True):
+    """Each pair here is of the clusters and of the segments. There are no steps at first."""
+
+    time: float = -math.inf  # of the last review
+    clusters: CenterHistory = msgspec.field(default_factory=CenterHistory)
+    segments: CenterHistory = msgspec.field(default_factory=CenterHistory)
+
+    def read(
+        self,
+        views: tuple[Clusters, Clusters],
+        steps: Sequence[Steps] | None,
+        now: float,
+        window: float,
+    ) -> tuple[Array, Array]:
+        own, pooled = self._followed(views, steps, now, window)
+        return own[0], pooled[0]
+
+    def advance(
+        self,
+        views: tuple[Clusters, Clusters],
+        steps: Sequence[Steps] | None,
+        now: float,
+        window: float,
+    ) -> None:
+        if now > -math.inf:
+            own, pooled = self._followed(views, steps, now, window)
+            self.clusters = CenterHistory.of(views[0], own[1])
+            self.segments, self.time = CenterHistory.of(views[1], pooled[1]), now
+
+    def _followed(
+        self,
+        views: tuple[Clusters, Clusters],
+        steps: Sequence[Steps] | None,
+        now: float,
+        window: float,
+    ) -> list[tuple[Array, Array]]:
+        clusters, width = views[0], views[0].centers.shape[1]
+        if not steps or min(self.time, now) == -math.inf or not self.segments.ids:
+            return [
+                (np.full(len(each), np.nan), np.zeros((len(each), _SLICES, width)))
+                for each in views
+            ]
+        # A cluster of identical events has no radius, and any move would be endless against it.
+        typical = clusters.shares @ clusters.scatters
+        overall = typical + clusters.shares @ (clusters.points**2).sum(axis=1)
+        least = max(typical, overall * _LEAST_RADIUS**2) ** 0.5
+        return [
+            history.followed(view, moved, least, self.time / window, now / window)
+            for history, view, moved in zip(
+                (self.clusters, self.segments), views, steps, strict=True
+            )
+        ]
 
 
 @jit

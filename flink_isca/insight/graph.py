@@ -162,7 +162,7 @@ def _descend(
     return ladder, figures[0], figures[1], figures[2], figures[3], finest, fenced
 
 
-@jit
+@jit(_nrt=False)
 def _best_join(
     pairs: Array,
     strengths: Array,
@@ -180,7 +180,7 @@ def _best_join(
     length = 0
     for edge in range(len(strengths)):
         first, second = groups[pairs[edge, 0]], groups[pairs[edge, 1]]
-        if first != second and (lightest < 0 or lightest in (first, second)):
+        if first != second and ((lightest < 0) | (lightest == first) | (lightest == second)):
             first, second = min(first, second), max(first, second)
             crossing[length, 0], crossing[length, 1] = first, second
             length += not between[first, second]
@@ -195,7 +195,7 @@ def _best_join(
     return kept, gone, resolution, crosses
 
 
-@jit
+@jit(_nrt=False)
 def _move(
     firsts: Array,
     ends: Array,

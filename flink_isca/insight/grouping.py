@@ -23,14 +23,14 @@ _MINOR = 0.02  # A group with a smaller share must stand clear of the others.
 _TO_CUT_OUT, _TO_CHOOSE, _TO_STAY = 3.0, 1.7, 1.0
 # As a share of the deviation of all events. Common prices stand clear, and yet are no personas.
 _LEAST_DEVIATION = 0.05
+_FEW = 16  # Among so few clusters, each is a kind of event and none a common price.
 _NODES, _MOST_NODES = 200, 256  # More clusters are pooled first, which bounds the cost.
 
 _RESOLUTION_FLOOR = 0.03  # Under this, groups are as good as unlinked.
 # Where no grouping lasts much longer than the others, these costs lead to three or four groups.
-_COST_OF_MANY, _COST_OF_FEW = 0.08, 0.3
+_COST_OF_MANY, _COST_OF_FEW = 0.11, 0.3
 _COST_OF_FEW_EVENTS, _ENOUGH_EVENTS = 0.08, 3000
 _COST_OF_ONE_LARGE, _LARGE = 5.0, 0.75
-_WORST_LIFETIME = -0.5  # Old borders through one mass are under 0, and no worse than new ones.
 _WORTH_OF_MODULARITY = 20.0
 _PLAIN = 2.0  # a score that no other ladder would better
 _LOYALTY = 2.5
@@ -68,7 +68,7 @@ class _Grouper:
         within = self.shares @ clusters.scatters
         between = self.shares @ (clusters.points**2).sum(axis=1)
         self.blur = within / (within + between + 1e-300)
-        self.least_variance = _LEAST_DEVIATION**2 * (within + between)
+        self.least_variance = _LEAST_DEVIATION**2 * (within + between) * (len(clusters) > _FEW)
         self.events = max(int(clusters.sizes.sum()), 1)
         self.least_share = max(LEAST_SHARE, _LEAST_EVENTS / self.events)
 
@@ -109,7 +109,7 @@ class _Grouper:
         np.minimum.accumulate(settled, out=settled)
         counts = np.arange(2, len(ladder.groups))
         logs, scarcity = np.log(counts), np.log(max(_ENOUGH_EVENTS / self.events, 1))
-        scores = np.maximum(resolutions[1:] - resolutions[:-1], _WORST_LIFETIME)
+        scores = resolutions[1:] - resolutions[:-1]
         scores -= logs * (_COST_OF_MANY * logs + _COST_OF_FEW_EVENTS * scarcity)
         scores -= _COST_OF_FEW / counts
         scores += _WORTH_OF_MODULARITY * self.blur * ladder.modularities[2:]

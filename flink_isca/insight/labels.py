@@ -90,10 +90,12 @@ class Labeller:
 
         return [all(is_true(row, *each) for each in own.items()) for row, own in enumerate(claims)]
 
-    @property
-    def subject(self) -> str:
-        """The field that speaks for a centre of which nothing can be said."""
-        return self._wording.subject
+    def told_apart(self, label: str, segment: int) -> str:
+        """A segment's label or, where nothing could be said of it, at least whose it is."""
+        return self.nameless(segment) if label == self._wording.first[_NOTHING] else label
+
+    def nameless(self, segment: int) -> str:
+        return f"{self._wording.subject} group {segment}"
 
     def _pick(self, view: Clusters, most: int) -> tuple[Array, Array, Array, Array]:
         space, wording = self._clusters.space, self._wording

@@ -24,12 +24,14 @@ def from_version_1(observer: list[Any]) -> dict[str, Any]:
     state = {
         "check_at": 0,
         "review_at": 0,
-        "time": -math.inf if time is None else time,
         "newcomers": newcomers,
         "lineage": {"next_id": next_id},
         "told": {"ids": ids, "next_id": next_id},
-        "cluster_history": _history(*clusters),
-        "segment_history": _history(*segments),
+        "drift": {
+            "time": -math.inf if time is None else time,
+            "clusters": _history(*clusters),
+            "segments": _history(*segments),
+        },
         "alerts": {
             "segments": {number: named(each, fall) for number, each in falls.items()},
             "anchors": {number: named(each, fall) for number, each in anchor_falls.items()},

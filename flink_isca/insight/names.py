@@ -52,7 +52,7 @@ def renamed(
                 choices = _of_words(words)
             else:
                 choices = _of_traits(every_trait, row, int(segments.sizes[row]), features)
-            choices = choices or [Name(f"{labeller.subject} group {number}")]
+            choices = choices or [Name(labeller.nameless(number))]
             last = (
                 replace(choices[0], text=text, is_vague=True)
                 for text in _numbered(choices[0].text, number)
@@ -84,7 +84,7 @@ def _of_traits(
     if not traits:
         if every[row] and (first := every[row][0]).word == "no":
             return [Name(first.phrase, {features[first.column]: first.word})]
-        return [Name("typical")] if every[row] else []
+        return [Name("typical" if each.sign else each.phrase) for each in every[row][:1]]
     names = [
         Name(
             ", ".join(trait.phrase for trait in own),

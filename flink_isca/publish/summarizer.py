@@ -96,7 +96,7 @@ class Summarizer:
         clusters, segments = np.empty((2, len(events)), np.int64)
         distances = np.empty(len(events)) if self.settings.output.assignments else None
 
-        if model.events >= state.observer.check_at:  # as after an upgrade
+        if state.observer.is_due(model, self.settings.insight):  # as after an upgrade
             yield from self._check()
         start = 0
         while start < len(events):
@@ -125,7 +125,7 @@ class Summarizer:
     def _check(self) -> Iterator[Summary]:
         """The segments advance first, so that a message shows them as they now are."""
         state, model, settings = self.state, self.model, self.settings
-        if model.events >= state.observer.check_at:
+        if state.observer.is_due(model, settings.insight):
             state.describer.check(model)
             urgent = state.observer.check(
                 model, settings.insight, self.key, state.seq + 1, self._words

@@ -9,6 +9,8 @@ from flink_isca.decode.events import Events
 from flink_isca.decode.json_columns import JsonColumns
 from flink_isca.decode.origin import Origin
 from flink_isca.decode.settings import InputSettings
+from flink_isca.insight.annotation import Scene
+from flink_isca.insight.grouping import group
 from flink_isca.insight.traffic import log_likelihood_ratio
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.vocabulary import Vocabulary
@@ -24,6 +26,11 @@ def warm_up() -> None:
     record_clock.warm_up()
     Vocabulary().place(np.zeros(1), {0.0: ""})
     log_likelihood_ratio(1.0, 1.0, 1.0)  # only an alert calls for it
+    rows = np.random.default_rng(0).normal(size=(400, 2))
+    rows[::2, 0] = np.nan
+    wide = model.Model(ModelSettings(max_clusters=300), "ab")  # more than are grouped directly
+    wide.learn(rows)
+    group(Scene(wide.published, "ab").clusters)
     settings = Settings(
         input=InputSettings(features=("a", "b"), key="key", time="at"),
         model=ModelSettings(max_clusters=12),

@@ -4,7 +4,7 @@ from generated import CENTERS, segment_near
 from scipy.cluster import hierarchy
 
 from flink_isca import ISCA
-from flink_isca.analysis import Hierarchy, choose_k, kmeans
+from flink_isca.analysis import Hierarchy, choice, choose_k, kmeans, regroup
 from flink_isca.errors import InputError
 from flink_isca.model.summary import Cluster, Summary
 
@@ -67,8 +67,8 @@ def test_the_error_is_that_of_the_events(summary, events):
 
 def test_the_best_net_value_weighs_gain_against_cost(summary):
     assert [choose_k(summary, 5, cost=cost, gain=1000).k for cost in (900, 50, 0)] == [1, 3, 5]
-    choice = choose_k(summary, cost=10, gain=[50, 30, 12, 8, 1])
-    assert (choice.k, [step.net_value for step in choice.steps]) == (3, [40, 60, 62, 60, 51])
+    listed = choose_k(summary, cost=10, gain=[50, 30, 12, 8, 1])
+    assert (listed.k, [step.net_value for step in listed.steps]) == (3, [40, 60, 62, 60, 51])
 
 
 def test_one_cluster_is_one_segment():
@@ -95,3 +95,23 @@ def test_the_best_k_may_lie_beyond_the_first_that_are_tried():
     summary = ISCA().fit(np.arange(20.0)[:, None]).summary()
     assert choose_k(summary, cost=1, gain=1e6).k == 20
     assert choose_k(summary, 12, cost=1, gain=1e6).k == 12
+
+
+def test_analysis_agrees_with_the_message():
+    model = ISCA().fit(np.random.default_rng(0).lognormal(size=(3000, 3)))
+    summary = model.summary()
+
+    def members(result):
+        return sorted(segment.members for segment in result.segments)
+
+    assert choose_k(summary).k == len(summary.segments)
+    assert members(regroup(summary)) == members(summary)
+    assert members(regroup(summary, 7)) == members(model.summary(segments=7))
+
+
+def test_trying_more_does_not_redo_fewer(monkeypatch):
+    tried = []
+    original = choice.kmeans_groups
+    monkeypatch.setattr(choice, "kmeans_groups", lambda own, k: tried.append(k) or original(own, k))
+    choose_k(ISCA().fit(np.arange(30.0)[:, None]).summary(), cost=1, gain=1e9)
+    assert tried == list(range(1, 31))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from generated import CENTERS, messages, raised, segment_near, visits
+from generated import CENTERS, SPREAD, messages, raised, segment_near, visits
 
 ANCHORED = {"anchors": [{"name": "hunters", "center": CENTERS[2].tolist()}]}
 
@@ -29,6 +29,13 @@ def test_a_halved_share_is_raised_once_and_stays_listed(seed):
 
 def test_a_mild_fall_raises_nothing():
     assert raised(changing((54, 25, 21, 0))) == []
+
+
+def test_events_that_come_in_runs_raise_nothing():
+    random = np.random.default_rng(0)
+    kinds = np.repeat(random.choice(3, 4000, p=[0.6, 0.35, 0.05]), 25)
+    rows = CENTERS[kinds] + SPREAD * random.normal(size=(len(kinds), 3))
+    assert [alert for alert in raised(messages(rows)) if alert.events > 30_000] == []
 
 
 def test_an_alert_ends_when_the_share_comes_back():

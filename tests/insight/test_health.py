@@ -37,11 +37,12 @@ def test_merges_and_splits_in_a_calm_stream_are_not_drift():
     assert run[-1].segments[0].health.drift < 0.1
 
 
-def test_a_cluster_with_no_event_for_a_twentieth_of_its_life_is_yellow():
+def test_a_cluster_that_is_not_fresh_enough_is_yellow_and_says_why():
     model = ISCA(max_radius=1, scale="none", half_life="off", max_cluster_age="24h")
-    summary = model.fit([[0], [10], [20]], timestamps=[0, 3600, 7200]).summary()
+    summary = model.fit([[0], [10], [20]], timestamps=[0, 3600, 7200]).summary(min_freshness=0.95)
     healths = [(cluster.health.freshness, cluster.health.status) for cluster in summary.clusters]
     assert healths == [(0.917, "yellow"), (0.958, "green"), (1.0, "green")]
+    assert summary.clusters[0].health.reason == "no events lately: it is 8% of the way to expiry"
 
 
 def test_fit_is_the_share_of_the_best_rules_conditions_that_are_met():
@@ -67,6 +68,17 @@ def test_scattered_noise_needs_review():
     assert [cluster.center for cluster in clusters if cluster.health.needs_review] == [
         [900, 90, 900]
     ]
+
+
+def test_heavy_tails_and_repeated_values_are_healthy():
+    random = np.random.default_rng(0)
+    rows = random.lognormal(0, 1.2, (30_000, 3)).round() * (random.random((30_000, 3)) < 0.6)
+    run = messages(rows, np.arange(30_000) * 5.0)
+    healths = [cluster.health for summary in run for cluster in summary.clusters]
+    assert sum(health.status == "green" for health in healths) > 0.9 * len(healths)
+    assert all(bool(health.reason) == (health.status != "green") for health in healths)
+    assert max(health.drift or 0 for health in healths) < 1
+    assert {segment.health.status for segment in run[-1].segments} == {"green"}
 
 
 def test_a_surge_is_bursting_until_it_has_passed():

@@ -36,3 +36,54 @@ def test_a_feature_that_is_only_noise_is_left_out():
 )
 def test_a_value_has_the_digits_that_tell_it_from_the_others(values, expected):
     assert labels_of(x=values) == expected
+
+
+def segments_of(rows, **model):
+    return sorted(ISCA(**model).fit(rows).summary().segments, key=lambda each: each.center[0])
+
+
+def three_kinds(count=900):
+    noise = np.random.default_rng(0).normal(size=(count, 2)) * [4, 0.5]
+    rows = np.tile([[20.0, 2], [120, 12], [300, 5]], (count // 3, 1)) + noise
+    return pd.DataFrame(rows, columns=["dwell", "pages"])
+
+
+@pytest.mark.parametrize("code", [65535, 2**63 - 1, -9999])
+@pytest.mark.parametrize("scale", ["auto", [100, 4]], ids=str)
+def test_one_wild_value_changes_no_label(code, scale):
+    rows = three_kinds()
+    clean = segments_of(rows, scale=scale)
+    rows.loc[501, "pages"] = code
+    wild = segments_of(rows, scale=scale)
+    assert [each.name for each in wild] == [each.name for each in clean]
+    np.testing.assert_allclose(
+        [each.center for each in wild], [each.center for each in clean], 0.03
+    )
+
+
+def test_a_segment_says_that_it_lacks_a_feature_and_is_not_labelled_by_a_stray_value():
+    rows = three_kinds().assign(spend=np.tile([np.nan, 80, 80.0], 300))
+    rows["spend"] += np.random.default_rng(1).normal(size=900)
+    rows.loc[300, "spend"] = 84
+    idle, *others = segments_of(rows)
+    assert "no spend (100%)" in idle.label
+    assert "high spend" not in idle.label + idle.name
+    assert [each.present[2] for each in (idle, *others)] == pytest.approx([0, 1, 1], abs=0.01)
+
+
+def test_a_category_is_named_plainly_and_an_arrays_items_never():
+    rows = three_kinds()
+    plans = np.where(np.arange(900) % 3 == 1, "team", "free")
+    table = pd.DataFrame({"plan": plans, "vector": rows.to_numpy().tolist()})
+    labels = [each.label for each in ISCA().fit(table).summary().segments]
+    assert sorted(labels) == ["plan is free (100%)"] * 2 + ["plan is team (100%)"]
+    alone = [each.label for each in ISCA().fit(table[["vector"]]).summary().segments]
+    assert alone == [f"vector group {number}" for number in range(3)]
+
+
+def test_names_tell_degrees_apart():
+    random = np.random.default_rng(0)
+    amounts = random.choice([5, 50, 500, 1e5], 4000, p=[0.5, 0.3, 0.195, 0.005])
+    segments = segments_of(pd.DataFrame({"amount": amounts * random.lognormal(0, 0.2, 4000)}))
+    names = ["low amount", "typical amount", "high amount", "very high amount"]
+    assert [(each.name, each.health.status) for each in segments] == [(n, "green") for n in names]

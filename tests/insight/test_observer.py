@@ -6,7 +6,16 @@ import sys
 import msgspec
 import numpy as np
 import pytest
-from generated import FEATURES, START, events_of, messages, raised, settings_of, visits
+from generated import (
+    FEATURES,
+    START,
+    events_of,
+    messages,
+    raised,
+    segment_near,
+    settings_of,
+    visits,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -15,6 +24,7 @@ from flink_isca import ISCA
 from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.message_size import largest_summary
+from flink_isca.publish.messages import Assignments
 from flink_isca.publish.summarizer import Summarizer
 
 STORY = np.vstack([visits(9000), visits(7000, (5, 0, 2, 1))])
@@ -32,6 +42,72 @@ def test_messages_are_the_same_whatever_the_batches_and_restores(seed):
         state = summarizer.to_bytes()
     assert len(raised(whole)) >= 2
     assert [summary.to_json() for summary in pieces] == [summary.to_json() for summary in whole]
+
+
+def standing(summary):
+    """All that a message says of segments and alerts, but for its own number."""
+    alerts = [msgspec.structs.replace(alert, seq=0) for alert in summary.alerts]
+    return summary.segments, [cluster.health for cluster in summary.clusters], alerts
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_segments_and_alerts_do_not_depend_on_when_messages_are_sent(seed):
+    random = np.random.default_rng(seed)
+    rows = STORY if seed else random.lognormal(size=(9000, 3))
+    chosen = settings_of(output={"assignments": True}, input={"features": FEATURES, "id": "id"})
+    events = events_of(rows, ids=np.arange(len(rows)).astype("S"))
+    cuts = np.unique(
+        [
+            0,
+            *np.geomspace(1, len(rows), 40).astype(int),
+            *random.integers(1, len(rows), 30),
+            len(rows),
+        ]
+    )
+
+    def run(occasions):
+        summarizer, sent = Summarizer("shop", chosen), []
+        for start, stop in itertools.pairwise(cuts if occasions else [0, len(rows)]):
+            sent += summarizer.on_events(events.cut(slice(start, stop)))
+            if occasions:
+                sent += summarizer.on_timer(Timer(random.choice(occasions)))
+                summarizer = Summarizer.from_bytes("shop", summarizer.to_bytes(), chosen)
+        sent += summarizer.on_timer(Timer("end"))
+        summaries = [each for each in sent if isinstance(each, Summary)]
+        segments = np.concatenate([each.segments for each in sent if isinstance(each, Assignments)])
+        alerts = [(each.events, each.text) for each in raised(summaries)]
+        return len(summaries), (standing(summaries[-1]), alerts, segments.tolist())
+
+    (few, alone), (many, timed) = run([]), run(["idle", "check", "resumed", "end"])
+    assert many > few + 20
+    assert timed == alone
+
+
+def test_an_assignment_has_the_segment_of_its_event():
+    chosen = settings_of(output={"assignments": True}, input={"features": FEATURES, "id": "id"})
+    rows = visits(3000)
+    events = events_of(rows, ids=np.arange(len(rows)).astype("S"))
+    summarizer = Summarizer("shop", chosen)
+    *_, assigned, last = *summarizer.on_events(events), *summarizer.on_timer(Timer("end"))
+    expected = [segment_near(last, row).id for row in rows[100:]]
+    assert assigned.segments[100:].tolist() == expected
+    assert assigned.segments[:16].tolist() == [-1] * 16
+
+
+def test_a_short_input_ends_with_the_segments_of_all_its_events():
+    rows = np.vstack([visits(70, (1, 1, 0, 0)), visits(30, (0, 0, 1, 0))])
+    assert sorted(each.size for each in messages(rows)[-1].segments)[0] == 30
+
+
+def test_a_new_number_of_segments_shows_at_once():
+    summarizer = Summarizer("shop", settings_of())
+    list(summarizer.on_events(events_of(visits(5000))))
+    five = settings_of(insight={"segments": 5})
+    resumed = Summarizer.from_bytes("shop", summarizer.to_bytes(), five)
+    (first,) = resumed.on_timer(Timer("resumed"))
+    *_, later = *resumed.on_events(events_of(visits(9))), *resumed.on_timer(Timer("idle"))
+    assert [each.id for each in first.segments] == [each.id for each in later.segments]
+    assert len(first.segments) == 5
 
 
 def test_the_clusters_are_those_of_a_model_that_nobody_observed():

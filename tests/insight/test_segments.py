@@ -16,18 +16,6 @@ def test_three_clear_groups_give_three_segments_that_keep_their_ids(seed):
     assert {len(summary.segments) for summary in run} == {3}
 
 
-@pytest.mark.parametrize("count", [2, 4, 7])
-@pytest.mark.parametrize("width", [1, 5, 100])
-@pytest.mark.parametrize("model", [{}, {"max_clusters": 12}, {"max_radius": 0.3}])
-def test_the_number_of_clear_groups_is_found_in_any_dimension(count, width, model):
-    random = np.random.default_rng(count)
-    centers = 30 * random.permuted(np.tile(np.arange(count), (width, 1)), axis=1).T
-    rows = random.choice(centers, 3000) + random.normal(size=(3000, width))
-    if "max_radius" in model:
-        model = model | {"scale": [10.0] * width}
-    assert len(ISCA(**model).fit(rows).summary().segments) == count
-
-
 def test_one_mass_is_cut_into_a_few_segments_that_stay_put():
     run = messages(np.random.default_rng(0).lognormal(size=(40_000, 3)))
     assert 2 <= len(run[-1].segments) <= 5
@@ -41,7 +29,7 @@ def test_a_new_group_gets_a_new_id_and_the_others_keep_theirs():
     assert [segment_near(run[-1], center).id for center in CENTERS] == [*old, max(old) + 1]
 
 
-@pytest.mark.parametrize("wanted", [1, 2, 9])
+@pytest.mark.parametrize("wanted", [1, 2, 9, 64])
 def test_segments_share_out_the_clusters(wanted):
     rows = visits(3000)
     summary = ISCA().fit(rows, ids=range(3000)).summary(segments=wanted)

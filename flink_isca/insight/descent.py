@@ -1,0 +1,74 @@
+"""What has become of the landmarks: their segments, their traffic and their places."""
+
+from functools import cached_property
+
+import numpy as np
+
+from flink_isca.insight.drift import Steps
+from flink_isca.insight.landmarks import Landmarks, rows_of
+from flink_isca.insight.lineage import Grouping, Overlap
+from flink_isca.insight.traffic import Traffic
+from flink_isca.model.view import Clusters, average
+
+_TRADED = 0.1  # A cluster whose size is this far from what its events explain has traded some.
+_RESHAPED = 0.1  # of a segment's ground
+_CALM_SHARE, _CALM_RADII, _CALM_SIZE = 0.02, 0.1, 0.6
+
+
+class Descent:
+    """From the last review to today's clusters. Making one changes nothing."""
+
+    def __init__(self, landmarks: Landmarks, traffic: Traffic, clusters: Clusters) -> None:
+        self._table, self._ties, self._clusters = (
+            landmarks.table,
+            landmarks.ties(clusters),
+            clusters,
+        )
+        self.overlap = Overlap.by_position(landmarks, self._ties, clusters)
+        self.flow = traffic.carried(self._ties, clusters)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The events that the model held then, and holds now."""
+        return int(self._table["size"].sum()), int(self._clusters.sizes.sum())
+
+    @cached_property
+    def steps(self) -> tuple[Steps, Steps]:
+        """Of the clusters, and of the segments within their old borders."""
+        table, clusters, overlap, before = (
+            self._table,
+            self._clusters,
+            self.overlap,
+            self._ties.points,
+        )
+        same = rows_of(table["id"], clusters.ids)
+        traded = np.abs(clusters.sizes - table["size"][same] - self.flow.unreviewed)
+        is_own = (same >= 0) & (traded <= _TRADED * clusters.sizes)
+        rows, count = overlap.ids.searchsorted(table["segment"]), len(overlap.ids)
+        then = average(before, table["share"].astype(float), rows, count)[0]
+        now, shares = average(clusters.points, clusters.shares, overlap.held, count)
+        return (
+            Steps(clusters.ids, clusters.points - before[same], is_own),
+            Steps(overlap.ids, now - then, shares > 0),
+        )
+
+    def is_calm(self, held: Grouping) -> bool:
+        """Whether the segments within their old borders are much as they were."""
+        then, now = self.sizes
+        if len(held.segments) < len(self.overlap.ids) or then < _CALM_SIZE * now:
+            return False
+        shifted = np.abs(held.segments.shares - self.overlap.then.sum(axis=1)).sum() / 2
+        moved = (self.steps[1].steps ** 2).sum(axis=1)
+        return shifted < _CALM_SHARE and (moved <= _CALM_RADII**2 * held.segments.scatters).all()
+
+    def reshaped(self, grouping: Grouping) -> list[int]:
+        """The segments that have gained or lost much of their ground."""
+        segments, groups = grouping
+        before, after = self.overlap.ids[self.overlap.held], segments.ids[groups]
+        if not (moved := self._clusters.shares * (before != after)).any():
+            return []
+        return [
+            number
+            for number, share in zip(segments.ids.tolist(), segments.shares, strict=True)
+            if moved[(before == number) | (after == number)].sum() > _RESHAPED * share
+        ]
