@@ -47,8 +47,10 @@ class PersonaView:
         standings = scene.labeller.standings(segments) * (1 - segments.shares).clip(0.05)[:, None]
         self._average = clusters.pooled(0 * self.groups, clusters.ids[:1]).centers[0]
         items = {at for field in summary.fields if field.kind == "array" for at in field.columns}
-        # An array's items mean nothing one by one.
-        self.named = [at for at in range(len(summary.features)) if at not in items]
+        rest = (field.column for field in summary.fields if field.kind == "category")
+        unused = {at for at in rest if not clusters.centers[:, at].any()}
+        hidden = items | unused  # an array's items mean nothing one by one
+        self.named = [at for at in range(len(summary.features)) if at not in hidden]
         self.personas = [
             PersonaCard(
                 segment,
@@ -73,15 +75,18 @@ class PersonaView:
         if trait.word == "no":
             return Fact(trait.phrase, "", "")
         if trait.word in ("is", "is not"):
-            own, usual = (value, average) if trait.word == "is" else (1 - value, 1 - average)
-            return Fact(f"{trait.phrase} in", percent(own), f"against {percent(usual)} of all")
+            own, common = (value, average) if trait.word == "is" else (1 - value, 1 - average)
+            return Fact(f"{trait.phrase} in", percent(own), f"against {percent(common)} of all")
         ratio = value / average if value >= 0 and average > 0 else 1
-        relation = "against an average of"
+        # The centre of a compressed feature is far below its mean, which a few whales raise.
+        is_compressed = self.summary.compression and self.summary.compression[feature]
+        usual = "the typical" if is_compressed else "the average of"
+        relation = f"against {usual}"
         if ratio >= 1.95:
-            relation = f"{short(ratio, 2)} times the average of"
+            relation = f"{short(ratio, 2)} times {usual}"
         elif abs(ratio - 1) >= 0.05:
             side = "above" if ratio > 1 else "below"
-            relation = f"{percent(abs(ratio - 1))} {side} the average of"
+            relation = f"{percent(abs(ratio - 1))} {side} {usual}"
         digits = 3 if abs(ratio - 1) >= 0.05 else 5
         comparison = f"{relation} {short(average, digits)}"
         return Fact(f"{self.summary.features[feature]} is about", short(value, digits), comparison)
