@@ -16,6 +16,7 @@ import numpy as np
 from flink_isca.decode.events import Events
 from flink_isca.insight.observer import Observer
 from flink_isca.publish.summarizer import Summarizer
+from flink_isca.publish.warm_up import warm_up
 from flink_isca.settings import load
 
 RATE = 50  # events a second
@@ -48,33 +49,42 @@ def messages(values, times=None, **overrides):
 
 
 def cost():
-    annotate, seconds = Observer.annotate, []
+    seconds = collections.Counter()
 
-    def timed(*arguments):
-        start = time.perf_counter()
-        annotate(*arguments)
-        seconds.append(time.perf_counter() - start)
+    def time_it(name):
+        method = getattr(Observer, name)
 
-    Observer.annotate = timed
-    print("clusters  features  ms a message  bytes added")
+        def timed(*arguments):
+            start = time.process_time()
+            result = method(*arguments)
+            seconds[name] += time.process_time() - start
+            return result
+
+        setattr(Observer, name, timed)
+
+    warm_up()
+    for name in (names := ("_review", "check", "note", "annotate")):
+        time_it(name)
+    print("CPU seconds per million events")
+    print("clusters  features    events  reviews  other checks  counting  messages  all of the key")
     for budget, width, count in (
-        (5, 8, 50_000),
+        (200, 8, 1000),
+        (5, 8, 300_000),
         (200, 8, 300_000),
-        (2000, 8, 200_000),
-        (200, 128, 60_000),
-        (200, 1536, 12_000),
+        (2000, 8, 600_000),
+        (200, 128, 100_000),
+        (200, 1536, 50_000),
     ):
         seconds.clear()
         values = groups(np.random.default_rng(0), count, [5, 3, 2], width)
-        *_, last = messages(
-            values, **{"model.max_clusters": budget, "trigger.events_per_cluster": 10}
+        start = time.process_time()
+        collections.deque(messages(values, **{"model.max_clusters": budget}), maxlen=0)
+        whole = 1e6 * (time.process_time() - start) / count
+        reviews, checks, notes, told = (1e6 * seconds[name] / count for name in names)
+        print(
+            f"{budget:8}  {width:8}  {count:8,}  {reviews:7.2f}  {checks - reviews:12.2f}  "
+            f"{notes:8.2f}  {told:8.2f}  {whole:14.2f}"
         )
-        whole = len(last.to_json())
-        last.segments = []
-        for cluster in last.clusters:
-            cluster.label, cluster.health = "", None
-        mean = 1000 * statistics.mean(seconds[len(seconds) // 2 :])
-        print(f"{budget:8}  {width:8}  {mean:12.2f}  {whole / len(last.to_json()) - 1:11.0%}")
 
 
 def segments():

@@ -27,6 +27,7 @@ _COST_OF_FEW = 0.3
 _COST_OF_MANY, _MANY = 0.1, 8  # Yet more cost no more, since chance makes none of those last.
 _COST_OF_FEW_EVENTS, _ENOUGH_EVENTS = 0.04, 3000
 _COST_OF_ONE_LARGE, _LARGE = 5.0, 0.75
+_WORTH_OF_UNLINKED, _ONE_MASS = 1.0, 0.96  # in place of that cost, where the others stand clear
 _WORTH_OF_MODULARITY = 20.0
 _LOYALTY = 2.5
 _PLAIN = 2.0  # a lifetime that no other ladder would better
@@ -117,7 +118,11 @@ class _Grouper:
         scores += self.worth_of_modularity * ladder.modularities[2:]
         scores -= _COST_OF_FEW / counts + _COST_OF_MANY * np.log(np.minimum(counts, _MANY)) ** 2
         scores -= _COST_OF_FEW_EVENTS * scarcity * np.log(counts)
-        scores -= _COST_OF_ONE_LARGE * np.maximum(ladder.largest[2:] - _LARGE, 0)
+        costs = _COST_OF_ONE_LARGE * np.maximum(ladder.largest[2:] - _LARGE, 0)
+        unlinked = int(np.count_nonzero(settled < np.log(1.1 * _RESOLUTION_FLOOR))) + 1
+        if unlinked > 1 and costs[unlinked - 2] and self._says_enough(ladder, unlinked):
+            costs[unlinked - 2] = -_WORTH_OF_UNLINKED
+        scores -= costs
         if wanted:
             count = min(wanted, len(self.shares))
             return count, scores[count - 2]
@@ -127,6 +132,14 @@ class _Grouper:
             return 1, 0.0
         row = int(scores[: most - 1].argmax())
         return row + 2, scores[row]
+
+    def _says_enough(self, ladder: Ladder, count: int) -> bool:
+        """Small groups beside a large one are the whole story if they hold most of the variance."""
+        pooled = self.clusters.pooled(renumbered(ladder.groups[count]), np.arange(count))
+        return (
+            ladder.largest[count] <= _ONE_MASS
+            and pooled.shares @ pooled.scatters < self.variance / 2
+        )
 
     def _finish(self, ladder: Ladder, count: int) -> Array:
         groups = renumbered(ladder.groups[count])

@@ -55,7 +55,7 @@ def test_many_clusters_give_the_same_groups_as_few():
 
 
 @pytest.mark.parametrize("shares", [[90, 7, 3], [50, 30, 19.5, 0.5]], ids=str)
-@pytest.mark.parametrize("width", [2, 8])
+@pytest.mark.parametrize("width", [2, 8, 64])
 def test_a_small_distinct_group_has_its_own_segment(shares, width):
     number, agreement = found(*drawn(shares, width, 6000, gap=12))
     assert (number, agreement) == (len(shares), pytest.approx(1, abs=0.01))
