@@ -120,14 +120,14 @@ def _descend(
     rows = min(most, count) + 1
     ladder, figures = np.zeros((rows, count), np.int64), np.zeros((4, rows))
     groups, volumes, masses = np.arange(count), degrees.copy(), shares.copy()
-    between, sums = np.zeros((count, count)), np.zeros(count)
+    between, sums = np.zeros((count, count), np.int32), np.zeros(count)
     pairs, powers, length = np.zeros((len(ends), 2), np.int64), np.zeros(len(ends)), 0
     for row in range(count):
         for edge in range(firsts[row], firsts[row + 1]):
             if row < ends[edge]:
                 pairs[length, 0], pairs[length, 1] = row, ends[edge]
                 powers[length], length = strengths[edge], length + 1
-    powers, crossing = powers[:length], np.zeros((length + 1, 2), np.int64)
+    crossing, totals, live = np.zeros((length, 2), np.int64), np.zeros(length), 0
     resolution, joined, finest, fenced = np.inf, 0.0, 1, 1
     for left in range(count, 0, -1):
         lightest, least = -1, least_share
@@ -144,11 +144,15 @@ def _descend(
                 ladder[left, row] = groups[row]
                 figures[1, left] = max(figures[1, left], masses[groups[row]])
                 figures[3, left] += shares[row] * (1 - masses[groups[row]])
-            for edge in range(length):
-                if groups[pairs[edge, 0]] != groups[pairs[edge, 1]]:
-                    figures[3, left] -= 2 * _STRICTNESS * powers[edge]
+        # Until clusters begin to move, the links between groups can stand in for their own.
+        links = (
+            (pairs, powers, length) if left < rows or left == count else (crossing, totals, live)
+        )
+        live = _gather(*links, groups, between, crossing, totals)
+        for place in range(live if left < rows else 0):
+            figures[3, left] -= 2 * _STRICTNESS * totals[place]
         kept, gone, resolution, crosses = _best_join(
-            pairs, powers, groups, volumes, fences, lightest, between, crossing
+            crossing, totals, live, volumes, fences, lightest
         )
         if crosses and lightest < 0:
             fenced = max(fenced, left)
@@ -163,35 +167,51 @@ def _descend(
 
 
 @jit(_nrt=False)
-def _best_join(
+def _gather(
     pairs: Array,
     strengths: Array,
+    length: int,
     groups: Array,
-    volumes: Array,
-    fences: Array,
-    lightest: int,
     between: Array,
     crossing: Array,
+    totals: Array,
+) -> int:
+    """Write each two linked groups to `crossing` and their link to `totals`, and count them.
+
+    Those may be `pairs` and `strengths` themselves. `between` is a table of zeros to work in.
+    """
+    found = 0
+    for edge in range(length):
+        first, second = groups[pairs[edge, 0]], groups[pairs[edge, 1]]
+        if first != second:
+            first, second = min(first, second), max(first, second)
+            strength, place = strengths[edge], between[first, second]
+            if place:
+                totals[place - 1] += strength
+            else:
+                crossing[found, 0], crossing[found, 1], totals[found] = first, second, strength
+                found = between[first, second] = found + 1
+    for place in range(found):
+        between[crossing[place, 0], crossing[place, 1]] = 0
+    return found
+
+
+@jit(_nrt=False)
+def _best_join(
+    crossing: Array, totals: Array, length: int, volumes: Array, fences: Array, lightest: int
 ) -> tuple[int, int, float, bool]:
     """Two groups, their resolution, and whether a fence is between them.
 
-    One of them is `lightest`, unless that is -1. `between` and `crossing` are room to work in.
+    One of them is `lightest`, unless that is -1.
     """
-    length = 0
-    for edge in range(len(strengths)):
-        first, second = groups[pairs[edge, 0]], groups[pairs[edge, 1]]
-        if first != second and ((lightest < 0) | (lightest == first) | (lightest == second)):
-            first, second = min(first, second), max(first, second)
-            crossing[length, 0], crossing[length, 1] = first, second
-            length += not between[first, second]
-            between[first, second] += strengths[edge]
     kept, gone, resolution, crosses = 0, 0, -1.0, True
     for place in range(length):
         first, second = crossing[place, 0], crossing[place, 1]
-        ratio = between[first, second] / (volumes[first] * volumes[second])
-        between[first, second], across = 0.0, fences[first] != fences[second]
-        if (across == crosses and ratio > resolution) or (crosses and not across):
-            kept, gone, resolution, crosses = first, second, ratio, across
+        if (lightest < 0) | (lightest == first) | (lightest == second):
+            ratio = totals[place] / (volumes[first] * volumes[second])
+            across = fences[first] != fences[second]
+            if (across == crosses and ratio > resolution) or (crosses and not across):
+                kept, gone, resolution, crosses = first, second, ratio, across
     return kept, gone, resolution, crosses
 
 

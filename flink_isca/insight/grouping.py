@@ -29,7 +29,7 @@ _COST_OF_FEW_EVENTS, _ENOUGH_EVENTS = 0.04, 3000
 _COST_OF_ONE_LARGE, _LARGE = 5.0, 0.75
 _WORTH_OF_UNLINKED, _ONE_MASS = 1.0, 0.96  # in place of that cost, where the others stand clear
 _WORTH_OF_MODULARITY = 20.0
-_LOYALTY = 2.5
+_LOYALTY, _LEAST_LOYALTY = 2.5, 0.3  # Less is not worth a second ladder.
 _PLAIN = 2.0  # a lifetime that no other ladder would better
 
 _MINOR = 0.02  # A group with a smaller share is judged by its separation.
@@ -49,7 +49,11 @@ def group(
 
     The groups `held` stay until others are clearly better. `loyalty`, from 0 to 1, scales that.
     """
-    if len(clusters) == 1 or wanted == 1:
+    if (
+        len(clusters) == 1
+        or wanted == 1
+        or (not wanted and clusters.sizes.sum() <= 2 * _LEAST_EVENTS)
+    ):
         return np.zeros(len(clusters), np.int64)
     if len(clusters) <= max(_MOST_NODES, wanted or 0):
         return _Grouper(clusters).group(wanted, held, _LOYALTY * loyalty)
@@ -78,6 +82,7 @@ class _Grouper:
 
     def group(self, wanted: int | None, held: Array | None, loyalty: float) -> Array:
         most, best, kept = max(MOST_SEGMENTS, wanted or 0) + 1, -np.inf, None
+        held = held if loyalty >= _LEAST_LOYALTY else None
         if held is not None:
             ladder = self.graph.ladder(most, self.least_share, held := renumbered(held))
             # Rows that differ from the held groups only in minor ones count as those.

@@ -19,7 +19,6 @@ from flink_isca.insight.labels import Labeller
 from flink_isca.insight.landmarks import Landmarks, Ties
 from flink_isca.insight.names import Name, TellingWords, renamed
 from flink_isca.insight.neighbours import pair_gaps
-from flink_isca.insight.separation import Spread
 from flink_isca.insight.tables import padded
 from flink_isca.model.summary import MOST_SEGMENT_CHANGES, MOST_SEGMENTS, SegmentChange
 from flink_isca.model.view import Clusters
@@ -99,10 +98,6 @@ class Grouping(NamedTuple):
         present[groups] = ids
         return cls(clusters.pooled(groups, present), groups)
 
-    def separations(self, clusters: Clusters) -> Array:
-        """The gap between each two segments, over the sum of their deviations along it."""
-        return Spread.of(clusters).separations(self.groups)
-
 
 class Lineage(msgspec.Struct, omit_defaults=True):
     personas: dict[int, Persona] = {}  # present or not, the longest absent first
@@ -122,32 +117,16 @@ class Lineage(msgspec.Struct, omit_defaults=True):
     def adopt(self, clusters: Clusters, groups: Array, overlap: Overlap | None) -> Grouping:
         """Give each group, numbered from 0, the id that it inherits or a new one."""
         found = clusters.pooled(groups, np.arange(count := groups.max() + 1))
-        ids = np.full(count, -1)
-        gaps, stays, returns = self._gaps(clusters, found), *_reaches(found)
         if overlap is not None:
             members = np.eye(count)[groups]
-            now, then = overlap.now @ members, overlap.then @ members
-            is_heir = (now >= _MOST_OF * found.shares) & (then >= _MOST_OF * then.sum(1)[:, None])
-            for old, new in np.argwhere(is_heir & (then > 0)).tolist():
-                if overlap.is_exact or gaps[overlap.ids[old]][new] <= stays[new]:
-                    ids[new] = overlap.ids[old]
-        # One that is still there in name has changed too much, or it would have an heir.
-        waiting = gaps.keys() - set([] if overlap is None else overlap.ids.tolist())
-        homing = [
-            (gaps[number][new], number, new)
-            for new in np.flatnonzero(ids < 0)
-            for number in waiting
-        ]
-        for gap, number, new in sorted(homing):
-            is_alike = gap <= returns[new] and self.personas[number].is_as_wide(found, new)
-            if is_alike and ids[new] < 0 and number not in ids:
-                ids[new] = number
+            overlap = overlap._replace(now=overlap.now @ members, then=overlap.then @ members)
+        ids = self._inherit(found, overlap) if self.personas else np.full(count, -1)
         # New ids go in the order of the oldest members, so they seldom differ between two reads.
         for new in dict.fromkeys(groups.tolist()):
             if ids[new] < 0:
                 ids[new], self.next_id = self.next_id, self.next_id + 1
         if overlap is not None:
-            self._tell(overlap.ids, ids, now, then, found.shares)
+            self._tell(overlap.ids, ids, overlap.now, overlap.then, found.shares)
         self._settle(ids, found, overlap is not None and overlap.is_exact)
         order = ids.argsort()
         return Grouping(_in_order(found, ids, order), order.argsort()[groups])
@@ -170,9 +149,28 @@ class Lineage(msgspec.Struct, omit_defaults=True):
             if name is not names[number]:
                 self.personas[number] = msgspec.structs.replace(self.personas[number], name=name)
 
-    def _gaps(self, clusters: Clusters, found: Clusters) -> dict[int, Array]:
+    def _inherit(self, found: Clusters, overlap: Overlap | None) -> Array:
+        """Each group's old id, or -1. Here `overlap` has a column for each group."""
+        ids, gaps = np.full(len(found), -1), self._gaps(found)
+        stays, returns = _reaches(found)
+        if overlap is not None:
+            before, now, then, is_exact = overlap
+            is_heir = (now >= _MOST_OF * found.shares) & (then >= _MOST_OF * then.sum(1)[:, None])
+            for old, new in np.argwhere(is_heir & (then > 0)).tolist():
+                if is_exact or gaps[before[old]][new] <= stays[new]:
+                    ids[new] = before[old]
+        # One that was there last time has changed too much, or it would have an heir.
+        absent = gaps.keys() - set([] if overlap is None else overlap.ids.tolist())
+        pairs = [(gaps[each][new], each, new) for new in np.flatnonzero(ids < 0) for each in absent]
+        for gap, number, new in sorted(pairs):
+            is_alike = gap <= returns[new] and self.personas[number].is_as_wide(found, new)
+            if is_alike and ids[new] < 0 and number not in ids:
+                ids[new] = number
+        return ids
+
+    def _gaps(self, found: Clusters) -> dict[int, Array]:
         """For each id, the distance from its home to each of the groups."""
-        width = clusters.centers.shape[1]
+        width = found.centers.shape[1]
         homes = [padded(np.frombuffer(each.home), width) for each in self.personas.values()]
         points = found.locate(np.reshape(homes, (-1, width)))
         gaps = np.sqrt([((points - point) ** 2).sum(axis=1) for point in found.points])
