@@ -82,7 +82,8 @@ class _Grouper:
 
     def group(self, wanted: int | None, held: Array | None, loyalty: float) -> Array:
         most, best, kept = max(MOST_SEGMENTS, wanted or 0) + 1, -np.inf, None
-        held = held if loyalty >= _LEAST_LOYALTY else None
+        if loyalty < _LEAST_LOYALTY or (held is not None and held.min() == held.max()):
+            held = None
         if held is not None:
             ladder = self.graph.ladder(most, self.least_share, held := renumbered(held))
             # Rows that differ from the held groups only in minor ones count as those.

@@ -40,14 +40,14 @@ def test_a_distant_newcomer_does_not_wait_for_its_weight_to_matter():
         event |= {"a": 40 + number / 100, "b": 40, "c": 40}
     news = next(s for s in published(events) if any(c.center[0] > 30 for c in s.clusters))
     assert news.reason == "newcomer"
-    assert news.events < 20_130 + 2048
+    assert news.events < 20_130 + 512
 
 
 @pytest.mark.parametrize("step", [0.001, 1, 60])
 def test_the_output_is_small_beside_the_input_however_sparse_the_stream(step):
     events = blob_events(40_000, ["eu"], step=step)
     written = sum(len(summary.to_json()) for summary in published(events))
-    assert written < 0.3 * len(json.dumps(events))
+    assert written < 0.25 * len(json.dumps(events))
 
 
 @pytest.mark.parametrize(
