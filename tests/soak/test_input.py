@@ -42,12 +42,15 @@ def test_the_probe_reads_past_a_marker_that_compaction_has_emptied(tmp_path):
         source = trial.start().source.beside("compacted")
         eager = {"segment_ms": 100, "delete_retention_ms": 1, "min_cleanable_dirty_ratio": 0}
         create_topic(source, 1, eager | {"cleanup_policy": "compact"})
-        producer = KafkaProducer(**client.client_options(source, PLAIN), transactional_id="once")
-        producer.init_transactions()
-        producer.begin_transaction()
-        producer.send(source.name, b"old", b"key").get(30)
-        producer.commit_transaction()
-        producer.close()
+        # The second aborts the first's transaction, with a marker whose batch the broker keeps.
+        options = client.client_options(source, PLAIN) | {"transactional_id": "twice"}
+        first, second = KafkaProducer(**options), KafkaProducer(**options)
+        first.init_transactions()
+        first.begin_transaction()
+        first.send(source.name, b"old", b"key").get(30)
+        second.init_transactions()
+        first.close(timeout=1)
+        second.close()
         # The record goes in one cleaning, and the marker's contents in a later one.
         for _ in range(12):
             time.sleep(0.5)
