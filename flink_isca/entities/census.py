@@ -25,6 +25,7 @@ from flink_isca.model.view import Clusters
 from flink_isca.settings import Settings
 
 _SAMPLE, _SAMPLE_VALUES = 8192, 1 << 22  # the most of either, from which the units are chosen
+_KEPT_BYTES = 256 << 20
 _STAYING = 1.2  # times the distance to the nearest cluster
 
 
@@ -37,6 +38,16 @@ class Live(NamedTuple):
     sums: Sums  # of those
 
 
+class Profiles(NamedTuple):
+    """A block's live entities, as the model sees them."""
+
+    start: int
+    rows: Array  # in the block's roll
+    ids: Array
+    values: Array
+    before: Array  # their segments at the last step, or -1
+
+
 class Census:
     """`summary` has the clusters, whose sizes count entities, and as yet no segments."""
 
@@ -47,6 +58,7 @@ class Census:
         age = max(self.now - timing.since, 0)
         self.profiler = Profiler(settings, ledger.index.vocabularies, self.now, age)
         self.units = Units(self.profiler, self._sample(), settings.model)
+        self._kept: list[Profiles] | None = None
         self.summary = self._learn()
         # By each block's start: its live rows, and their places among the summary's clusters.
         self.places: dict[int, tuple[Array, Array]] = {}
@@ -72,6 +84,20 @@ class Census:
             if len(rows := np.flatnonzero(is_live)):
                 yield Live(start, roll, rows, sums if is_live.all() else sums.take(rows))
 
+    def profiles(self) -> Iterator[Profiles]:
+        """Reading state costs more than the rest, so they are kept if there is room."""
+        if self._kept is not None:
+            yield from self._kept
+            return
+        kept, size = [], 0
+        for block in self.blocks():
+            before = block.roll.marks["segment"][block.rows] - 1
+            ids, rows = block.roll.ids[block.rows], self.units.rows(block.sums.tables)
+            yield (found := Profiles(block.start, block.rows.astype(np.int32), ids, rows, before))
+            if (size := size + rows.nbytes + ids.nbytes) <= _KEPT_BYTES:
+                kept.append(found)
+        self._kept = kept if size <= _KEPT_BYTES else None
+
     def hold_borders(self) -> None:
         """Once there are segments: an entity stays in its last one while that is nearly as near.
 
@@ -80,17 +106,13 @@ class Census:
         clusters, segments = Clusters.of(self.summary), self.segments
         lasting = sorted(self.overlaps.keys() & self.labels.keys())
         named = [name.encode() for own in self.summary.clusters for name in own.exemplars]
-        for block in self.blocks() if len(lasting) > 1 else ():
-            places, before = (
-                self.places[block.start][1],
-                block.roll.marks["segment"][block.rows] - 1,
-            )
+        for block in self.profiles() if len(lasting) > 1 else ():
+            places, before = self.places[block.start][1], block.before
             now = segments[places]
-            moved = np.flatnonzero(
-                (now != before) & np.isin(now, lasting) & np.isin(before, lasting)
-            )
-            moved = moved[~np.isin(block.roll.ids[block.rows[moved]], np.array(named, "S"))]
-            rows = self.units.rows(block.sums.take(moved).tables)
+            is_moved = (now != before) & np.isin(now, lasting) & np.isin(before, lasting)
+            moved = np.flatnonzero(is_moved)
+            moved = moved[~np.isin(block.ids[moved], np.array(named, "S"))]
+            rows = block.values[moved]
             least = clusters.nearest(rows)[1]
             for segment in np.unique(before[moved]):
                 own, were = np.flatnonzero(segments == segment), before[moved] == segment
@@ -98,6 +120,7 @@ class Census:
                 stays = distances <= _STAYING * least[were]
                 places[moved[were][stays]] = own[found[stays]]
         self._recount()
+        self._kept = None
 
     def _sample(self) -> dict[str, Array]:
         """The first entities are a fair sample, since they are in the order of a hash."""
@@ -121,8 +144,8 @@ class Census:
             max_missing_rate=1.0,
         )
         model = Model(settings, profiler.features)
-        for block in self.blocks():
-            model.learn(space.compressed(self.units.rows(block.sums.tables)) / space.scale)
+        for block in self.profiles():
+            model.learn(space.compressed(block.values) / space.scale)
         summary = model.summary()
         summary.scale, summary.fields, summary.changes = space.scale.tolist(), profiler.fields, []
         summary.described = list(self._settings.input.described)
@@ -139,17 +162,14 @@ class Census:
         summary, clusters = self.summary, Clusters.of(self.summary)
         lacking = np.array([EXEMPLARS] * len(clusters) + [0])
         reach = np.append(clusters.radii, 0) + 1e-6
-        for block in self.blocks():
-            places, distances = clusters.nearest(self.units.rows(block.sums.tables))
-            self.places[block.start] = block.rows.astype(np.int32), places.astype(np.int32)
-            before = block.roll.marks["segment"][block.rows] - 1
+        for block in self.profiles():
+            (places, distances), before = clusters.nearest(block.values), block.before
+            self.places[block.start] = block.rows, places.astype(np.int32)
             for segment in np.unique(before[before >= 0]).tolist():
                 found = np.bincount(1 + places[before == segment], minlength=1 + len(clusters))
                 self.overlaps[segment] = self.overlaps.get(segment, 0) + found[1:]
             typical = np.flatnonzero((lacking[places] > 0) & (distances <= reach[places]))
-            for place, name in zip(
-                places[typical], block.roll.ids[block.rows[typical]], strict=True
-            ):
+            for place, name in zip(places[typical], block.ids[typical], strict=True):
                 if lacking[place]:
                     lacking[place] -= 1
                     summary.clusters[place].exemplars += (name.decode(),)

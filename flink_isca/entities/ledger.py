@@ -4,7 +4,7 @@ So a delivery writes one page, however many entities there are. When the journal
 part in the result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -26,7 +26,8 @@ ACTIVITY = "activity"
 # A journal has the columns of events, but that the first is each one's number. It ends with these.
 _PART, _ORDERED = -2, -1
 _MOST_DOUBTED = 2048  # events, within which the clock has made up its mind
-_JOURNAL_PAGES, _JOURNAL_BYTES = 2048, 96 << 20  # the most of either, the latter once expanded
+_JOURNAL_PAGES, _JOURNAL_BYTES = 2048, 256 << 20  # the most of either, the latter once expanded
+_JOINED_BYTES = 4 << 20  # of stored pages
 _SLOTS = {"category": 32, "text": 4}  # the values of a described field that an entity keeps
 
 
@@ -98,16 +99,23 @@ class Ledger:
         index = self.index
         if not index.journal_pages:
             return
-        names = self._journal_names()
-        journal = self._read(*(self._pages.get(name) or b"" for name in names))
-        assert journal.ids is not None
-        found, keys = sort_keys(journal.ids)
-        starts = list(index.starts)
-        owners = np.searchsorted(starts, found, "right") - 1
-        order = np.argsort(owners.astype(np.min_scalar_type(len(starts))), kind="stable")
-        for start, rows in zip(starts, np.split(order, np.bincount(owners).cumsum()), strict=False):
-            if len(rows):
-                self._update(start, keys[rows], journal.table.take(rows, axis=0), journal.words)
+        names, starts = self._journal_names(), list(index.starts)
+        shares: list[list[tuple[Array, Array]]] = [[] for _ in starts]
+        texts: dict[float, str] = {}
+        for events in self._journal(names):
+            assert events.ids is not None
+            found, keys = sort_keys(events.ids)
+            owners = np.searchsorted(starts, found, "right") - 1
+            texts.update(events.words.texts)
+            order = np.argsort(owners.astype(np.min_scalar_type(len(starts))), kind="stable")
+            bounds = np.bincount(owners, minlength=len(starts)).cumsum()[:-1]
+            pieces = (np.split(own.take(order, axis=0), bounds) for own in (keys, events.table))
+            for share, piece in zip(shares, zip(*pieces, strict=True), strict=True):
+                share.append(piece)
+        for start, share in zip(starts, shares, strict=True):
+            keys, table = map(np.concatenate, zip(*share, strict=True))
+            if len(keys):
+                self._update(start, keys, table, texts)
         for name in names:
             self._pages.remove(name)
         index.journal_pages = index.journal_bytes = 0
@@ -127,12 +135,21 @@ class Ledger:
 
     def sweep(self, start: int) -> None:
         """Free the room of a block's forgotten entities, as its next event would."""
-        self._update(start, np.empty(0, "S5"), np.empty((0, self._width)), Words())
+        self._update(start, np.empty(0, "S5"), np.empty((0, self._width)), {})
 
     def copy_to(self, pages: Pages) -> None:
         for name in (*self.blocks.names(), *self._journal_names()):
             if data := self._pages.get(name):
                 pages.put(name, data)
+
+    def _journal(self, names: list[str]) -> Iterator[Events]:
+        """A few pages at a time, so that the whole is in memory only once."""
+        pages, size = [], 0
+        for name in names:
+            pages.append(self._pages.get(name) or b"")
+            if (size := size + len(pages[-1])) >= _JOINED_BYTES or name == names[-1]:
+                yield self._read(*pages)
+                pages, size = [], 0
 
     def _read(self, *pages: bytes) -> Events:
         """A restart may have changed the fields to describe since they were written."""
@@ -168,7 +185,7 @@ class Ledger:
     def _journal_names(self) -> list[str]:
         return [f"journal {page}" for page in range(self.index.journal_pages)]
 
-    def _update(self, start: int, keys: Array, table: Array, words: Words) -> None:
+    def _update(self, start: int, keys: Array, table: Array, texts: Mapping[float, str]) -> None:
         old = self.blocks.roll(start)
         before, kept = self.sums(start, old), ~old.marks["forgotten"]
         known = old.keys[kept]
@@ -182,10 +199,10 @@ class Ledger:
         roll = Roll(everyone, {name: widened(own) for name, own in old.marks.items()})
         tables = {name: widened(own) for name, own in before.tables.items()}
         self._add_events(tables, places[len(known) :], table)
-        sums, texts = Sums(tables, self.index.events, []), {code_of(t): t for t in before.texts}
+        sums, old_texts = Sums(tables, self.index.events, []), {code_of(t): t for t in before.texts}
         for first, rows in self.blocks.split(start, roll, sums):
             part = sums.take(rows)
-            part.texts = [texts.get(code) or words.texts[code] for code in self._codes_in(part)]
+            part.texts = [old_texts.get(code) or texts[code] for code in self._codes_in(part)]
             self.blocks.put_roll(first, roll.take(rows))
             self.blocks.put_sums(first, rows.stop - rows.start, part)
 

@@ -22,9 +22,10 @@ from flink_isca.insight.tables import padded
 from flink_isca.model.summary import MOST_SEGMENTS, Summary
 from flink_isca.model.view import Clusters, average
 
-_APART = 1.85  # a separation, which the halves of no mass reach
+_APART, _WELL_APART = 1.85, 2.1  # separations, which the halves of no mass reach
+_MINOR, _FAR_APART = 0.02, 2.5  # A group of under this share needs that separation.
 _BLUR = 1 / 8  # of the variance of chance. It closes the gaps between 0, 1 and 2 purchases.
-_LEAST_DIVIDED = 0.25
+_LEAST_DIVIDED = 0.15
 _MASS, _STILL_MASS = 0.75, 0.6  # the share of a group that is cut
 _MOST_CUTS, _MEMBERS_PER_CUT = 6, 25
 _TELLING = 2.0  # levels
@@ -109,10 +110,18 @@ class _Cutter:
         """The groups among these clusters that have a gap between them."""
         own = _taken(self._clusters, rows)
         held = None if self._held is None else renumbered(self._held[rows])
-        found, spread = group(own, None, held, self._loyalty), Spread.of(own)
+        spread = Spread.of(own)
         spread = spread._replace(variances=spread.variances + _BLUR * self._chance.along_a_line)
-        everyone = np.zeros(found.max() + 1, np.int64)
-        groups = renumbered(spread.join(found, everyone, everyone == 0, _APART))
+
+        def joined(found: Array, bar: float) -> Array:
+            everyone = np.zeros(found.max() + 1, np.int64)
+            found = renumbered(spread.join(found, everyone, everyone == 0, bar))
+            is_minor = np.bincount(found, self._clusters.shares[rows]) < _MINOR
+            return renumbered(spread.join(found, 0 * is_minor, is_minor, _FAR_APART))
+
+        groups = joined(group(own, None, held, self._loyalty), _APART)
+        if held is not None:  # The old cuts of a mass may run across gaps that have opened since.
+            groups = max(groups, joined(group(own), _WELL_APART), key=np.max)
         if len(rows) == len(self._clusters) and groups.any():  # A coarse cut may hide finer ones.
             for part in [np.flatnonzero(groups == number) for number in range(groups.max() + 1)]:
                 if self._clusters.shares[part].sum() >= _LEAST_DIVIDED:

@@ -48,7 +48,8 @@ class Units:
             chances = [self._weigh(part, rows[:, part.columns], sample) for part in profiler.parts]
             shares = np.array(chances) / len(chances)
             directions = [min(len(part.field.columns), _MOST_DIRECTIONS) for part in profiler.parts]
-            self.chance = Chance(shares.sum(), shares.max(), (shares / directions).sum())
+            # The luck of different parts is unrelated, but that a total shares that of its mean.
+            self.chance = Chance(shares.sum(), shares.max(), 1.5 * (shares / directions).max())
             # A distance is a mean over the features, and a mix counts as one.
             self._scale *= math.sqrt(len(profiler.parts) / width)
         scale = self._scale.clip(_LEAST_UNIT, LARGEST_VALUE)

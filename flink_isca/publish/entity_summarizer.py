@@ -149,9 +149,9 @@ class EntitySummarizer:
         census = self._final or self._census("end")
         clusters = np.array([*(cluster.id for cluster in census.summary.clusters), -1])
         segments = census.segments
-        for block in census.blocks():
-            rows, places = census.units.rows(block.sums.tables), census.places[block.start][1]
-            yield Placed(block.roll.ids[block.rows], rows, clusters[places], segments[places])
+        for block in census.profiles():
+            places = census.places[block.start][1]
+            yield Placed(block.ids, block.values, clusters[places], segments[places])
 
     def to_bytes(self) -> bytes:
         return MARK + _FORMAT.encode(self.state)

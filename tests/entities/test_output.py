@@ -3,6 +3,7 @@ import collections
 import numpy as np
 import polars as pl
 import pytest
+from rig import Rig
 from shop import START, Shop, clicks
 
 from flink_isca.errors import SettingsError, StateError
@@ -153,3 +154,13 @@ def test_sizes_and_records_agree_on_odd_numbers_times_and_settings(seed):
         "insight.segments": one_of("auto", 64),
     }
     assert_agrees(Shop(settings).give(frame, batch=97).end())
+
+
+@pytest.mark.parametrize("fields", [(None, "b"), ("b", None)])
+def test_a_job_is_refused_as_it_resumes_with_or_without_entities(fields):
+    before, after = ({"entity.field": field, "input.features": "a"} for field in fields)
+    rig = Rig(before)
+    rig.give([{"key": "eu", "at": START, "a": 1, "b": 2}], 0)
+    rig.end()
+    with pytest.raises(StateError, match=r"entity\.field = .* Change it back"):
+        rig.restart(after)

@@ -34,6 +34,26 @@ def test_users_who_differ_only_over_many_events_are_told_apart(features, days):
     assert min(buyers, browsers) >= 192
 
 
+def test_more_kinds_than_a_mass_is_cut_into_are_found_once_their_gaps_open():
+    frame, random = clicks([0] * 2700, each=16), np.random.default_rng(0)
+    kinds = frame["user"].str.slice(1).cast(int).to_numpy() % 9
+    noise = random.normal(0, 0.4, (2, len(frame)))
+    frame = frame.with_columns(bought=kinds // 3 + noise[0], dwell=kinds % 3 + noise[1])
+    found = kinds_by_segment(Shop().give(frame).end(), 9)
+    assert sorted(np.argmax(found, axis=1)) == list(range(9))
+    assert np.max(found, axis=1).sum() >= 0.98 * 2700
+
+
+def test_a_few_whales_are_a_segment_of_their_own():
+    frame, whales = clicks([0.03, 0.4] * 400), ["u1", "u2", "u3", "u4"]
+    factors = pl.when(pl.col("user").is_in(whales)).then(300).otherwise(1)
+    current = Shop().give(frame.with_columns(pl.col("dwell") * factors)).end().current
+    assert (
+        sorted(name for name in current if current[name].segment == current["u1"].segment) == whales
+    )
+    assert current["u0"].segment != current["u5"].segment
+
+
 def test_users_who_differ_only_by_luck_are_one_segment():
     assert len(Shop().give(clicks([0.2] * 500)).end().summaries[-1].segments) == 1
 
