@@ -11,8 +11,9 @@ from flink_isca.insight.traffic import Traffic
 from flink_isca.model.view import Clusters, average
 
 _TRADED = 0.1  # A cluster whose size is this far from what its events explain has traded some.
+_GROWN = 0.5
 _RESHAPED = 0.1  # of a segment's ground
-_CALM_SHARE, _CALM_RADII, _CALM_SIZE = 0.02, 0.1, 0.6
+_CALM_SHARE, _CALM_RADII = 0.02, 0.1
 
 
 class Descent:
@@ -32,6 +33,12 @@ class Descent:
         """The events that the model held then, and holds now."""
         return int(self._table["size"].sum()), int(self._clusters.sizes.sum())
 
+    @property
+    def _is_grown(self) -> bool:
+        """Or else the landmarks rest on few of today's events, and a move is only settling in."""
+        then, now = self.sizes
+        return then >= _GROWN * now
+
     @cached_property
     def steps(self) -> tuple[Steps, Steps]:
         """Of the clusters, and of the segments within their old borders."""
@@ -49,13 +56,12 @@ class Descent:
         now, shares = average(clusters.points, clusters.shares, overlap.held, count)
         return (
             Steps(clusters.ids, clusters.points - before[same], is_own),
-            Steps(overlap.ids, now - then, shares > 0),
+            Steps(overlap.ids, now - then, (shares > 0) & self._is_grown),
         )
 
     def is_calm(self, held: Grouping) -> bool:
         """Whether the segments within their old borders are much as they were."""
-        then, now = self.sizes
-        if len(held.segments) < len(self.overlap.ids) or then < _CALM_SIZE * now:
+        if len(held.segments) < len(self.overlap.ids) or not self._is_grown:
             return False
         shifted = np.abs(held.segments.shares - self.overlap.then.sum(axis=1)).sum() / 2
         moved = (self.steps[1].steps ** 2).sum(axis=1)

@@ -36,7 +36,7 @@ class Health(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class Cluster(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """A published sphere. `size` counts events, and `weight` is their decayed, weighted mass."""
+    """A published cluster. `size` counts events, and `weight` is their decayed, weighted mass."""
 
     id: int
     center: list[float]
@@ -94,7 +94,7 @@ class Alert(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Change(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """The spheres `ids` were born, became the spheres `into`, or expired at `center`."""
+    """The clusters `ids` were born, became the clusters `into`, or expired at `center`."""
 
     type: Literal["born", "merged", "split", "expired"]
     ids: list[int]
@@ -198,7 +198,7 @@ def read_summary(message: str | bytes, part: type[Part]) -> Part:
 def most_changes(max_clusters: int) -> int:
     """The length of the log of births, merges and splits.
 
-    Between two messages each published sphere may leave and another arrive. The rest is room
-    for spheres that came and went in between, which are the only ones ever dropped.
+    Between two messages each published cluster may leave and another arrive. The rest is room
+    for clusters that came and went in between, which are the only ones ever dropped.
     """
     return 3 * max_clusters + 16

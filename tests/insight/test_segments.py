@@ -9,6 +9,8 @@ from flink_isca.errors import InputError, SettingsError
 @pytest.mark.parametrize("seed", range(5))
 def test_three_clear_groups_give_three_segments_that_keep_their_ids(seed):
     run = messages(visits(20_000, seed=seed), trigger={"events_per_cluster": 2})
+    # Among a key's first few events the model may join two groups in a cluster, until it splits it.
+    run = [each for each in run if each.events > 50 or max(c.radius for c in each.clusters) < 0.5]
     for center, share in zip(CENTERS, (0.5, 0.3, 0.2), strict=False):
         assert len({segment_near(summary, center).id for summary in run}) == 1
         assert segment_near(run[-1], center).share == pytest.approx(share, abs=0.02)
