@@ -32,7 +32,7 @@ Rule = Callable[[Personas, Personas], Judgement | None]
 Firmness = Callable[[Rule, Verdict, float], bool]
 
 
-class Rules(NamedTuple):
+class VerdictRules(NamedTuple):
     measures: tuple[Measures, Measures]
     personas: Pair
     growth: float  # the log of the ratio of the numbers of clusters

@@ -17,7 +17,7 @@ from flink_isca.replay.result import (
     Verdict,
     Verification,
 )
-from flink_isca.replay.rules import Rule, Rules, by_clusters, by_gaps, firmness
+from flink_isca.replay.rules import Rule, VerdictRules, by_clusters, by_gaps, firmness
 from flink_isca.replay.scores import Separation
 
 _KEY_SHARE = 0.05  # of the events, for some keys to count against the rest
@@ -56,7 +56,7 @@ def judge_variant(
         measures = case.live.measures, case.own.measures
         grown = _cluster_growth(case.live, case.own)
         growth += shares[case.own.key] * grown
-        rules = Rules(
+        rules = VerdictRules(
             measures, case.evidence.personas, grown, case.incomparable, case.findings, other
         )
         case.own.verdict, own.reason = rules.judge(firmness(case.evidence))
@@ -76,7 +76,9 @@ def judge_variant(
 
     own.verdict = cases[0].own.verdict
     if len(cases) > 1:
-        rules = Rules((live.measures, own.measures), personas, growth, incomparable, [], other)
+        rules = VerdictRules(
+            (live.measures, own.measures), personas, growth, incomparable, [], other
+        )
         own.verdict, own.reason = rules.judge(is_firm)
     if own.verdict == "better" and (worse := dissent("worse")):
         own.verdict, own.reason = "different", f"{own.reason} But it is worse for {_named(worse)}."
