@@ -12,7 +12,7 @@ from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.neighbours import MOST_NEIGHBOURS, Neighbours
 
-_STRICTNESS = 1.5
+_STRICTNESS = 1.0
 _FAINTEST = 1e-9  # the link across a gulf, which only says what is nearest
 
 
