@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tomllib
 import venv
 from pathlib import Path
@@ -37,7 +36,7 @@ def installed(tmp_path):
     install = ["--python", python, "install", "--no-deps", *tmp_path.glob("*.whl")]
     subprocess.run([*pip, *install], check=True)
     (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
-    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "libraries.pth").write_text(str(Path(pytest.__file__).parents[1]))
     # All kernels would take a minute to compile. One shows as well that a worker can do it.
     but = shutil.ignore_patterns("*.pyc", "block_encoding.*")
     for compiled in (ROOT / "flink_isca").rglob("__pycache__"):
