@@ -36,7 +36,7 @@ class ProfilePart(NamedTuple):
 
     @property
     def is_mean_of_a_number(self) -> bool:
-        return self.measure == "mean" and self.field.kind == "number"
+        return self.measure == "mean" and self.table.startswith("number")
 
     @property
     def is_amount(self) -> bool:
@@ -69,7 +69,9 @@ class Profiler:
             table = table_of(field)
             if field.kind == "category":
                 self._append(field, "mix", table, vocabularies.get(table, Vocabulary()).values)
-            elif field.kind != "number":
+            elif field.kind == "flag":
+                self._append(Field(f"share of {field.name}", "number"), "mean", table)
+            elif field.kind == "array":
                 self._append(field, "mean", table)
             else:
                 self._append(Field(f"mean {field.name}", "number"), "mean", table)

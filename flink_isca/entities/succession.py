@@ -28,7 +28,7 @@ _BLUR = 1 / 8  # of the variance of chance. It closes the gaps between 0, 1 and 
 _LEAST_DIVIDED = 0.15
 _MASS, _STILL_MASS = 0.75, 0.6  # the share of a group that is cut
 _MOST_CUTS, _MEMBERS_PER_CUT = 6, 25
-_TELLING = 2.0  # levels
+_TELLING, _ONLY_LUCK = 2.0, 1.3  # levels
 _BETTER = 0.1  # by this share of the error, new cuts replace the old
 _STARTS, _ROUNDS, _WARM_ROUNDS = 8, 30, 2
 
@@ -135,7 +135,8 @@ class _Cutter:
             return 1
         most = min(_MOST_CUTS, self._clusters.sizes[rows].sum() / _MEMBERS_PER_CUT)
         due = min(most, self._levels(rows))
-        return before if before and abs(before - due) < 1 + self._loyalty else round(due)
+        stays = before and abs(before - due) < 1 + self._loyalty and due >= _ONLY_LUCK
+        return before if stays else round(due)
 
     def _shared_out(self, parts: list[Array], wanted: int) -> list[int]:
         errors = [self._variance(rows) * self._clusters.shares[rows].sum() for rows in parts]

@@ -44,6 +44,16 @@ def test_more_kinds_than_a_mass_is_cut_into_are_found_once_their_gaps_open():
     assert np.max(found, axis=1).sum() >= 0.98 * 2700
 
 
+@pytest.mark.parametrize("every", [3, 5])
+def test_a_majority_that_differs_only_by_luck_is_not_cut_and_a_boolean_reads_as_a_share(every):
+    frame = clicks([0.4, *[0.03] * (every - 1)] * (900 // every), each=100, days=17)
+    shop = Shop({"input.flags": "bought"}).give(frame.cast({"bought": pl.Boolean})).end()
+    buyers, others = sorted(shop.summaries[-1].segments, key=lambda own: own.size)
+    assert buyers.size == pytest.approx(900 / every, abs=3)
+    assert buyers.label.startswith("high share of bought (0.")
+    assert others.label.startswith("low share of bought (0.0")
+
+
 def test_a_few_whales_are_a_segment_of_their_own():
     frame, whales = clicks([0.03, 0.4] * 400), ["u1", "u2", "u3", "u4"]
     factors = pl.when(pl.col("user").is_in(whales)).then(300).otherwise(1)
