@@ -61,6 +61,14 @@ def test_one_wild_value_changes_no_label(code, scale):
     )
 
 
+@pytest.mark.parametrize("code", [65535, 2**63 - 1, -32768, 999_999])
+def test_a_fault_code_that_recurs_makes_no_segment_and_changes_no_name(code):
+    rows = three_kinds()
+    clean = segments_of(rows)
+    rows.loc[100::47, "pages"] = code
+    assert [each.name for each in segments_of(rows)] == [each.name for each in clean]
+
+
 def test_a_segment_says_that_it_lacks_a_feature_and_is_not_labelled_by_a_stray_value():
     rows = three_kinds().assign(spend=np.tile([np.nan, 80, 80.0], 300))
     rows["spend"] += np.random.default_rng(1).normal(size=900)

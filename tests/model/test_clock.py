@@ -103,6 +103,13 @@ def test_a_true_pause_beside_a_burst_of_strays_does_not_confirm_them(durations, 
     assert summary.stray_times == pytest.approx(30, abs=2)
 
 
+def test_a_burst_of_one_percent_in_the_middle_expires_nothing():
+    times = START + 3 * np.arange(20_000.0)
+    times[9000:9200] += 3 * DAY
+    summary = three_groups(times, **FIXED).summary()
+    assert (summary.expired_size, summary.stray_times) == (0, 200)
+
+
 def test_the_events_that_confirm_a_jump_count_at_their_own_times():
     model = three_groups(START + np.arange(1000.0), **FIXED)
     times = START + 3 * DAY + 60 * np.arange(100.0)

@@ -154,9 +154,9 @@ def _votes_ahead(state: State, time: float) -> float:
 
 @step
 def _longest_burst(state: State) -> int:
-    """The most wrong times to expect in a row: 1% of the events at stake, or more of few."""
+    """The most wrong times to expect in a row. 1% of a stream is 3% of its first third."""
     at_stake = min(state.events - state.held - state.expired_size, 32.0 * state.faded_events)
-    return int(min(max(at_stake / 99.0, min(at_stake / 32.0, 48.0)), state.most_held - 3))
+    return int(min(at_stake / 32.0, state.most_held - 3))
 
 
 @step
