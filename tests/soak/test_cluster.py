@@ -131,7 +131,7 @@ def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(
         trial.verify()
 
         trial.burst()
-        (tmp_path / "candidate.toml").write_text("[model]\nmax_clusters = 3")
+        (tmp_path / "candidate.toml").write_text("[model]\nmax_clusters = 2")  # of three personas
         config.write_text(
             re.sub("password_file.*", 'password_env = "ISCA_PASSWORD"', config.read_text())
         )
@@ -141,7 +141,7 @@ def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(
         compared = flink_isca(
             "compare", trial.output, "--config", config, "--json", env=environment
         )
-        assert json.loads(compared.stdout)["verdict"] != "same"
+        assert json.loads(compared.stdout)["verdict"] == "worse"
 
         pages = ["", "/plan", "/config", "/jobmanager/config", "/exceptions"]
         shown = [json.dumps(cluster.get(f"/jobs/{job.job}{page}")) for page in pages]
