@@ -7,9 +7,10 @@ from typing import Protocol, Self
 import lz4.block
 import msgspec
 import numpy as np
+from numpy.typing import DTypeLike
 
 from flink_isca.compiled.layout import Array, frozen
-from flink_isca.entities.sums import hashes
+from flink_isca.entities.sums import EVENTS, hashes
 from flink_isca.stored import Format
 
 _BLOCK_BYTES = 1 << 20  # A block of twice this size is split.
@@ -77,7 +78,7 @@ class Roll:
 
 @dataclass
 class Sums:
-    """A block's tables by name, in the order of its roll, and the texts of their codes."""
+    """A block's tables by name, the activity first, and the texts of their codes."""
 
     tables: dict[str, Array]
     events: int
@@ -103,19 +104,27 @@ class Blocks:
     def sums(self, start: int, rows: int, widths: Mapping[str, int]) -> Sums:
         """With the tables of these names. One that is new, as for a field to describe, is zero."""
         stored = self._read(f"sums {start}") or _StoredColumns(0, {})
-        tables = {
-            name: _expanded(stored.columns[name], "<f8").reshape(rows, width)
-            if name in stored.columns
-            else np.zeros((rows, width))
-            for name, width in widths.items()
-        }
+        tables, weights = {}, b""
+        for name, width in widths.items():
+            if name in stored.columns:
+                columns = _expanded(stored.columns[name], "<f8", weights).reshape(width, rows)
+                tables[name], weights = columns.T.copy(), weights or columns[EVENTS].tobytes()
+            else:
+                tables[name] = np.zeros((rows, width))
         return Sums(tables, stored.events, stored.texts)
 
     def put_roll(self, start: int, roll: Roll) -> None:
-        self._write(f"roll {start}", len(roll.keys), roll.marks | {"keys": roll.keys})
+        arrays = roll.marks | {"keys": roll.keys}
+        columns = {name: lz4.block.compress(own.tobytes()) for name, own in arrays.items()}
+        self._write(f"roll {start}", _StoredColumns(len(roll.keys), columns))
 
     def put_sums(self, start: int, rows: int, sums: Sums) -> None:
-        self._write(f"sums {start}", rows, sums.tables, sums.events, sums.texts)
+        """A field's weights are mostly those of the events, so those serve as lz4's dictionary."""
+        columns, weights = {}, b""
+        for name, table in sums.tables.items():
+            columns[name] = lz4.block.compress(table.T.tobytes(), dict=weights)
+            weights = weights or table[:, EVENTS].tobytes()
+        self._write(f"sums {start}", _StoredColumns(rows, columns, sums.events, sums.texts))
 
     def split(self, start: int, roll: Roll, sums: Sums) -> Iterator[tuple[int, slice]]:
         """The start and the rows of each block that this one is to be stored as."""
@@ -136,18 +145,9 @@ class Blocks:
         data = self._pages.get(name)
         return _FORMAT.decode(data) if data else None
 
-    def _write(
-        self,
-        name: str,
-        rows: int,
-        arrays: Mapping[str, Array],
-        events: int = 0,
-        texts: list[str] | None = None,
-    ) -> None:
-        columns = {name: lz4.block.compress(array.tobytes()) for name, array in arrays.items()}
-        table = _StoredColumns(rows, columns, events, texts or [])
-        self._pages.put(name, _FORMAT.encode(table) if rows else b"")
+    def _write(self, name: str, stored: _StoredColumns) -> None:
+        self._pages.put(name, _FORMAT.encode(stored) if stored.rows else b"")
 
 
-def _expanded(data: bytes, dtype: object) -> Array:
-    return np.frombuffer(lz4.block.decompress(data, return_bytearray=True), dtype)  # type: ignore[call-overload]
+def _expanded(data: bytes, dtype: DTypeLike, dictionary: bytes = b"") -> Array:
+    return np.frombuffer(lz4.block.decompress(data, return_bytearray=True, dict=dictionary), dtype)

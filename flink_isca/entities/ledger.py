@@ -26,7 +26,7 @@ ACTIVITY = "activity"
 # A journal has the columns of events, but that the first is each one's number. It ends with these.
 _PART, _ORDERED = -2, -1
 _MOST_DOUBTED = 2048  # events, within which the clock has made up its mind
-_JOURNAL_PAGES, _JOURNAL_BYTES = 2048, 256 << 20  # the most of either, the latter once expanded
+_JOURNAL_PAGES, _JOURNAL_BYTES = 2048, 352 << 20  # the most of either, the latter once expanded
 _JOINED_BYTES = 4 << 20  # of stored pages
 _SLOTS = {"category": 32, "text": 4}  # the values of a described field that an entity keeps
 
