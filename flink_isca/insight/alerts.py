@@ -156,10 +156,9 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         if totals[1] >= ENOUGH_EVENTS:
             self.dispersions = {}
             for number, arrived in zip(ids.tolist(), pooled[1].tolist(), strict=True):
-                self.dispersions[number] = known.get(number) or Dispersion(
-                    arrived / totals[1], totals[1]
-                )
-                self.dispersions[number].note(arrived, totals[1])
+                dispersion = known.get(number) or Dispersion(arrived / totals[1], totals[1])
+                dispersion.note(arrived, totals[1])
+                self.dispersions[number] = dispersion
         if self.anchor_names:
             own = figures[:, rows_of(table["id"], np.array(list(self.anchor_names)))]
             self.anchors = dict(_falls(self.anchors, list(self.anchor_names), own, *totals, QUIET))
@@ -226,10 +225,12 @@ def _falls(
     for number, (earlier, arrived, by_weight, by_size) in zip(ids, figures.T.tolist(), strict=True):
         # Counts that came with new ground may have been another's, which weight and size show.
         if basis := min(earlier, max(by_weight, by_size) * all_earlier):
-            fall = falls.get(number)
+            fall, share = falls.get(number), basis / all_earlier
+            if not fall and arrived >= (limit + RECOVERY) * (share * all_arrived):
+                continue
             # A usual share that rests on a key's first few events may have been chance.
             if not fall or (not fall.alert and fall.basis < basis / 3):
-                fall = Fall(basis / all_earlier, basis)
-            fall.extend(basis / all_earlier, arrived, all_arrived)
+                fall = Fall(share, basis)
+            fall.extend(share, arrived, all_arrived)
             if fall.observed < (limit + RECOVERY) * fall.expected:
                 yield number, fall

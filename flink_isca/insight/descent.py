@@ -34,7 +34,7 @@ class Descent:
         return int(self._table["size"].sum()), int(self._clusters.sizes.sum())
 
     @property
-    def _is_grown(self) -> bool:
+    def is_grown(self) -> bool:
         """Or else the landmarks rest on few of today's events, and a move is only settling in."""
         then, now = self.sizes
         return then >= _GROWN * now
@@ -56,12 +56,12 @@ class Descent:
         now, shares = average(clusters.points, clusters.shares, overlap.held, count)
         return (
             Steps(clusters.ids, clusters.points - before[same], is_own),
-            Steps(overlap.ids, now - then, (shares > 0) & self._is_grown),
+            Steps(overlap.ids, now - then, (shares > 0) & self.is_grown),
         )
 
     def is_calm(self, held: Grouping) -> bool:
         """Whether the segments within their old borders are much as they were."""
-        if len(held.segments) < len(self.overlap.ids) or not self._is_grown:
+        if len(held.segments) < len(self.overlap.ids) or not self.is_grown:
             return False
         shifted = np.abs(held.segments.shares - self.overlap.then.sum(axis=1)).sum() / 2
         moved = (self.steps[1].steps ** 2).sum(axis=1)

@@ -73,6 +73,11 @@ class Drift(msgspec.Struct, omit_defaults=True):
     clusters: CenterHistory = msgspec.field(default_factory=CenterHistory)
     segments: CenterHistory = msgspec.field(default_factory=CenterHistory)
 
+    @property
+    def has_history(self) -> bool:
+        """Without one, no step can be followed."""
+        return bool(self.segments.ids)
+
     def read(
         self,
         views: tuple[Clusters, Clusters],
@@ -103,7 +108,7 @@ class Drift(msgspec.Struct, omit_defaults=True):
         window: float,
     ) -> list[tuple[Array, Array]]:
         clusters, width = views[0], views[0].centers.shape[1]
-        if not steps or min(self.time, now) == -math.inf or not self.segments.ids:
+        if not steps or min(self.time, now) == -math.inf or not self.has_history:
             return [
                 (np.full(len(each), np.nan), np.zeros((len(each), _SLICES, width)))
                 for each in views

@@ -14,6 +14,7 @@ from flink_isca.insight.neighbours import MOST_NEIGHBOURS, Neighbours
 
 _STRICTNESS = 1.0
 _FAINTEST = 1e-9  # the link across a gulf, which only says what is nearest
+_ROW = np.uint32  # An index with no sign is spared the test for counting from the end.
 
 
 class Ladder(NamedTuple):
@@ -90,7 +91,7 @@ def _connect(links: Array, gaps: Array) -> None:
 def _compact(links: Array) -> tuple[Array, Array, Array, Array]:
     count, length, total = len(links), 0, 0.0
     room = 2 * (MOST_NEIGHBOURS + 1) * count
-    firsts, ends = np.zeros(count + 1, np.int64), np.zeros(room, np.int64)
+    firsts, ends = np.zeros(count + 1, _ROW), np.zeros(room, _ROW)
     strengths, degrees = np.zeros(room), np.zeros(count)
     for row in range(count):
         for other in range(count):
@@ -119,15 +120,15 @@ def _descend(
     count = len(shares)
     rows = min(most, count) + 1
     ladder, figures = np.zeros((rows, count), np.int64), np.zeros((4, rows))
-    groups, volumes, masses = np.arange(count), degrees.copy(), shares.copy()
-    between, sums = np.zeros((count, count), np.int32), np.zeros(count)
-    pairs, powers, length = np.zeros((len(ends), 2), np.int64), np.zeros(len(ends)), 0
+    groups, volumes, masses = np.arange(count).astype(_ROW), degrees.copy(), shares.copy()
+    between, sums = np.zeros((count, count), _ROW), np.zeros(count)
+    pairs, powers, length = np.zeros((len(ends), 2), _ROW), np.zeros(len(ends)), 0
     for row in range(count):
         for edge in range(firsts[row], firsts[row + 1]):
             if row < ends[edge]:
                 pairs[length, 0], pairs[length, 1] = row, ends[edge]
                 powers[length], length = strengths[edge], length + 1
-    crossing, totals, live = np.zeros((length, 2), np.int64), np.zeros(length), 0
+    crossing, totals, live = np.zeros((length, 2), _ROW), np.zeros(length), 0
     resolution, joined, finest, fenced = np.inf, 0.0, 1, 1
     for left in range(count, 0, -1):
         lightest, least = -1, least_share
@@ -139,11 +140,12 @@ def _descend(
                 finest, graph = max(finest, left), (firsts, ends, strengths, degrees, shares)
                 pull = min(resolution, 1.0)
                 _move(*graph, fences, groups, volumes, masses, sums, pull, least_share)
-            figures[0, left], figures[2, left] = resolution, joined
+            largest, modularity = 0.0, 0.0
             for row in range(count):
-                ladder[left, row] = groups[row]
-                figures[1, left] = max(figures[1, left], masses[groups[row]])
-                figures[3, left] += shares[row] * (1 - masses[groups[row]])
+                ladder[left, row], mass = groups[row], masses[groups[row]]
+                largest, modularity = max(largest, mass), modularity + shares[row] * (1 - mass)
+            figures[0, left], figures[1, left] = resolution, largest
+            figures[2, left], figures[3, left] = joined, modularity
         # Until clusters begin to move, the links between groups can stand in for their own.
         links = (
             (pairs, powers, length) if left < rows or left == count else (crossing, totals, live)
@@ -209,9 +211,10 @@ def _best_join(
         first, second = crossing[place, 0], crossing[place, 1]
         if (lightest < 0) | (lightest == first) | (lightest == second):
             ratio = totals[place] / (volumes[first] * volumes[second])
-            across = fences[first] != fences[second]
-            if (across == crosses and ratio > resolution) or (crosses and not across):
-                kept, gone, resolution, crosses = first, second, ratio, across
+            if ratio > resolution or crosses:
+                across = fences[first] != fences[second]
+                if (across == crosses and ratio > resolution) or (crosses and not across):
+                    kept, gone, resolution, crosses = first, second, ratio, across
     return kept, gone, resolution, crosses
 
 
@@ -232,8 +235,10 @@ def _move(
 ) -> None:
     """Move each cluster to the neighbouring group in which it adds most to the modularity."""
     for row in range(len(groups)):
-        home = groups[row]
-        if masses[home] - shares[row] < least_share:
+        home, is_inside = groups[row], True
+        for edge in range(firsts[row], firsts[row + 1]):
+            is_inside &= groups[ends[edge]] == home
+        if is_inside or masses[home] - shares[row] < least_share:
             continue
         for edge in range(firsts[row], firsts[row + 1]):
             sums[groups[ends[edge]]] += strengths[edge]

@@ -20,9 +20,17 @@ def refine(points: Array, weights: Array, centers: Array, rounds: int) -> tuple[
     return groups, float(weights @ squares)
 
 
+@jit
 def renumbered(groups: Array) -> Array:
     """The same groups in the same order, with no number left out."""
-    return (np.bincount(groups) > 0).cumsum()[groups] - 1
+    numbers, renamed = np.zeros(groups.max() + 1, np.int64), np.empty(len(groups), np.int64)
+    for group in groups:
+        numbers[group] = 1
+    for group in range(1, len(numbers)):
+        numbers[group] += numbers[group - 1]
+    for row, group in enumerate(groups):
+        renamed[row] = numbers[group] - 1
+    return renamed
 
 
 @jit

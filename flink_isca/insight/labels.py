@@ -59,34 +59,37 @@ class Labeller:
         """What each label names, the most telling first."""
         found, _, strengths, _ = self._pick(view, most)
         phrases, count = self._wording.phrases, len(_WORDS)
+        strengths = np.abs(strengths[np.arange(len(found))[:, None], found // count])
         return [
             [
-                Trait(at // count, _WORDS[at % count], phrases[at], _SIGNS[at % count], abs(figure))
-                for at, figure in zip(row, signed[np.divide(row, count).astype(int)], strict=True)
+                Trait(at // count, _WORDS[at % count], phrases[at], _SIGNS[at % count], strength)
+                for at, strength in zip(row, own, strict=True)
                 if at >= 0
             ]
-            for row, signed in zip(found.tolist(), strengths, strict=True)
+            for row, own in zip(found.tolist(), strengths.tolist(), strict=True)
         ]
 
     def standings(self, view: Clusters) -> Array:
         """For each centre and column, by how many deviations it is above the other events."""
-        return self._pick(view, 1)[2]
+        return self._pick(view, 0)[2]
 
     def holds(self, view: Clusters, claims: Sequence[Mapping[int, str]]) -> list[bool]:
         """For each centre, whether its words about some columns are still true.
 
         That takes much less than to earn a word, so that no name flickers.
         """
-        _, _, strengths, words = self._pick(view, 1)
+        if not any(claims):
+            return [True] * len(claims)
+        _, _, strengths, words = self._pick(view, 0)
 
         def is_true(row: int, column: int, word: str) -> bool:
             if word == "no":
                 return view.present is not None and view.present[row, column] <= 0.5
-            if words[row, column] in (_NO, _NOTHING) or (
+            if words.item(row, column) in (_NO, _NOTHING) or (
                 word == "is" and view.centers[row, column] < 0.4
             ):
                 return False
-            return bool(_SIGNS[_WORDS.index(word)] * strengths[row, column] >= NOTABLE / 4)
+            return _SIGNS[_WORDS.index(word)] * strengths.item(row, column) >= NOTABLE / 4
 
         return [all(is_true(row, *each) for each in own.items()) for row, own in enumerate(claims)]
 

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple, Self
 import msgspec
 import numpy as np
 
-from flink_isca.compiled.distance import nearest
+from flink_isca.compiled import jit
+from flink_isca.compiled.distance import nearest, squared_distance
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.grouping import LEAST_SHARE, group
 from flink_isca.insight.kmeans import renumbered
@@ -151,39 +152,41 @@ class Lineage(msgspec.Struct, omit_defaults=True):
 
     def _inherit(self, found: Clusters, overlap: Overlap | None) -> Array:
         """Each group's old id, or -1. Here `overlap` has a column for each group."""
-        ids, gaps = np.full(len(found), -1), self._gaps(found)
+        ids, known = np.full(len(found), -1), list(self.personas)
+        gaps = _distances(self._homes(found), found.points)
         stays, returns = _reaches(found)
         if overlap is not None:
             before, now, then, is_exact = overlap
             is_heir = (now >= _MOST_OF * found.shares) & (then >= _MOST_OF * then.sum(1)[:, None])
             for old, new in np.argwhere(is_heir & (then > 0)).tolist():
-                if is_exact or gaps[before[old]][new] <= stays[new]:
+                if is_exact or gaps[known.index(int(before[old])), new] <= stays[new]:
                     ids[new] = before[old]
         # One that was there last time has changed too much, or it would have an heir.
-        absent = gaps.keys() - set([] if overlap is None else overlap.ids.tolist())
-        pairs = [(gaps[each][new], each, new) for new in np.flatnonzero(ids < 0) for each in absent]
-        for gap, number, new in sorted(pairs):
-            is_alike = gap <= returns[new] and self.personas[number].is_as_wide(found, new)
-            if is_alike and ids[new] < 0 and number not in ids:
+        absent = set(known) - set([] if overlap is None else overlap.ids.tolist())
+        near = np.argwhere((gaps <= returns) & (ids < 0)).tolist()
+        for _, number, new in sorted((gaps[row, new], known[row], new) for row, new in near):
+            is_free = number in absent and ids[new] < 0 and number not in ids
+            if is_free and self.personas[number].is_as_wide(found, new):
                 ids[new] = number
         return ids
 
-    def _gaps(self, found: Clusters) -> dict[int, Array]:
-        """For each id, the distance from its home to each of the groups."""
+    def _homes(self, found: Clusters) -> Array:
+        """That of each id, among the `points` of the groups."""
         width = found.centers.shape[1]
         homes = [padded(np.frombuffer(each.home), width) for each in self.personas.values()]
-        points = found.locate(np.reshape(homes, (-1, width)))
-        gaps = np.sqrt([((points - point) ** 2).sum(axis=1) for point in found.points])
-        return dict(zip(self.personas, gaps.T, strict=True))
+        return found.locate(np.array(homes))
 
     def _tell(self, before: Array, ids: Array, now: Array, then: Array, shares: Array) -> None:
         """Note the merges and splits. A segment that faded, or came from afar, is in neither."""
         if sorted(ids.tolist()) == before.tolist():
             return
         passed, former = np.minimum(now, 3 * then), then.sum(axis=1)[:, None]
-        is_gone, is_new = ~np.isin(before, ids)[:, None], ~np.isin(ids, before)
+        differ = before[:, None] != ids
+        is_gone, is_new = differ.all(axis=1, keepdims=True), differ.all(axis=0)
         is_large = np.minimum(now, then) >= 1.5 * LEAST_SHARE
         went = is_large & (is_gone | is_new) & (passed >= _PART_OF * np.minimum(former, shares))
+        if not went.any():
+            return
         for old in np.flatnonzero(went.sum(axis=1) > 1):
             into = set(ids[went[old]].tolist()) | ({int(before[old])} & set(ids.tolist()))
             self.changes.append(_change("split", [before[old]], into))
@@ -203,6 +206,15 @@ class Lineage(msgspec.Struct, omit_defaults=True):
             self.personas[number] = persona
         for number in list(self.personas)[: -len(ids) - MOST_SEGMENTS]:
             del self.personas[number]
+
+
+@jit
+def _distances(homes: Array, points: Array) -> Array:
+    distances = np.empty((len(homes), len(points)))
+    for row in range(len(homes)):
+        for other in range(len(points)):
+            distances[row, other] = np.sqrt(squared_distance(homes, row, points, other))
+    return distances
 
 
 def _reaches(found: Clusters) -> tuple[Array, Array]:

@@ -1,7 +1,9 @@
 """A segment's short name. It is given once, and changes only if it has become untrue."""
 
+import functools
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -34,7 +36,8 @@ def renamed(
 ) -> dict[int, Name]:
     """`names`, which has those of absent segments too, with a true one for each of `segments`."""
     ids, columns = segments.ids.tolist(), {name: column for column, name in enumerate(features)}
-    present = {number: names[number] for number in ids}
+    present, sizes = {number: names[number] for number in ids}, segments.sizes.tolist()
+    taken = Counter(_words_in(name.text) for name in present.values())
     claims = [
         {columns[feature]: word for feature, word in name.claims.items() if feature in columns}
         for name in present.values()
@@ -42,62 +45,63 @@ def renamed(
     holds = labeller.holds(segments, claims)
     every_trait: list[list[Trait]] = []
     for row in (-segments.weights).argsort(kind="stable").tolist():
-        name, words = present.pop(number := ids[row]), words_of(number)
+        name, words = present[number := ids[row]], words_of(number)
         is_true = holds[row] and len(claims[row]) == len(name.claims)
         is_true &= set(name.words) <= set(words or name.words)
         if name.is_vague or not is_true:
             every_trait = every_trait or labeller.traits(segments, _MOST_TRAITS)
-            taken = {_words_in(other.text) for other in present.values()}
-            if words:
-                choices = _of_words(words)
-            else:
-                choices = _of_traits(every_trait, row, int(segments.sizes[row]), features)
-            choices = choices or [Name(labeller.nameless(number))]
-            last = (
-                replace(choices[0], text=text, is_vague=True)
-                for text in _numbered(choices[0].text, number)
+            choices = (
+                _of_words(words) if words else _of_traits(every_trait, row, sizes[row], features)
             )
-            best = next(
-                each for each in itertools.chain(choices, last) if _words_in(each.text) not in taken
-            )
-            name = name if best.is_vague and is_true and name.text else best
-        present[number] = name
+            taken[_words_in(name.text)] -= 1
+            best = _first_free(choices, taken, number, labeller)
+            present[number] = name if best.is_vague and is_true and name.text else best
+            taken[_words_in(present[number].text)] += 1
     if all(name is names[number] for number, name in present.items()):
         return dict(names)
     # An absent segment reserves no name. If its own is taken, it gets another when it returns.
-    taken = {_words_in(name.text) for name in present.values()}
-    absent = {
-        number: Name() if _words_in(name.text) in taken else name for number, name in names.items()
+    return {
+        number: present.get(number) or (Name() if taken[_words_in(name.text)] else name)
+        for number, name in names.items()
     }
-    return absent | present
 
 
-def _of_words(words: list[str]) -> list[Name]:
-    return [Name(", ".join(own), {}, tuple(own), False) for own in _ever_longer(words)]
+def _first_free(
+    choices: Iterator[Name], taken: Counter[frozenset[str]], number: int, labeller: Labeller
+) -> Name:
+    """If all are taken, the first with the segment's number after it."""
+    first = next(choices, None) or Name(labeller.nameless(number))
+    numbered = (replace(first, text=text, is_vague=True) for text in _numbered(first.text, number))
+    every = itertools.chain([first], choices, numbered)
+    return next(each for each in every if not taken[_words_in(each.text)])
+
+
+def _of_words(words: list[str]) -> Iterator[Name]:
+    return (Name(", ".join(own), {}, tuple(own), False) for own in _ever_longer(words))
 
 
 def _of_traits(
     every: list[list[Trait]], row: int, size: int, features: Sequence[str]
-) -> list[Name]:
+) -> Iterator[Name]:
     bar = NOTABLE + 1.5 / max(size, 1) ** 0.5  # A few events stand out by chance.
     traits = [trait for trait in every[row] if trait.sign and trait.strength >= bar]
     if not traits:
         if every[row] and (first := every[row][0]).word == "no":
-            return [Name(first.phrase, {features[first.column]: first.word})]
-        return [Name("typical" if each.sign else each.phrase) for each in every[row][:1]]
-    names = [
-        Name(
-            ", ".join(trait.phrase for trait in own),
-            {features[trait.column]: trait.word for trait in own},
-            is_vague=False,
-        )
-        for own in _ever_longer(traits)
-    ]
+            yield Name(first.phrase, {features[first.column]: first.word})
+        elif every[row]:
+            yield Name("typical" if first.sign else first.phrase)
+        return
+
+    def name_of(own: list[Trait]) -> Name:
+        claims = {features[trait.column]: trait.word for trait in own}
+        return Name(", ".join([trait.phrase for trait in own]), claims, is_vague=False)
+
+    yield from map(name_of, _ever_longer(traits))
     if (first := traits[0]).word in ("high", "low"):
         rivals = (each.strength for own in every for each in own if each.phrase == first.phrase)
         degree = "very" if first.strength == max(rivals) else "fairly"
-        names.append(replace(names[0], text=f"{degree} {names[0].text}"))
-    return names
+        usual = name_of(traits[:_USUAL_TRAITS])
+        yield replace(usual, text=f"{degree} {usual.text}")
 
 
 def _ever_longer(parts: list[T]) -> list[list[T]]:
@@ -110,9 +114,10 @@ def shown_names(own: Mapping[int, str], given: Mapping[int, str]) -> dict[int, s
     shown, taken = {}, set()
     for number in sorted(own, key=lambda number: number not in given):
         text = given.get(number, own[number])
-        choices = itertools.chain([text], _numbered(text, number))
-        shown[number] = next(each for each in choices if _words_in(each) not in taken)
-        taken.add(_words_in(shown[number]))
+        if _words_in(text) in taken:
+            text = next(each for each in _numbered(text, number) if _words_in(each) not in taken)
+        shown[number] = text
+        taken.add(_words_in(text))
     return shown
 
 
@@ -121,5 +126,6 @@ def _numbered(text: str, number: int) -> Iterator[str]:
     yield from (f"{text} #{number}.{count}" for count in itertools.count(2))
 
 
+@functools.lru_cache(maxsize=4096)
 def _words_in(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"[^\W_]+", text.casefold()))

@@ -48,14 +48,15 @@ def _nearest(gaps: Array, neighbours: int) -> tuple[Array, Array]:
     nearest, reach = np.zeros((len(gaps), neighbours), np.int64), np.zeros(len(gaps))
     found = np.empty(neighbours)
     for row in range(len(gaps)):
-        found[:] = np.inf
+        found[:] = furthest = np.inf
         for other in range(len(gaps)):
-            if gaps[row, other] < found[-1] and other != row:
+            if gaps[row, other] < furthest and other != row:
                 place = neighbours - 1
                 while place and gaps[row, other] < found[place - 1]:
                     found[place], nearest[row, place] = found[place - 1], nearest[row, place - 1]
                     place -= 1
                 found[place], nearest[row, place] = gaps[row, other], other
+                furthest = found[-1]
         reach[row] = np.sqrt(found.sum() / neighbours)
     return nearest, reach
 

@@ -15,7 +15,7 @@ from flink_isca.compiled.layout import Array
 from flink_isca.insight.alerts import Alerts, Moment
 from flink_isca.insight.annotation import Scene, loyalty_to
 from flink_isca.insight.descent import Descent
-from flink_isca.insight.drift import Drift
+from flink_isca.insight.drift import Drift, Steps
 from flink_isca.insight.landmarks import Landmarks
 from flink_isca.insight.lineage import Grouping, Lineage, Told
 from flink_isca.insight.names import TellingWords
@@ -134,9 +134,8 @@ class Observer(msgspec.Struct, omit_defaults=True):
                 grouping = scene.held(descent.overlap)
                 if not self.landmarks.scale:
                     scene.named(lineage, grouping)
-            flow, steps = (descent.flow, descent.steps) if descent else (None, None)
-            views = scene.clusters, grouping.segments
-            drifts = self.drift.read(views, steps, model.clock, settings.window)
+            flow, views = descent.flow if descent else None, (scene.clusters, grouping.segments)
+            drifts = self.drift.read(views, self._steps(descent), model.clock, settings.window)
             scene.annotate(summary, settings, grouping, lineage, model.freshness, flow, drifts)
         ids = [segment.id for segment in summary.segments]
         summary.segment_changes, self.lineage.changes = self.told.tell(ids, lineage.changes), []
@@ -147,6 +146,9 @@ class Observer(msgspec.Struct, omit_defaults=True):
 
     def _descent(self, scene: Scene) -> Descent | None:
         return Descent(self.landmarks, self.traffic, scene.clusters) if self.landmarks else None
+
+    def _steps(self, descent: Descent | None) -> tuple[Steps, Steps] | None:
+        return descent.steps if descent and self.drift.has_history else None
 
     def _judge(self, model: Model, given: dict[int, str], now: Moment) -> bool:
         """Returns whether most events go to clusters that are no landmarks."""
@@ -182,18 +184,21 @@ class Observer(msgspec.Struct, omit_defaults=True):
         clusters, descent = scene.clusters, self._descent(scene)
         has_newcomer = model.newcomers > self.newcomers
         may_rest = self.calm < _MOST_CALM and not has_newcomer and not self._is_overruled(settings)
-        held = scene.held(descent.overlap) if descent else None
-        if descent and held and (not self.landmarks.scale or (may_rest and descent.is_calm(held))):
+        must_rest = not self.landmarks.scale
+        held = None
+        if descent and (must_rest or (may_rest and descent.is_grown)):
+            held = scene.held(descent.overlap)
+        if descent and held and (must_rest or descent.is_calm(held)):
             grouping, self.calm = scene.named(self.lineage, held), self.calm + 1
         else:
             grouping, self.calm = _regroup(scene, self.lineage, settings, descent), 0
         # A key's first events count as recent.
         flow = descent.flow if descent else Flow(*np.outer([0.0, 1, 0, 1], clusters.sizes))
         views = clusters, grouping.segments
-        self.drift.advance(views, descent.steps if descent else None, now.clock, settings.window)
+        self.drift.advance(views, self._steps(descent), now.clock, settings.window)
         listed = model.summary().clusters if model.settings.anchors else []
         anchors = {cluster.id: cluster.anchor for cluster in listed if cluster.anchor}
-        reshaped = descent.reshaped(grouping) if descent else []
+        reshaped = descent.reshaped(grouping) if descent and self.alerts.segments else []
         self.alerts.follow(grouping.segments.ids.tolist(), reshaped, anchors)
         if has_newcomer:
             auto = None if settings.wanted else grouping

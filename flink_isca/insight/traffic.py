@@ -64,6 +64,19 @@ def log_likelihood_ratio(observed: float, expected: float, basis: float) -> floa
     return observed * np.log(observed / (expected * pooled) + 1e-300) - basis * np.log(pooled)
 
 
+@jit
+def _counted(table: Array, rows: Array) -> Array:
+    """With these events among those that have arrived, and those that are unreviewed."""
+    counts, table = np.zeros(table.shape[1]), table.copy()
+    for row in rows:
+        if row >= 0:
+            counts[row] += 1
+    for row, count in enumerate(counts):
+        table[0, row] += count
+        table[-1, row] += count
+    return table
+
+
 class Traffic(msgspec.Struct, omit_defaults=True):
     # float32: a `Flow`, with an entry for each landmark and then one for the strays near each
     counts: bytes = b""
@@ -86,9 +99,7 @@ class Traffic(msgspec.Struct, omit_defaults=True):
 
     def note(self, rows: Array) -> None:
         """Count events at the rows that `Landmarks.place` gave them."""
-        counts = self._table().copy()
-        counts[::3] += np.bincount(rows + 1, minlength=counts.shape[1] + 1)[1:]
-        self.counts = counts.tobytes()
+        self.counts = _counted(self._table(), rows).tobytes()
 
     def age(self, fade: float) -> None:
         """What is usual has faded to `fade` since the last time."""
@@ -103,7 +114,7 @@ class Traffic(msgspec.Struct, omit_defaults=True):
         A landmark's own events go to the clusters that are still near it, and the strays to those
         that are far from it.
         """
-        own, strays = np.split(self._table().T.astype(float, order="C"), 2)
+        own, strays = self._table().T.astype(float, order="C").reshape(2, len(ties.heirs), -1)
         shares, reach = clusters.shares, clusters.shares @ clusters.scatters + 1e-300
         remoteness = ties.gaps / (clusters.scatters + reach + 1e-30 * ties.gaps)
         counts = ties.carry(own, shares / (1 + remoteness))

@@ -83,7 +83,7 @@ class Clusters:
     def locate(self, centers: Array) -> Array:
         """Other rows in input units, among `points`."""
         points = (self.space.compressed(centers) - self.origin) * self.space.inverse_scale
-        return points.clip(-LARGEST_VALUE, LARGEST_VALUE, out=points)
+        return np.minimum(np.maximum(points, -LARGEST_VALUE, out=points), LARGEST_VALUE, out=points)
 
     def pooled(self, groups: Array, ids: Array) -> Self:
         """One cluster for each of `ids`. `groups` gives each row's place among them."""
