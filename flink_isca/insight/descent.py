@@ -71,10 +71,6 @@ class Descent:
         """The segments that have gained or lost much of their ground."""
         segments, groups = grouping
         before, after = self.overlap.ids[self.overlap.held], segments.ids[groups]
-        if not (moved := self._clusters.shares * (before != after)).any():
-            return []
-        return [
-            number
-            for number, share in zip(segments.ids.tolist(), segments.shares, strict=True)
-            if moved[(before == number) | (after == number)].sum() > _RESHAPED * share
-        ]
+        moved, ids = self._clusters.shares * (before != after), segments.ids[:, None]
+        traded = (((before == ids) | (after == ids)) * moved).sum(axis=1)
+        return segments.ids[traded > _RESHAPED * segments.shares].tolist()

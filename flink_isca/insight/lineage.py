@@ -5,8 +5,8 @@ near the place where the id was born. An id that is not in use waits there for i
 """
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -20,7 +20,6 @@ from flink_isca.insight.labels import Labeller
 from flink_isca.insight.landmarks import Landmarks, Ties
 from flink_isca.insight.names import Name, TellingWords, renamed
 from flink_isca.insight.neighbours import pair_gaps
-from flink_isca.insight.tables import padded
 from flink_isca.model.summary import MOST_SEGMENT_CHANGES, MOST_SEGMENTS, SegmentChange
 from flink_isca.model.view import Clusters
 
@@ -158,12 +157,13 @@ class Lineage(msgspec.Struct, omit_defaults=True):
         if overlap is not None:
             before, now, then, is_exact = overlap
             is_heir = (now >= _MOST_OF * found.shares) & (then >= _MOST_OF * then.sum(1)[:, None])
-            for old, new in np.argwhere(is_heir & (then > 0)).tolist():
-                if is_exact or gaps[known.index(int(before[old])), new] <= stays[new]:
-                    ids[new] = before[old]
+            olds, news = (is_heir & (then > 0)).nonzero()
+            for number, new in zip(before[olds].tolist(), news.tolist(), strict=True):
+                if is_exact or gaps[known.index(number), new] <= stays[new]:
+                    ids[new] = number
         # One that was there last time has changed too much, or it would have an heir.
         absent = set(known) - set([] if overlap is None else overlap.ids.tolist())
-        near = np.argwhere((gaps <= returns) & (ids < 0)).tolist()
+        near = zip(*((gaps <= returns) & (ids < 0)).nonzero(), strict=True)
         for _, number, new in sorted((gaps[row, new], known[row], new) for row, new in near):
             is_free = number in absent and ids[new] < 0 and number not in ids
             if is_free and self.personas[number].is_as_wide(found, new):
@@ -173,8 +173,9 @@ class Lineage(msgspec.Struct, omit_defaults=True):
     def _homes(self, found: Clusters) -> Array:
         """That of each id, among the `points` of the groups."""
         width = found.centers.shape[1]
-        homes = [padded(np.frombuffer(each.home), width) for each in self.personas.values()]
-        return found.locate(np.array(homes))
+        size = width * np.dtype(float).itemsize  # An older home has 0 in the columns added since.
+        homes = b"".join([each.home[:size].ljust(size, b"\0") for each in self.personas.values()])
+        return found.locate(np.frombuffer(homes).reshape(-1, width))
 
     def _tell(self, before: Array, ids: Array, now: Array, then: Array, shares: Array) -> None:
         """Note the merges and splits. A segment that faded, or came from afar, is in neither."""
@@ -185,23 +186,26 @@ class Lineage(msgspec.Struct, omit_defaults=True):
         is_gone, is_new = differ.all(axis=1, keepdims=True), differ.all(axis=0)
         is_large = np.minimum(now, then) >= 1.5 * LEAST_SHARE
         went = is_large & (is_gone | is_new) & (passed >= _PART_OF * np.minimum(former, shares))
-        if not went.any():
-            return
-        for old in np.flatnonzero(went.sum(axis=1) > 1):
-            into = set(ids[went[old]].tolist()) | ({int(before[old])} & set(ids.tolist()))
-            self.changes.append(_change("split", [before[old]], into))
-        for old in np.flatnonzero((went.sum(axis=1) == 1) & ~is_gone[:, 0]):
-            self.changes.append(_change("split", [before[old]], [before[old], *ids[went[old]]]))
-        for new in np.flatnonzero(went.any(axis=0)):
-            if len(givers := {*before[went[:, new]], *([] if is_new[new] else [ids[new]])}) > 1:
-                self.changes.append(_change("merged", givers, [ids[new]]))
+        olds, news = went.nonzero()
+        takers: dict[int, set[int]] = {}
+        givers: dict[int, set[int]] = {}
+        for old, new in zip(before[olds].tolist(), ids[news].tolist(), strict=True):
+            takers.setdefault(old, set()).add(new)
+            givers.setdefault(new, set()).add(old)
+        lasting = set(ids[~is_new].tolist())
+        for old in sorted(takers, key=lambda old: len(takers[old]) == 1):
+            if len(into := takers[old] | ({old} & lasting)) > 1:
+                self.changes.append(SegmentChange(type="split", ids=[old], into=sorted(into)))
+        for new in filter(givers.__contains__, ids.tolist()):
+            if len(parts := givers[new] | ({new} & lasting)) > 1:
+                self.changes.append(SegmentChange(type="merged", ids=sorted(parts), into=[new]))
         del self.changes[:-MOST_SEGMENT_CHANGES]
 
     def _settle(self, ids: Array, found: Clusters, homes_follow: bool) -> None:
         for row, (number, size) in enumerate(zip(ids.tolist(), found.sizes.tolist(), strict=True)):
-            persona = self.personas.pop(number, Persona())
+            persona = self.personas.pop(number, None) or Persona()
             if homes_follow or persona.events < min(_SETTLED_EVENTS, size + 1):
-                home, radius = found.centers[row].tobytes(), float(found.radii[row])
+                home, radius = found.centers[row].tobytes(), found.radii.item(row)
                 persona = Persona(home, size, persona.name, radius)
             self.personas[number] = persona
         for number in list(self.personas)[: -len(ids) - MOST_SEGMENTS]:
@@ -229,12 +233,6 @@ def _reaches(found: Clusters) -> tuple[Array, Array]:
     )
     chance = 2 * radii / np.sqrt(found.sizes + 1)
     return reach + chance, _TO_RETURN * reach + chance
-
-
-def _change(
-    kind: Literal["merged", "split"], ids: Iterable[int], into: Iterable[int]
-) -> SegmentChange:
-    return SegmentChange(type=kind, ids=sorted(map(int, ids)), into=sorted(map(int, into)))
 
 
 def _in_order(found: Clusters, ids: Array, order: Array) -> Clusters:

@@ -51,10 +51,10 @@ class Spread(NamedTuple):
 def _variances(gaps: Array, scatters: Array, sizes: Array, width: int) -> Array:
     count = len(gaps)
     variances, least, closest = np.zeros(count), np.full(count, np.inf), np.zeros(count, np.int64)
-    for row in range(count):
-        for other in range(count):
-            if gaps[row, other] < least[row] and other != row:
-                least[row], closest[row] = gaps[row, other], other
+    for other in range(count):
+        for row in range(count):  # The gaps are symmetric, and this order vectorises.
+            if gaps[other, row] < least[row] and other != row:
+                least[row], closest[row] = gaps[other, row], other
     for row in range(count):
         variances[row] = scatters[row] / min(width, _MOST_DIRECTIONS)
         # A lone event, or one of many rounded values, stands for the ground around it.
@@ -85,8 +85,9 @@ def _join(
             totals[part, 0] + shares[row],
             totals[part, 1] + sizes[row],
         )
+        share = shares[row]
         for other in range(len(parts)):
-            sums[part, other] += shares[row] * gaps[row, other]
+            sums[part, other] += share * gaps[row, other]
     apart, kept = np.full((count, count), np.inf), -1
     while True:
         least, pair = bar, (-1, -1)

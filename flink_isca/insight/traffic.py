@@ -90,7 +90,8 @@ class Traffic(msgspec.Struct, omit_defaults=True):
 
     @property
     def flow(self) -> Flow:
-        return Flow(*self._table().reshape(len(Flow._fields), 2, -1).sum(axis=1, dtype=float))
+        table = self._table().astype(float).reshape(len(Flow._fields), 2, -1)
+        return Flow(*(table[:, 0] + table[:, 1]))
 
     @property
     def strays(self) -> float:
