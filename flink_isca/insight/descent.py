@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from flink_isca.insight.annotation import Scene
 from flink_isca.insight.drift import Steps
 from flink_isca.insight.landmarks import Landmarks, rows_of
 from flink_isca.insight.lineage import Grouping, Overlap
@@ -34,7 +35,7 @@ class Descent:
         return int(self._table["size"].sum()), int(self._clusters.sizes.sum())
 
     @property
-    def is_grown(self) -> bool:
+    def _is_grown(self) -> bool:
         """Or else the landmarks rest on few of today's events, and a move is only settling in."""
         then, now = self.sizes
         return then >= _GROWN * now
@@ -56,12 +57,18 @@ class Descent:
         now, shares = average(clusters.points, clusters.shares, overlap.held, count)
         return (
             Steps(clusters.ids, clusters.points - before[same], is_own),
-            Steps(overlap.ids, now - then, (shares > 0) & self.is_grown),
+            Steps(overlap.ids, now - then, (shares > 0) & self._is_grown),
         )
 
-    def is_calm(self, held: Grouping) -> bool:
-        """Whether the segments within their old borders are much as they were."""
-        if len(held.segments) < len(self.overlap.ids) or not self.is_grown:
+    def held_if_calm(self, scene: Scene) -> Grouping | None:
+        """The segments within their old borders, if they are much as they were."""
+        if not self._is_grown:
+            return None
+        held = scene.held(self.overlap)
+        return held if self._is_calm(held) else None
+
+    def _is_calm(self, held: Grouping) -> bool:
+        if len(held.segments) < len(self.overlap.ids):
             return False
         shifted = np.abs(held.segments.shares - self.overlap.then.sum(axis=1)).sum() / 2
         moved = (self.steps[1].steps ** 2).sum(axis=1)

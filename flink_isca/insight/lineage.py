@@ -11,15 +11,15 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from flink_isca.compiled import jit
-from flink_isca.compiled.distance import nearest, squared_distance
+from flink_isca.compiled.distance import nearest
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.grouping import LEAST_SHARE, group
 from flink_isca.insight.kmeans import renumbered
 from flink_isca.insight.labels import Labeller
 from flink_isca.insight.landmarks import Landmarks, Ties
 from flink_isca.insight.names import Name, TellingWords, renamed
-from flink_isca.insight.neighbours import pair_gaps
+from flink_isca.insight.neighbours import gaps_between, pair_gaps
+from flink_isca.insight.tables import padded
 from flink_isca.model.summary import MOST_SEGMENT_CHANGES, MOST_SEGMENTS, SegmentChange
 from flink_isca.model.view import Clusters
 
@@ -152,7 +152,7 @@ class Lineage(msgspec.Struct, omit_defaults=True):
     def _inherit(self, found: Clusters, overlap: Overlap | None) -> Array:
         """Each group's old id, or -1. Here `overlap` has a column for each group."""
         ids, known = np.full(len(found), -1), list(self.personas)
-        gaps = _distances(self._homes(found), found.points)
+        gaps = np.sqrt(gaps_between(self._homes(found), found.points))
         stays, returns = _reaches(found)
         if overlap is not None:
             before, now, then, is_exact = overlap
@@ -173,9 +173,8 @@ class Lineage(msgspec.Struct, omit_defaults=True):
     def _homes(self, found: Clusters) -> Array:
         """That of each id, among the `points` of the groups."""
         width = found.centers.shape[1]
-        size = width * np.dtype(float).itemsize  # An older home has 0 in the columns added since.
-        homes = b"".join([each.home[:size].ljust(size, b"\0") for each in self.personas.values()])
-        return found.locate(np.frombuffer(homes).reshape(-1, width))
+        homes = [padded(np.frombuffer(each.home), width) for each in self.personas.values()]
+        return found.locate(np.array(homes))
 
     def _tell(self, before: Array, ids: Array, now: Array, then: Array, shares: Array) -> None:
         """Note the merges and splits. A segment that faded, or came from afar, is in neither."""
@@ -196,29 +195,20 @@ class Lineage(msgspec.Struct, omit_defaults=True):
         for old in sorted(takers, key=lambda old: len(takers[old]) == 1):
             if len(into := takers[old] | ({old} & lasting)) > 1:
                 self.changes.append(SegmentChange(type="split", ids=[old], into=sorted(into)))
-        for new in filter(givers.__contains__, ids.tolist()):
-            if len(parts := givers[new] | ({new} & lasting)) > 1:
+        for new in ids.tolist():
+            if len(parts := givers.get(new, set()) | ({new} & lasting)) > 1:
                 self.changes.append(SegmentChange(type="merged", ids=sorted(parts), into=[new]))
         del self.changes[:-MOST_SEGMENT_CHANGES]
 
     def _settle(self, ids: Array, found: Clusters, homes_follow: bool) -> None:
         for row, (number, size) in enumerate(zip(ids.tolist(), found.sizes.tolist(), strict=True)):
-            persona = self.personas.pop(number, None) or Persona()
+            persona = self.personas.pop(number, Persona())
             if homes_follow or persona.events < min(_SETTLED_EVENTS, size + 1):
                 home, radius = found.centers[row].tobytes(), found.radii.item(row)
                 persona = Persona(home, size, persona.name, radius)
             self.personas[number] = persona
         for number in list(self.personas)[: -len(ids) - MOST_SEGMENTS]:
             del self.personas[number]
-
-
-@jit
-def _distances(homes: Array, points: Array) -> Array:
-    distances = np.empty((len(homes), len(points)))
-    for row in range(len(homes)):
-        for other in range(len(points)):
-            distances[row, other] = np.sqrt(squared_distance(homes, row, points, other))
-    return distances
 
 
 def _reaches(found: Clusters) -> tuple[Array, Array]:

@@ -44,6 +44,15 @@ def pair_gaps(points: Array) -> Array:
 
 
 @jit
+def gaps_between(points: Array, others: Array) -> Array:
+    gaps = np.zeros((len(points), len(others)))
+    for row in range(len(points)):
+        for other in range(len(others)):
+            gaps[row, other] = squared_distance(points, row, others, other)
+    return gaps
+
+
+@jit
 def _nearest(gaps: Array, neighbours: int) -> tuple[Array, Array]:
     nearest, reach = np.zeros((len(gaps), neighbours), np.int64), np.zeros(len(gaps))
     found = np.empty(neighbours)

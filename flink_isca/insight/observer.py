@@ -184,11 +184,12 @@ class Observer(msgspec.Struct, omit_defaults=True):
         clusters, descent = scene.clusters, self._descent(scene)
         has_newcomer = model.newcomers > self.newcomers
         may_rest = self.calm < _MOST_CALM and not has_newcomer and not self._is_overruled(settings)
-        must_rest = not self.landmarks.scale
         held = None
-        if descent and (must_rest or (may_rest and descent.is_grown)):
+        if descent and not self.landmarks.scale:
             held = scene.held(descent.overlap)
-        if descent and held and (must_rest or descent.is_calm(held)):
+        elif descent and may_rest:
+            held = descent.held_if_calm(scene)
+        if held:
             grouping, self.calm = scene.named(self.lineage, held), self.calm + 1
         else:
             grouping, self.calm = _regroup(scene, self.lineage, settings, descent), 0
