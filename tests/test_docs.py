@@ -71,7 +71,9 @@ def samples(tmp_path_factory):
     at = pl.Series(np.datetime64("2024-01-01", "ms") + np.arange(480) * 3_600_000)
     shop = pl.DataFrame(values, ["dwell_s", "pages", "cart_rate"])
     shop = shop.with_columns(region=pl.lit("eu"), at=at, bought=values[:, 0] > 200)
-    shopper = ["Administrative", "Informational", "ProductRelated", "BounceRates", "PageValues"]
+    kinds = ["Administrative", "Informational", "ProductRelated"]
+    shopper = [*kinds, *(f"{kind}_Duration" for kind in kinds)]
+    shopper += ["BounceRates", "ExitRates", "PageValues", "SpecialDay"]
     air = ["CO(GT)", "C6H6(GT)", "NOx(GT)", "NO2(GT)", "T", "RH"]
     tables = {
         "visits": shop,
@@ -81,7 +83,7 @@ def samples(tmp_path_factory):
             department=pl.lit("DELI"),
             product_category=pl.lit("CHEESE"),
         ),
-        "online_shoppers_intention": pl.DataFrame(np.tile(values, 2)[:, :5], shopper).with_columns(
+        "online_shoppers_intention": pl.DataFrame(np.tile(values, 4)[:, :10], shopper).with_columns(
             Revenue=shop["bought"]
         ),
         "AirQualityUCI": pl.DataFrame(np.tile(values, 2), air).with_columns(

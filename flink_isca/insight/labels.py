@@ -76,7 +76,7 @@ class Labeller:
     def holds(self, view: Clusters, claims: Sequence[Mapping[int, str]]) -> list[bool]:
         """For each centre, whether its words about some columns are still true.
 
-        That takes much less than to earn a word, so that no name flickers.
+        That takes less than to earn a word, so that no name flickers.
         """
         if not any(claims):
             return [True] * len(claims)
@@ -89,7 +89,9 @@ class Labeller:
                 word == "is" and view.centers[row, column] < 0.4
             ):
                 return False
-            return _SIGNS[_WORDS.index(word)] * strengths.item(row, column) >= NOTABLE / 4
+            signed = _SIGNS[_WORDS.index(word)] * strengths[:, column]
+            # A faint trait misleads if another centre has it far more strongly.
+            return signed.item(row) >= min(max(signed.max() / 3, NOTABLE / 4), NOTABLE)
 
         return [all(is_true(row, *each) for each in own.items()) for row, own in enumerate(claims)]
 

@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 
 from flink_isca import ISCA
+from flink_isca.insight.labels import Labeller
+from flink_isca.model.space import Space
+from flink_isca.model.view import Clusters
 
 
 def labels_of(**columns):
@@ -95,3 +98,14 @@ def test_names_tell_degrees_apart():
     segments = segments_of(pd.DataFrame({"amount": amounts * random.lognormal(0, 0.2, 4000)}))
     names = ["low amount", "typical amount", "high amount", "very high amount"]
     assert [(each.name, each.health.status) for each in segments] == [(n, "green") for n in names]
+
+
+def test_a_faint_claim_holds_only_while_no_other_segment_has_it_far_more_strongly():
+    def holds(others_value):
+        centers = np.array([[0.0], [1.3], [others_value]])
+        sizes, radii = np.array([700, 200, 100]), np.full(3, 1.5)
+        clusters = Clusters(np.arange(3), centers, 1.0 * sizes, radii, sizes, Space(np.ones(1)))
+        return Labeller(clusters, ["value"]).holds(clusters, [{}, {0: "high"}, {}])[1]
+
+    assert holds(2.0)
+    assert not holds(5.0)
