@@ -89,6 +89,14 @@ class StateFolder:
     def paths(self) -> set[str]:
         return {path for _, path, _ in self._checkpoints()}
 
+    def drop_stops_but(self, kept: str) -> None:
+        """Delete the savepoints of earlier stops, which this one has replaced."""
+        for path in filter(is_stop, self.paths() - {kept}):
+            folder = _flink().core.fs.Path(path)
+            files = folder.getFileSystem()
+            files.delete(_flink().core.fs.Path(folder, "_metadata"), False)
+            files.delete(folder, True)
+
     def after(self, rollbacks: int) -> str:
         """Where checkpoints go."""
         return f"{self.uri}/rollback-{rollbacks}" if rollbacks else self.uri
@@ -118,6 +126,11 @@ class StateFolder:
                     for file in _entries(folder.getPath(), "_metadata").values():
                         written = file.getModificationTime() / 1000
                         yield rollbacks, folder.getPath().toString(), written
+
+
+def is_stop(path: str) -> bool:
+    """Whether it is the savepoint with which a run stopped."""
+    return "/stopped/savepoint-" in path
 
 
 def _number(path: str) -> float:

@@ -20,7 +20,7 @@ from flink_isca.errors import SettingsError, SetupError
 from flink_isca.files import folder
 from flink_isca.files.disk import OWNER_ONLY, check_disks, writing_to
 from flink_isca.flink import lease, submitted, transactions
-from flink_isca.flink.checkpoints import Checkpoint, Metadata, StateFolder
+from flink_isca.flink.checkpoints import Checkpoint, Metadata, StateFolder, is_stop
 from flink_isca.flink.destination import has_summaries
 from flink_isca.flink.embedded import embedded_flink
 from flink_isca.flink.failures import explain
@@ -135,7 +135,11 @@ class Launch:
         if resumed:
             log.info("Resuming from %s", resumed.path)
             options[_RESUME_FROM] = resumed.path
-            if not named:  # Flink may then delete it, once it has a newer one
+            # A savepoint is never claimed. Later checkpoints would share its files, and Flink would
+            # then look for those in the checkpoint's own folder.
+            if not named and is_stop(resumed.path):
+                state.drop_stops_but(resumed.path)
+            elif not named:  # Flink may then delete it, once it has a newer one
                 options.setdefault("execution.state-recovery.claim-mode", "CLAIM")
             if isinstance(self.output, Topic):
                 kafka = self.settings.kafka
@@ -154,7 +158,7 @@ class Launch:
             options,
             jars,
             republish_before=time.time() if republishing else 0,
-            committed=bool(resumed and "/stopped/savepoint-" in resumed.path),
+            committed=bool(resumed and is_stop(resumed.path)),
         )
         embedded = None
         if self._log:

@@ -100,7 +100,9 @@ def test_deleted_input_is_told_of_and_a_topic_made_anew_is_refused(tmp_path):
         trial.burst(6000)
         assert job.job.process.wait(120) == 1
         assert "made anew" in job.job.output
+        # This resumes from a checkpoint of a job that had itself resumed from a savepoint.
         assert "made anew" in failure(*run)
+        assert len(list(tmp_path.glob("state/*/stopped/savepoint-*"))) == 1
         flink_isca(*run, "--checkpoints", tmp_path / "afresh", "--force")
         assert trial.learned() == 6000
 
