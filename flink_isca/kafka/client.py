@@ -35,7 +35,6 @@ def consumer(
     usual = {
         "isolation_level": "read_committed",
         "enable_auto_commit": False,
-        "allow_auto_create_topics": False,
         "auto_offset_reset": "earliest",
         "max_poll_records": 20_000,
         "fetch_max_wait_ms": 100,
@@ -56,6 +55,8 @@ def _connect(kind: Any, topic: Topic, settings: KafkaSettings, **options: Any) -
             f"({error}). Check the address{login} and the [kafka] "
             "settings, or start one with `flink-isca broker`."
         ) from None
+    # kafka-python does not pass this option on, so a reader would make a deleted topic anew.
+    client._manager.cluster.config["allow_auto_create_topics"] = False
     # An unfinished generator would close only once the client's thread is gone, and hang.
     closing = contextlib.ExitStack()
     closing.callback(client.close)

@@ -1,5 +1,7 @@
 """What the probe and the survey find in a real topic."""
 
+import time
+
 from kafka import KafkaProducer, TopicPartition
 from support import PLAIN, Record, create_topic, send, wait_for
 
@@ -47,6 +49,8 @@ def test_the_probe_follows_markers_deletions_new_partitions_and_a_new_topic(topi
             last = ends.at_end({0: 4})
             assert (last.starts, last.blank) == ({0: 0, 1: 3}, {1: range(3)})
             admin.delete_topics([source.name])
+            time.sleep(1.5)  # in which the probe asks for the topic, and must not create it
+            assert source.name not in admin.list_topics()
         create_topic(source, 2)
         seen({}, lambda found: found.topic_id != first.topic_id and not any(found.ends.values()))
     finally:
