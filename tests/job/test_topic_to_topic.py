@@ -104,13 +104,14 @@ def test_a_live_topic_flows_falls_silent_expires_and_is_forgotten(topic, tmp_pat
     def of(key):
         return [summary for summary in consumer.summaries() if summary.key == key]
 
-    send(source, [Record(b"\x00\x00\x00\x00\x07\x02\x01", n % 3, key=b"avro") for n in range(150)])
     with Background("run", source, "--output", output, *options) as job:
         # While the output is empty, only the broker can tell a job with other state of this one.
         job.wait_for(lambda: "Running" in job.output)
         twin = ["run", source, "--output", output, *options, "--checkpoints", tmp_path / "twin"]
         assert f"Another job is writing to {output.name}" in flink_isca(*twin, check=False).stderr
 
+        framed = b"\x00\x00\x00\x00\x07\x02\x01"  # found at the start, these would be refused
+        send(source, [Record(framed, n % 3, key=b"avro") for n in range(150)])
         job.wait_for(lambda: "NEARLY EVERY RECORD IS REJECTED" in job.output)
         assert "The commonest cause (150) is 'format'" in job.output
 
