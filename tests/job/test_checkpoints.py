@@ -47,6 +47,16 @@ def test_after_a_rollback_its_own_checkpoints_count(tmp_path):
     assert StateFolder(tmp_path).newest().path == rolled_back
 
 
+def test_only_the_savepoints_of_earlier_stops_are_dropped(tmp_path):
+    checkpoint = store(tmp_path / JOB / "chk-9", 9)
+    store(earlier := tmp_path / "stopped" / "savepoint-aaaaaa-0a1b", 10)
+    last = store(tmp_path / "stopped" / "savepoint-bbbbbb-2c3d", 20)
+    state = StateFolder(tmp_path)
+    state.drop_stops_but(last)
+    assert state.paths() == {checkpoint, last}
+    assert not earlier.exists()
+
+
 @pytest.mark.parametrize(
     "kept", [slice(0), slice(12), slice(40), slice(-50), slice(4, None)], ids=str
 )
