@@ -1,6 +1,7 @@
 """Seeded events of several shapes, in a topic or a file."""
 
 import itertools
+import os
 import time
 import zlib
 from collections.abc import Iterable, Iterator
@@ -127,6 +128,7 @@ def fill(servers: str, shape: Shape) -> Topic:
     places = zip(itertools.cycle(partitions), map(int, times))
     send(producer, topic, shape.records(), places)
     producer.flush()
+    os.sync()  # or the first run would pay for writing the topic to disk
     return topic
 
 
