@@ -71,8 +71,10 @@ def lost_commit(folder, broker_properties=None):
     with Trial(folder, PLAIN, properties | (broker_properties or {}), linked=True) as trial:
         trial.arguments += ["--set", f"kafka.transaction_timeout={TIMEOUT}s"]
         trial.start().burst()
-        trial.link.loses_commits = True
         job = Embedded(trial, None)
+        job.job.wait_for(trial.learned)  # an empty output would be published again anyway
+        trial.link.loses_commits = True
+        trial.burst()
         job.job.wait_for(trial.link.lost.is_set, 60)
         yield trial, job
         trial.link.loses_commits = False
