@@ -82,6 +82,8 @@ def samples(tmp_path_factory):
             transaction_timestamp=at,
             department=pl.lit("DELI"),
             product_category=pl.lit("CHEESE"),
+            quantity=np.arange(480) % 3 + 1,
+            coupon_disc=np.arange(480) % 2,
         ),
         "online_shoppers_intention": pl.DataFrame(np.tile(values, 4)[:, :10], shopper).with_columns(
             Revenue=shop["bought"]
