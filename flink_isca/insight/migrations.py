@@ -21,8 +21,7 @@ def from_version_1(observer: list[Any]) -> dict[str, Any]:
     ids, seeds, next_id = segmenter[:3]
     falls, anchor_falls, new_groups, newest_ids, watched, groups, _ = watch
     fall = "usual_share basis observed expected alert"
-    state = {
-        "check_at": 0,
+    reviews = {
         "review_at": 0,
         "newcomers": newcomers,
         "lineage": {"next_id": next_id},
@@ -32,6 +31,10 @@ def from_version_1(observer: list[Any]) -> dict[str, Any]:
             "clusters": _history(*clusters),
             "segments": _history(*segments),
         },
+    }
+    state = {
+        "check_at": 0,
+        "reviews": reviews,
         "alerts": {
             "segments": {number: named(each, fall) for number, each in falls.items()},
             "anchors": {number: named(each, fall) for number, each in anchor_falls.items()},
@@ -46,10 +49,10 @@ def from_version_1(observer: list[Any]) -> dict[str, Any]:
         sizes = flow.arrived + flow.recent + flow.usual + 1
         rows = landmark_rows(np.arange(-len(ids), 0), np.array(ids), sizes, sizes / sizes.sum())
         homes = np.frombuffer(seeds).reshape(len(ids), -1)
-        state["lineage"]["personas"] = {
+        reviews["lineage"]["personas"] = {
             number: {"home": home.tobytes()} for number, home in zip(ids, homes, strict=True)
         }
-        state["landmarks"] = {"rows": rows, "centers": packed(homes, np.float32, homes[0])}
+        reviews["landmarks"] = {"rows": rows, "centers": packed(homes, np.float32, homes[0])}
         state["traffic"] = {"counts": Traffic.of(flow).counts}
     return state
 

@@ -41,7 +41,9 @@ class Summarizer:
         match timer.occasion:
             case "idle" | "end" if unpublished:
                 yield self._publish(timer.occasion)
-            case "end" if not trigger.was_final and self.state.observer.is_behind(self.model):
+            case "end" if not trigger.was_final and self.state.observer.reviews.is_behind(
+                self.model
+            ):
                 yield self._publish("end")
             case "check" if unpublished:
                 if reason := trigger.change(self.model, self.settings.trigger):
