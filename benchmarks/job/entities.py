@@ -4,18 +4,12 @@ python benchmarks/job/entities.py [--entities N] [--events N] [--keys N] [--brok
 """
 
 import argparse
-import contextlib
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-from run import Bench
+from bench import add_broker_option, benching
 from traffic import Shape
-
-from flink_isca.java.process import free_port
-from flink_isca.kafka.broker import local_broker
 
 _CHUNK, _KINDS = 100_000, 8
 _FIRST_TIME_MS, _SPAN_MS = 1_700_000_000_000, 30 * 86_400_000
@@ -48,13 +42,10 @@ def main():
     parser.add_argument("--entities", type=int, default=1_000_000)
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--keys", type=int, default=1)
-    parser.add_argument("--broker")
+    add_broker_option(parser)
     options = parser.parse_args()
     shape = Customers(options.events, options.keys, entities=options.entities)
-    with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        servers = options.broker or stack.enter_context(local_broker(scratch, free_port())).servers
-        bench = Bench(servers, scratch)
+    with benching(options.broker) as bench:
         plain, plain_cpu = bench.job("events", shape), bench.cpu_per_million
         rate = bench.job(f"{options.entities:,} entities", shape, "--entity", "user")
         print(

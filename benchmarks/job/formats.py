@@ -1,4 +1,4 @@
-"""Flat JSON events as bare Avro or Protobuf records, with the schema file that reads them."""
+"""Flat events like an example, as bare Avro or Protobuf records, with their schema file."""
 
 import io
 import json
@@ -10,9 +10,9 @@ from google.protobuf import descriptor_pb2, message_factory
 Encode = Callable[[dict], bytes]
 
 
-def avro(features: list[str]) -> tuple[str, Encode]:
-    types = {"key": "string", "ts": "long"} | dict.fromkeys(features, "double")
-    fields = [{"name": name, "type": kind} for name, kind in types.items()]
+def avro(example: dict) -> tuple[str, Encode]:
+    kinds = {str: "string", int: "long", float: "double", bool: "boolean"}
+    fields = [{"name": name, "type": kinds[type(value)]} for name, value in example.items()]
     schema = {"type": "record", "name": "Event", "fields": fields}
     parsed = fastavro.parse_schema(schema)
 
@@ -23,8 +23,9 @@ def avro(features: list[str]) -> tuple[str, Encode]:
     return json.dumps(schema), encode
 
 
-def protobuf(features: list[str]) -> tuple[str, Encode]:
-    types = {"key": "string", "ts": "int64"} | dict.fromkeys(features, "double")
+def protobuf(example: dict) -> tuple[str, Encode]:
+    kinds = {str: "string", int: "int64", float: "double", bool: "bool"}
+    types = {name: kinds[type(value)] for name, value in example.items()}
     file = descriptor_pb2.FileDescriptorProto(name="event.proto", syntax="proto3")
     message, lines = file.message_type.add(name="Event"), []
     for number, (name, kind) in enumerate(types.items(), 1):
