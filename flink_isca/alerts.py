@@ -5,6 +5,15 @@ from typing import Literal, Self
 
 import msgspec
 
+# Why an alert was resolved.
+Ending = Literal[
+    "recovered",  # Things are as usual again.
+    "accepted",  # The change has lasted, and is now what is usual.
+    "regrouped",  # Its segment or anchor is no more.
+    "expired",  # The key's clusters expired in a silence.
+    "forgotten",  # So did the key.
+]
+
 
 class AlertRecord(msgspec.Struct, frozen=True, kw_only=True):
     """An alert that was raised or resolved. One about the whole input has the key ""."""
@@ -13,9 +22,14 @@ class AlertRecord(msgspec.Struct, frozen=True, kw_only=True):
     key: str = ""
     type: str
     state: Literal["raised", "resolved"] = "raised"
-    time: datetime | None
+    time: datetime | None  # the event time at which it was raised, or resolved
     text: str
-    details: dict[str, str | int] = {}
+    began: datetime | None = None  # the first sign of it
+    events: int | None = None  # the key's, up to the one that raised or resolved it
+    segment: int | None = None
+    label: str | None = None  # the segment's name
+    ended: Ending | None = None
+    details: dict[str, str | int | float] = {}
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

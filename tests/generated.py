@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from flink_isca.alerts import AlertRecord
 from flink_isca.decode.events import Events
+from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.summarizer import Summarizer
 from flink_isca.settings import load
@@ -31,14 +33,21 @@ def settings_of(features=FEATURES, **sections):
     return load(overrides={"input": {"features": features}} | sections)
 
 
-def messages(values, times=None, *, key="shop", ids=None, features=FEATURES, **sections):
+def everything(values, times=None, *, key="shop", ids=None, features=FEATURES, **sections):
     summarizer = Summarizer(key, settings_of(features, **sections))
     events = events_of(values, times, ids)
     return [*summarizer.on_events(events), *summarizer.on_timer(Timer("end"))]
 
 
+def messages(values, times=None, **options):
+    """All but the records of the alerts output."""
+    sent = everything(values, times, **options)
+    return [message for message in sent if not isinstance(message, AlertRecord)]
+
+
 def raised(run):
-    return [alert for summary in run for alert in summary.alerts if alert.seq == summary.seq]
+    summaries = (message for message in run if isinstance(message, Summary))
+    return [alert for summary in summaries for alert in summary.alerts if alert.seq == summary.seq]
 
 
 def segment_near(summary, center):

@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from flink_isca.compiled.distance import nearest
 from flink_isca.compiled.layout import Array
+from flink_isca.insight.alert_log import Moment
 from flink_isca.insight.annotation import Scene
 from flink_isca.insight.grouping import group
 from flink_isca.insight.landmarks import Landmarks, rows_of
 from flink_isca.insight.lineage import Grouping
 from flink_isca.insight.tables import padded
 from flink_isca.insight.traffic import SIGNIFICANT, Flow, log_likelihood_ratio
-from flink_isca.model.reading import moments
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.summary import CLUSTER_TRAITS, MOST_NEW_GROUPS, Alert
 from flink_isca.model.view import Clusters
@@ -25,28 +24,6 @@ HALVED, QUIET = 0.6, 0.1
 RECOVERY = 0.15  # A fall is over this far above its limit.
 ENOUGH_EVENTS = 400  # A fall is judged on about its last so many expected events.
 _DISPERSION_CHECKS = 30
-
-
-class Moment(NamedTuple):
-    """When an alert is raised. `seq` is that of the key's next message."""
-
-    seq: int
-    clock: float
-    events: int
-
-    def alert(
-        self, kind: str, text: str, segment: int | None = None, cluster: int | None = None
-    ) -> Alert:
-        time = moments(np.array([self.clock]))[0] if self.clock > -math.inf else None
-        return Alert(
-            type=kind,
-            text=text,
-            seq=self.seq,
-            time=time,
-            events=self.events,
-            segment=segment,
-            cluster=cluster,
-        )
 
 
 class Fall(msgspec.Struct, omit_defaults=True):
@@ -152,7 +129,7 @@ class Alerts(msgspec.Struct, omit_defaults=True):
                 fall.dispersion = max(known[number].factor, 1.0)
             if fall.is_news(HALVED):
                 text = f"Segment {number} fell {fall}: {names[number]}"
-                fall.alert = now.alert("share_halved", text, segment=number)
+                fall.alert = now.alert("share_halved", text, segment=number, label=names[number])
         if totals[1] >= ENOUGH_EVENTS:
             self.dispersions = {}
             for number, arrived in zip(ids.tolist(), pooled[1].tolist(), strict=True):

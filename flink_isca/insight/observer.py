@@ -10,8 +10,10 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from flink_isca.alerts import Ending
 from flink_isca.compiled.layout import Array
-from flink_isca.insight.alerts import Alerts, Moment
+from flink_isca.insight.alert_log import AlertLog, Moment
+from flink_isca.insight.alerts import Alerts
 from flink_isca.insight.names import TellingWords
 from flink_isca.insight.review import FIRST_REVIEW, Reviews
 from flink_isca.insight.settings import InsightSettings
@@ -37,6 +39,7 @@ class Observer(msgspec.Struct, omit_defaults=True):
     reviews: Reviews = msgspec.field(default_factory=Reviews)
     traffic: Traffic = msgspec.field(default_factory=Traffic)
     alerts: Alerts = msgspec.field(default_factory=Alerts)
+    log: AlertLog = msgspec.field(default_factory=AlertLog)
 
     def note(self, clusters: Array, values: Array) -> Array:
         """Count events that have just joined `clusters`. Returns their segments, or -1."""
@@ -67,7 +70,7 @@ class Observer(msgspec.Struct, omit_defaults=True):
 
         `seq` is that of the key's next message.
         """
-        now, before = Moment(seq, model.clock, events := model.events), self.alerts.in_force
+        now, before = Moment(key, seq, model.clock, events := model.events), self.alerts.in_force
         is_enough = events - self.judged_events >= min(_JUDGED_EVENTS, events / 8)
         is_outdated = model.newcomers > self.reviews.newcomers
         if is_enough or abs(now.clock - self.judged_time) >= settings.window:
@@ -86,10 +89,21 @@ class Observer(msgspec.Struct, omit_defaults=True):
         gap = min(CHECK_EVENTS - events % CHECK_EVENTS, max(events, FIRST_REVIEW))
         self.check_at = min(self.reviews.review_at, events + gap)
         after = self.alerts.in_force
+        self.report(now, "recovered")
         if any(alert.type == "new_group" and alert not in before for alert in after):
             return "newcomer"
         falls = [[each for each in own if each.type != "new_group"] for own in (before, after)]
         return "shift" if falls[0] != falls[1] else None
+
+    def report(self, now: Moment, ended: Ending) -> None:
+        """Bring the log up to date."""
+        logged = self.log.of_type("share_halved", "new_group", "anchor_quiet")
+        held = {alert.id for alert in self.alerts.in_force}
+        for alert in logged:
+            if alert.id not in held:
+                self.log.resolve(alert.id, ended, now)
+        for alert in self.alerts.in_force:
+            alert.id = alert.id or self.log.add(alert, now.key)
 
     def annotate(
         self,
@@ -101,7 +115,7 @@ class Observer(msgspec.Struct, omit_defaults=True):
     ) -> None:
         """Fill in the key's next message."""
         self.reviews.annotate(summary, model, self.traffic, settings, words, is_final)
-        summary.alerts = list(map(msgspec.structs.replace, self.alerts.in_force))
+        summary.alerts = list(map(msgspec.structs.replace, self.log.in_force))
 
     def _judge(self, model: Model, given: dict[int, str], now: Moment) -> bool:
         """Returns whether most events go to clusters that are no landmarks."""

@@ -17,7 +17,7 @@ MOST_SEGMENT_CHANGES = 64  # merges and splits in one message
 LONGEST_NAME = 200
 MOST_NEW_GROUPS = 8
 
-ALERT_TYPES = ("share_halved", "new_group", "anchor_quiet")
+ALERT_TYPES = ("share_halved", "new_group", "anchor_quiet", "anomaly", "share_surged", "silent")
 
 Status = Literal["green", "yellow", "red"]
 
@@ -82,15 +82,19 @@ class SegmentChange(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Alert(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """It is listed while it holds. `seq`, `time` and `events` are of the message that raised it."""
+    """It is listed while it holds, with the fields of the `AlertRecord` that raised it."""
 
+    id: str = ""  # Schema 1 had none.
     type: str  # one of `ALERT_TYPES`
     text: str
-    seq: int
+    seq: int  # of the first message that listed it
     time: datetime | None
     events: int
+    began: datetime | None = None
     segment: int | None = None
+    label: str | None = None
     cluster: int | None = None
+    details: dict[str, str | int | float] = {}
 
 
 class Change(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):

@@ -1,5 +1,6 @@
 """One key's life: learn its events, notice its silences, and publish its summaries."""
 
+import math
 from collections.abc import Iterator
 from typing import Self
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from flink_isca.decode.events import Events, record_time_at
 from flink_isca.decode.rejected import Rejected
+from flink_isca.insight.alert_log import Moment
 from flink_isca.insight.names import TellingWords
 from flink_isca.model.event_model import EventModel
 from flink_isca.model.kernels.state import OUTLIER
@@ -36,6 +38,8 @@ class Summarizer:
     def on_timer(self, timer: Timer) -> Iterator[Message]:
         if self.is_blank:
             return
+        self.state.observer.report(self._now, "recovered")
+        yield from self.state.observer.log.take()
         trigger = self.state.trigger
         unpublished = self.model.events > trigger.events
         match timer.occasion:
@@ -52,6 +56,19 @@ class Summarizer:
                 yield self._publish("resumed")
             case "silence":
                 yield from self._pass_time(timer.record_time, announce=True)
+
+    @property
+    def overdue_at(self) -> float:
+        """The event time by which the key's next event is overdue, or infinity if there is none."""
+        return math.inf
+
+    def on_overdue(self) -> Iterator[Message]:
+        """The event time of all keys has passed `overdue_at`. The next event resolves the alert."""
+        log, now = self.state.observer.log, self._now
+        if not self.is_blank and not log.of_type("silent"):
+            log.add(now.alert("silent", f"No events from {self.key}"), self.key)
+            yield from log.take()
+            yield self._publish("alert")
 
     @property
     def is_blank(self) -> bool:
@@ -80,11 +97,18 @@ class Summarizer:
     def _pass_time(self, record_time: int, announce: bool = False) -> Iterator[Message]:
         match self.state.clock.silence_until(record_time, self.settings):
             case "forgotten":
+                log = self.state.observer.log
+                for alert in list(log.in_force):
+                    log.resolve(alert.id, "forgotten", self._now)
+                yield from log.take()
                 self._start()
                 yield Tombstone(self.key)
             case "expired":
+                now = self._now
                 self.model.expire_all()
                 self.state.observer.restart(self.model)
+                self.state.observer.report(now, "expired")
+                yield from self.state.observer.log.take()
                 if announce:
                     self.state.clock.confirm_expiry(self.settings)
                     yield self._publish("expired")
@@ -98,6 +122,11 @@ class Summarizer:
         clusters, segments = np.empty((2, len(events)), np.int64)
         distances = np.empty(len(events)) if self.settings.output.assignments else None
 
+        for alert in state.observer.log.of_type("silent"):
+            clock = model.clock if times is None else max(model.clock, times[0])
+            state.observer.log.resolve(alert.id, "recovered", self._now._replace(clock=clock))
+            state.trigger.urgent = "alert"
+            yield from state.observer.log.take()
         if state.observer.is_due(model, self.settings.insight):  # as after an upgrade
             yield from self._check()
         start = 0
@@ -124,7 +153,7 @@ class Summarizer:
         if self.settings.model.outlier_deviations:
             yield from self._outliers(events, clusters)
 
-    def _check(self) -> Iterator[Summary]:
+    def _check(self) -> Iterator[Message]:
         """The segments advance first, so that a message shows them as they now are."""
         state, model, settings = self.state, self.model, self.settings
         if state.observer.is_due(model, settings.insight):
@@ -133,10 +162,15 @@ class Summarizer:
                 model, settings.insight, self.key, state.seq + 1, self._words
             )
             state.trigger.urgent = urgent or state.trigger.urgent
+            yield from state.observer.log.take()
         if state.trigger.is_due(model, settings.trigger) and (
             reason := state.trigger.check(model, settings.trigger)
         ):
             yield self._publish(reason)
+
+    @property
+    def _now(self) -> Moment:
+        return Moment(self.key, self.state.seq + 1, self.model.clock, self.model.events)
 
     @property
     def _words(self) -> TellingWords | None:

@@ -12,7 +12,7 @@ from flink_isca.model import Model
 from flink_isca.publish.settings import TriggerSettings
 
 Reason = Literal[
-    "first", "newcomer", "drift", "shift", "refresh", "idle", "end", "expired", "resumed"
+    "first", "newcomer", "drift", "shift", "alert", "refresh", "idle", "end", "expired", "resumed"
 ]
 
 _CLOSEST_CHECKS, _FURTHEST_UNPAID, _FURTHEST_CHECKS = 16, 512, 2048  # events

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from generated import CENTERS, SPREAD, messages, raised, segment_near, visits
+from generated import CENTERS, SPREAD, everything, messages, raised, segment_near, visits
+
+from flink_isca.alerts import AlertRecord
 
 ANCHORED = {"anchors": [{"name": "hunters", "center": CENTERS[2].tolist()}]}
 
@@ -81,3 +83,13 @@ def test_an_anchor_that_never_had_events_raises_nothing():
 def test_alerts_need_no_event_times():
     run = changing((5, 0, 2, 1), times=np.full(32_000, np.nan))
     assert {alert.type for alert in raised(run)} == {"share_halved", "new_group"}
+
+
+def test_an_alert_is_told_once_when_raised_and_once_when_resolved():
+    sent = everything(np.vstack([visits(20_000), visits(5000, (5, 0, 2, 0)), visits(6000)]))
+    start, end = (message for message in sent if isinstance(message, AlertRecord))
+    (listed,) = raised(sent)
+    assert (start.state, end.state, end.ended) == ("raised", "resolved", "recovered")
+    assert start.id == end.id == listed.id
+    assert (start.key, start.segment, start.label) == ("shop", listed.segment, listed.label)
+    assert end.began == start.began <= start.time < end.time
