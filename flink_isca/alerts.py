@@ -5,6 +5,9 @@ from typing import Literal, Self
 
 import msgspec
 
+KEY_ALERT_TYPES = ("anomaly", "share_halved", "share_surged", "new_group", "anchor_quiet", "silent")
+ALERT_TYPES = (*KEY_ALERT_TYPES, "input_lost", "output_lost")
+
 # Why an alert was resolved.
 Ending = Literal[
     "recovered",  # Things are as usual again.

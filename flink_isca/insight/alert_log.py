@@ -13,6 +13,14 @@ from flink_isca.alerts import AlertRecord, Ending
 from flink_isca.model.reading import moments
 from flink_isca.model.summary import Alert
 
+_ENDINGS: dict[Ending, str] = {
+    "recovered": "things are back to usual",
+    "accepted": "it has lasted and now counts as usual",
+    "regrouped": "the personas have changed",
+    "expired": "the key's clusters have expired",
+    "forgotten": "the key has been forgotten",
+}
+
 
 class Moment(NamedTuple):
     """A point in a key's life. `seq` is that of its next message."""
@@ -28,8 +36,8 @@ class Moment(NamedTuple):
 
     def alert(self, kind: str, text: str, began: float | None = None, **about: Any) -> Alert:
         start = self.time if began is None else datetime_of(began)
-        where = {"seq": self.seq, "time": self.time, "events": self.events}
-        return Alert(type=kind, text=text, began=start, **where, **about)
+        about |= {"seq": self.seq, "time": self.time, "events": self.events}
+        return Alert(type=kind, text=text, began=start, **about)
 
 
 def datetime_of(clock: float) -> datetime | None:
@@ -53,7 +61,8 @@ class AlertLog(msgspec.Struct, omit_defaults=True):
         for alert in [alert for alert in self.in_force if alert.id == alert_id]:
             self.in_force.remove(alert)
             end = {"state": "resolved", "time": now.time, "events": now.events, "ended": ended}
-            self.unsent.append(replace(_record(alert, now.key), **end))
+            text = f"Resolved, as {_ENDINGS[ended]}: {alert.text}"
+            self.unsent.append(replace(_record(alert, now.key), text=text, **end))
 
     def of_type(self, *types: str) -> list[Alert]:
         return [alert for alert in self.in_force if alert.type in types]

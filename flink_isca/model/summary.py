@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from flink_isca.alerts import ALERT_TYPES
 from flink_isca.errors import InputError
 from flink_isca.fields import ClusteredField, Description, Field
 
@@ -16,8 +17,6 @@ MOST_SEGMENTS = 64
 MOST_SEGMENT_CHANGES = 64  # merges and splits in one message
 LONGEST_NAME = 200
 MOST_NEW_GROUPS = 8
-
-ALERT_TYPES = ("share_halved", "new_group", "anchor_quiet", "anomaly", "share_surged", "silent")
 
 Status = Literal["green", "yellow", "red"]
 
