@@ -30,7 +30,8 @@ items:
     spec: &alerts
       partitions: 1
       replicas: 3
-      config: {retention.ms: 7776000000, min.insync.replicas: 2}
+      # `notify` and `serve` work out the alerts in force from all that was ever raised.
+      config: {retention.ms: -1, min.insync.replicas: 2}
   # Used with --entity.
   - <<: *topic
     metadata: {name: summaries.entities, labels: *cluster}

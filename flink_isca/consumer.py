@@ -1,24 +1,28 @@
 """Read what a job published, from a topic, a folder or a file of messages, as typed objects."""
 
+import contextlib
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flink_isca.alerts import AlertRecord
 from flink_isca.decode.rejected import Rejected
 from flink_isca.entities.records import EntityRecord
-from flink_isca.errors import InputError
+from flink_isca.errors import InputError, MissingOutputError
 from flink_isca.files import folder
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic, locate
 from flink_isca.model.summary import Head, Summary
-from flink_isca.publish.messages import Output, Tombstone, read_update
+from flink_isca.publish.messages import Output, Tombstone, read_alert, read_update
 
 if TYPE_CHECKING:
     import polars as pl
 
 Update = Summary | Tombstone | None
+
+_LOSS_SECONDS = 7 * 86_400
 
 
 class Consumer:
@@ -43,7 +47,22 @@ class Consumer:
         return (Rejected.from_json(line) for line in self.lines("rejected", follow) if line)
 
     def alerts(self, follow: bool = False) -> Iterator[AlertRecord]:
-        return (AlertRecord.from_json(line) for line in self.lines("alerts", follow) if line)
+        """Each alert once as it was raised, and once more as it was resolved."""
+        return filter(None, self.alert_updates(follow))
+
+    def alerts_in_force(self) -> list[AlertRecord]:
+        return list(filter(None, self.alert_news()))
+
+    def alert_updates(self, follow: bool = False) -> Iterator[AlertRecord | None]:
+        """As `alerts`, with None each time the reader has caught up."""
+        return (None if line is None else read_alert(line) for line in self.lines("alerts", follow))
+
+    def alert_news(self, follow: bool = False) -> Iterator[AlertRecord | None]:
+        """As `alert_updates`, but of the records that are there already, only those in force."""
+        records = self.alert_updates(follow)
+        yield from in_force(filter(None, iter(records.__next__, None))).values()
+        yield None
+        yield from records
 
     def entities(self) -> dict[tuple[str, str], EntityRecord]:
         """Each entity's current record by (key, entity), without those that have been forgotten."""
@@ -106,14 +125,38 @@ class Consumer:
 
     def _file_lines(self, file: Path, output: Output) -> Iterator[bytes | None]:
         if file != folder.STANDARD_INPUT and not file.exists():
-            raise InputError(f"There is no {file}. A topic is kafka://host:port/topic")
+            raise MissingOutputError(f"There is no {file}. A topic is kafka://host:port/topic")
         if output != "summaries":
-            raise InputError(f"Only a topic or a folder has the {output} output, and not {self}.")
+            raise MissingOutputError(
+                f"Only a topic or a folder has the {output} output, and not {self}."
+            )
         if file == folder.STANDARD_INPUT:
             yield from filter(None, map(bytes.rstrip, sys.stdin.buffer))
         else:
             yield from folder.lines_of([file])
         yield None
+
+
+def in_force(records: Iterable[AlertRecord]) -> dict[str, AlertRecord]:
+    """The alerts that these records raise and do not resolve, by id."""
+    raised: dict[str, AlertRecord] = {}
+    early: set[str] = set()  # a copied folder may give a later part first
+    for record in records:
+        if record.state == "resolved":
+            if not raised.pop(record.id, None):
+                early.add(record.id)
+        elif record.id in early:
+            early.remove(record.id)
+        elif not _is_past(record):
+            raised[record.id] = record
+    return raised
+
+
+def _is_past(record: AlertRecord) -> bool:
+    """Nothing resolves a loss, so it is in force for a while."""
+    if record.type not in ("input_lost", "output_lost") or record.time is None:
+        return False
+    return time.time() - record.time.timestamp() > _LOSS_SECONDS
 
 
 def _update(line: bytes | None) -> Update:
@@ -125,7 +168,11 @@ def _topic_lines(
 ) -> Iterator[bytes | None]:
     from flink_isca.kafka.reader import open_topic  # a folder's reader should not wait for it
 
-    with open_topic(topic, settings) as reader:
+    with contextlib.ExitStack() as stack:
+        try:
+            reader = stack.enter_context(open_topic(topic, settings))
+        except InputError as error:
+            raise MissingOutputError(str(error)) from None
         ends = reader.ends()
         for records in reader.batches(reader.starts(), ends):
             yield from map(to_line, records)

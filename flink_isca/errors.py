@@ -17,6 +17,10 @@ class InputTypeError(InputError, TypeError):
     """Data is of a type that cannot be used."""
 
 
+class MissingOutputError(InputError):
+    """A place lacks the output that was asked for, or does not exist."""
+
+
 class NotFittedError(IscaError, ValueError, AttributeError):
     """A model was asked about clusters before it had any."""
 

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 from typing import Any
 
 from msgspec.structs import asdict
@@ -14,6 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from flink_isca.analysis.frames import guarded
+from flink_isca.cli.live import alert_line
 from flink_isca.cli.tables import plain_text, sparkline, table_of
 from flink_isca.replay.result import (
     Comparison,
@@ -26,7 +28,7 @@ from flink_isca.replay.result import (
 )
 
 _STYLES = {"same": "", "better": "green", "worse": "red", "different": "yellow"}
-_SHOWN_KEYS, _SHOWN_FINDINGS = 10, 8
+_SHOWN_KEYS, _SHOWN_FINDINGS, _SHOWN_ALERTS = 10, 8, 5
 _SPARK_WIDTH = 40
 
 
@@ -58,6 +60,13 @@ _CLUSTERS: dict[str, Form] = {
     "state_bytes": ("state", decimal),
     "outcome": ("explained", _estimate(".1%")),
 }
+_ALERTS: dict[str, Form] = {
+    "alerts": ("alerts", "{:,}".format),
+    "incidents": ("incidents", "{:,}".format),
+    "caught": ("caught", "{:,}".format),
+    "false": ("false", "{:,}".format),
+    "delay": ("median delay", lambda seconds: str(timedelta(seconds=round(seconds)))),
+}
 _KEYS = (
     _PERSONAS
     | {name: _CLUSTERS[name] for name in ("clusters", "error")}
@@ -71,9 +80,9 @@ _IN_CSV = (
 )
 
 
-def show(comparison: Comparison) -> None:
+def show(comparison: Comparison, all_alerts: bool = False) -> None:
     console = Console()
-    for part in _parts(comparison):
+    for part in _parts(comparison, all_alerts):
         if isinstance(part, Table):  # better too wide than with its figures cut short
             part.width = console.measure(part, options=console.options.update_width(999)).maximum
         console.print(part, soft_wrap=not isinstance(part, Table), crop=False)
@@ -85,6 +94,7 @@ def as_csv(comparison: Comparison) -> str:
         {"name": _cell(own.name)}
         | {path: _cell(value) for path, value in (comparison.live.changes | own.changes).items()}
         | {"verdict": own.verdict, **_numbers(_figures(own.measures, personas))}
+        | _numbers(_alert_figures(own))
         for own, personas in comparison.variants()
     ]
     text = io.StringIO()
@@ -104,6 +114,12 @@ def _figures(measures: Measures, personas: Personas | None) -> dict[str, Any]:
     return {name: figures[name] for name in _IN_CSV if figures.get(name) is not None}
 
 
+def _alert_figures(own: VariantResult) -> dict[str, Any]:
+    figures = asdict(own.incidents) if own.incidents else {}
+    figures["alerts"] = None if own.alerts is None else len(own.raised)
+    return {name: figures[name] for name in _ALERTS if figures.get(name) is not None}
+
+
 def _numbers(figures: dict[str, Any]) -> dict[str, float]:
     numbers: dict[str, float] = {}
     for name, value in figures.items():
@@ -120,7 +136,7 @@ def _cell(value: object) -> object:
     return json.dumps(value) if isinstance(value, list | tuple | dict) else value
 
 
-def _parts(comparison: Comparison) -> Iterator[RenderableType]:
+def _parts(comparison: Comparison, all_alerts: bool) -> Iterator[RenderableType]:
     live, candidates = comparison.live, comparison.candidates
     if candidates:
         yield Text.assemble(_verdict(comparison.verdict), ". ", plain_text(comparison.reason), "\n")
@@ -148,8 +164,30 @@ def _parts(comparison: Comparison) -> Iterator[RenderableType]:
         yield plain_text(f"- {': '.join([*where, finding.text])}")
     if unseen := len(comparison.findings) - len(shown):
         yield Text(f"--json has {unseen} more.", "dim")
+    has_alerts = all_alerts or live.incidents or any(own.alerts for own in (live, *candidates))
+    if has_alerts:
+        yield Text("\n" * bool(candidates) + "Alerts", "bold")
+        yield from _alerts([live, *candidates], all_alerts)
     if comparison.verification:
-        yield Text("\n" * bool(candidates)) + plain_text(_verification(comparison.verification))
+        gap = Text("\n" * bool(candidates or has_alerts))
+        yield gap + plain_text(_verification(comparison.verification))
+
+
+def _alerts(variants: Sequence[VariantResult], in_full: bool) -> Iterator[RenderableType]:
+    yield _table("settings", [(own.name, None, _alert_figures(own)) for own in variants], _ALERTS)
+    if variants[0].incidents:
+        yield Text("A false alert is in no incident of its key. `silent` is not scored.", "dim")
+    for own in variants:
+        raised = own.raised
+        if own is not variants[0] and raised and raised == variants[0].raised:
+            yield plain_text(f"{own.name} raises the same alerts as live.")
+            continue
+        shown = raised if in_full else raised[-_SHOWN_ALERTS:]
+        if shown:
+            yield plain_text(f"{own.name}:")
+        if unseen := len(raised) - len(shown):
+            yield Text(f"  --alerts lists {unseen:,} earlier.", "dim")
+        yield from (Text("- ") + alert_line(record) for record in shown)
 
 
 def _persona_changes(comparison: Comparison) -> Iterator[RenderableType]:

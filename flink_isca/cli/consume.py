@@ -1,12 +1,14 @@
 """`flink-isca consume`"""
 
 import contextlib
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from flink_isca.alerts import AlertRecord
 from flink_isca.cli.options import Config, config_options
 from flink_isca.cli.signals import interrupt_on_termination
 from flink_isca.cli.sources import ABOUT_OUT, consumer_of
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 @click.option("--bounded", is_flag=True, help="Stop at a topic's present end.")
 @click.option("--rejected", is_flag=True, help="Read the rejected records.")
 @click.option("--assignments", is_flag=True, help="Read each event's cluster, as JSON.")
-@click.option("--alerts", is_flag=True, help="Read the alerts about the input, as JSON.")
+@click.option("--alerts", is_flag=True, help="Read the alerts. With --latest, those in force.")
 @click.option("--entities", is_flag=True, help="Read each entity's segment, as JSON.")
 @config_options()
 def consume(
@@ -43,7 +45,8 @@ def consume(
     follow = not bounded and not isinstance(consumer.place, Path)
     with contextlib.suppress(KeyboardInterrupt):
         if alerts:
-            _print(consumer.lines("alerts", follow))
+            records = consumer.alert_news(follow) if latest else consumer.alert_updates(follow)
+            _show_alerts(filter(None, records), as_json or not sys.stdout.isatty())
         elif entities:
             _print(consumer.entity_news(follow) if latest else consumer.lines("entities", follow))
         elif assignments or (rejected and as_json):
@@ -62,6 +65,16 @@ def consume(
 def _print(lines: Iterable[bytes | None]) -> None:
     for line in filter(None, lines):
         click.echo(line)
+
+
+def _show_alerts(records: Iterable[AlertRecord], as_json: bool) -> None:
+    if as_json:
+        _print(record.to_json().encode() for record in records)
+        return
+    from flink_isca.cli.live import alert_line
+
+    for record in records:
+        click.secho(alert_line(record).plain, fg="red" if record.state == "raised" else "green")
 
 
 def _show_rejected(consumer: "Consumer", follow: bool) -> None:

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 from rich.console import Console
 from rich.live import Live
+from rich.text import Text
 
-from flink_isca.cli.tables import overview
+from flink_isca.alerts import AlertRecord
+from flink_isca.cli.tables import overview, plain_text
 from flink_isca.consumer import Update
 from flink_isca.model.summary import Summary
 
@@ -30,6 +32,13 @@ def show_live(updates: Iterator[Update]) -> None:
             shown, due = dict(current), time.monotonic() + _SECONDS_BETWEEN_PRINTS
     if current != shown:
         console.print(overview(current, console.width, None))
+
+
+def alert_line(record: AlertRecord) -> Text:
+    when = (
+        f"{record.time:%Y-%m-%d %H:%M:%S} UTC" if record.time else f"event {record.events or 0:,}"
+    )
+    return plain_text(f"{when}  {record.type}  {record.text}")
 
 
 def _catch_ups(updates: Iterator[Update], current: dict[str, Summary]) -> Iterator[None]:

@@ -11,6 +11,7 @@ from flink_isca.cli.consume import consume
 from flink_isca.cli.demo import demo
 from flink_isca.cli.export import anchors, assign, export
 from flink_isca.cli.motifs import motifs
+from flink_isca.cli.notify import notify
 from flink_isca.cli.prepare import prepare
 from flink_isca.cli.replay import compare, replay
 from flink_isca.cli.report import report
@@ -44,6 +45,7 @@ class _Commands(click.Group):
         prepare,
         export,
         motifs,
+        notify,
         replay,
         report,
         run,

@@ -40,7 +40,7 @@ def prints_comparison(command: Callable[..., Comparison]) -> Callable[..., None]
             text = f"{comparison.to_json()}\n" if as_json else as_csv(comparison)
             click.echo(text.encode(), nl=False)
         else:
-            show(comparison)
+            show(comparison, options.get("all_alerts", False))
         unverified = comparison.verification and comparison.verification.difference
         if unverified or comparison.verdict in _FAILING.get(fail_on or "", ()):
             raise click.exceptions.Exit(FAILED)
@@ -66,6 +66,14 @@ def prints_comparison(command: Callable[..., Comparison]) -> Callable[..., None]
     help="A candidate for each value. Several sweeps give every combination.",
 )
 @click.option("--outcome", metavar="FIELD", help="A click or a purchase, for clusters to separate.")
+@click.option(
+    "--alerts", "all_alerts", is_flag=True, help="List every alert, and not the last few."
+)
+@click.option(
+    "--incidents",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A table of known incidents (key, start, end), on which to score each side's alerts.",
+)
 @click.option("--verify", metavar="OUT", help="Check the replay against what the job published.")
 @click.option("--from", "start", metavar="PLACE", help=f"Where in a topic to start: {_PLACE}")
 @click.option("--to", "end", metavar="PLACE", help="The first place that is left out.")
@@ -76,6 +84,8 @@ def replay(
     shadows: list[Path],
     sweeps: list[str],
     outcome: str | None,
+    all_alerts: bool,
+    incidents: Path | None,
     verify: str | None,
     start: str | None,
     end: str | None,
@@ -84,8 +94,8 @@ def replay(
 
     INPUT is kafka://host:port/topic, a file, a folder or -. Nothing is written or committed.
     """
-    if not (shadows or sweeps or verify):
-        raise click.UsageError("Give --shadow, --sweep or --verify.")
+    if not (shadows or sweeps or verify or all_alerts or incidents):
+        raise click.UsageError("Give --shadow, --sweep or --verify, or --alerts or --incidents.")
     live, place = config.settings(), locate(source)
     tried = candidates(config.settings_with, shadows, sweeps)
     interrupt_on_termination()
@@ -94,7 +104,7 @@ def replay(
     from flink_isca.replay import playback
 
     with progress_bar() as show:
-        request = playback.Request(place, tried, outcome, start, end, verify)
+        request = playback.Request(place, tried, outcome, start, end, verify, incidents)
         return playback.replay(request, live, show)
 
 

@@ -57,9 +57,12 @@ def writer(folder: Path, outputs: Iterable[Output]) -> Iterator[Callable[[Messag
 
 def parts(folder: Path, output: Output) -> list[Path]:
     """The committed parts, oldest first. One writer's go by their numbers, which a copy keeps."""
-    found = sorted((folder / output).glob(f"[!.]*{SUFFIX}"), key=lambda p: p.stat().st_mtime_ns)
+    times = {}
+    for part in (folder / output).glob(f"[!.]*{SUFFIX}"):
+        with contextlib.suppress(FileNotFoundError):  # old parts may be tidied away at any time
+            times[part] = part.stat().st_mtime_ns
     by_writer: dict[str, list[Path]] = {}
-    for part in found:
+    for part in sorted(times, key=times.__getitem__):
         by_writer.setdefault(part.name.rpartition("-")[0] or part.name, []).append(part)
     numbered = (sorted(own, key=lambda p: (len(p.name), p.name)) for own in by_writer.values())
     return sorted(itertools.chain.from_iterable(numbered), key=_run_of)
@@ -72,7 +75,12 @@ def read_lines(folder: Path, output: Output, follow: bool = False) -> Iterator[b
         new = [part for part in parts(folder, output) if part not in seen]
         seen.update(new)
         for run in [list(group) for _, group in itertools.groupby(new, _run_of)]:
-            yield from _in_order(run) if output == "summaries" and len(run) > 1 else lines_of(run)
+            try:
+                yield from _in_order(run) if output == "summaries" and run[1:] else lines_of(run)
+            except FileNotFoundError:
+                if not follow:
+                    raise
+                seen.difference_update(run)  # what is left of them is read again
         yield None
         if not follow:
             return

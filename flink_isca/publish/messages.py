@@ -11,6 +11,7 @@ from flink_isca.alerts import AlertRecord
 from flink_isca.decode.rejected import KEPT_BYTES, Rejected
 from flink_isca.decode.settings import MAX_KEY_BYTES
 from flink_isca.entities.records import EntityUpdates
+from flink_isca.errors import InputError
 from flink_isca.model.summary import Part, Summary, read_summary
 from flink_isca.settings import Settings
 
@@ -47,6 +48,7 @@ class Assignments:
     distances: np.ndarray
     segments: np.ndarray
     times: np.ndarray | None  # epoch seconds
+    scores: np.ndarray | None = None  # NaN is none
 
     def to_json(self) -> str:
         """One line for each event."""
@@ -54,14 +56,19 @@ class Assignments:
 
         joined, microseconds = pl.col("cluster") >= 0, (pl.col("time") * 1e6).round()
         columns = {"id": self.ids, "cluster": self.clusters, "distance": self.distances}
-        times = pl.Series(values=self.times) if self.times is not None else pl.lit(None, pl.Float64)
-        rows = pl.DataFrame(columns | {"segment": self.segments}).with_columns(time=times)
+        times, scores = (
+            pl.lit(None, pl.Float64) if own is None else pl.Series(values=own)
+            for own in (self.times, self.scores)
+        )
+        rows = pl.DataFrame(columns | {"segment": self.segments})
+        rows = rows.with_columns(time=times, score=scores)
         rows = rows.select(
             key=pl.lit(self.key),
             id=pl.col("id").cast(pl.String),
             cluster=pl.when(joined).then("cluster"),
             distance=pl.when(joined).then(pl.col("distance").cast(pl.Float32)),
             segment=pl.when(pl.col("segment") >= 0).then("segment"),
+            score=pl.col("score").fill_nan(None).round(2),
             time=microseconds.cast(pl.Int64).cast(pl.Datetime("us")).dt.to_string("%FT%T%.fZ"),
         )
         return rows.write_ndjson().rstrip()
@@ -79,6 +86,14 @@ _OUTPUTS: dict[type, Output] = {
 def read_update(line: bytes, part: type[Part]) -> Part | Tombstone:
     """The one reader of a line of the summaries output. `part` says how much of it to decode."""
     return Tombstone.from_json(line) or read_summary(line, part)
+
+
+def read_alert(line: bytes) -> AlertRecord:
+    try:
+        return AlertRecord.from_json(line)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        start = line[:60].decode(errors="replace")
+        raise InputError(f"Expected a record of an alert, got {start!r}: {error}") from None
 
 
 def output_of(message: Message) -> Output:

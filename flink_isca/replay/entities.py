@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from flink_isca.decode.events import Events
-from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.replay.candidates import changes, incomparable
@@ -18,7 +17,7 @@ from flink_isca.replay.feed import Feed
 from flink_isca.replay.matching import Final, Matching, Placement
 from flink_isca.replay.outputs import add_error_changes, case_of, variants_of
 from flink_isca.replay.result import Personas, VariantResult
-from flink_isca.replay.trial import last_summary
+from flink_isca.replay.trial import KeyReplay
 from flink_isca.replay.verdict import judge_variant, pooled
 from flink_isca.settings import Settings
 
@@ -26,10 +25,9 @@ _OTHER_SPAN = 1.5
 _LEAST_PENDING = 100_000  # outcomes, before they are summed by entity
 
 
-class EntityTrial:
+class EntityTrial(KeyReplay):
     def __init__(self, key: str, feed: Feed, operators: Sequence[KeyOperator]) -> None:
-        self._key, self._feed, self._operators = key, feed, operators
-        self.summaries: list[Summary | None] = [None] * len(operators)
+        super().__init__(key, feed, operators)
         self._outcomes = pl.DataFrame(
             schema={"id": pl.Binary, "sum": pl.Float64, "count": pl.Int64}
         )
@@ -85,10 +83,6 @@ class EntityTrial:
     def _mean_outcomes(self, entities: pl.DataFrame) -> np.ndarray:
         found = entities.join(self._outcomes, "id", "left", maintain_order="left")
         return (found["sum"] / found["count"]).to_numpy()
-
-    def _deliver(self, variant: int, given: Events | Timer) -> None:
-        summary = last_summary(self._operators[variant].deliver(self._key, given))
-        self.summaries[variant] = summary or self.summaries[variant]
 
     def _sum_outcomes(self) -> None:
         self._outcomes = self._outcomes.group_by("id", maintain_order=True).sum()

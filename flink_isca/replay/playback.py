@@ -23,10 +23,12 @@ from flink_isca.offline import report_fading
 from flink_isca.order.record_clock import by_record_clock
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.published import published_fields
+from flink_isca.replay.alerts import add_alerts
 from flink_isca.replay.assess import assess
 from flink_isca.replay.candidates import Candidate
 from flink_isca.replay.entities import EntityTrial, assess_entities
 from flink_isca.replay.feed import Feed
+from flink_isca.replay.incidents import read_incidents
 from flink_isca.replay.ordering import in_order
 from flink_isca.replay.outputs import OWN_SCALE
 from flink_isca.replay.result import Comparison
@@ -49,12 +51,16 @@ class Request:
     start: str | None = None  # a place in a topic
     end: str | None = None
     verify: str | Path | None = None  # where the live job published
+    incidents: Path | None = None
 
 
 def replay(
     request: Request, live: Settings, show: Callable[[float, int], None] | None = None
 ) -> Comparison:
     """`show` is given the share that is done and the number of events so far."""
+    if request.incidents and not (live.input.time or isinstance(request.source, Topic)):
+        raise SettingsError("--incidents needs the time of each event. Name its field with --time.")
+    incidents = read_incidents(request.incidents, live) if request.incidents else None
     with contextlib.ExitStack() as stack:
         published = Consumer(request.verify, live.kafka) if request.verify else None
         known = _published_fields(published, live) if published else []
@@ -93,6 +99,8 @@ def replay(
         raise InputError(
             f"The outcome {request.outcome!r} must be a number, or true and false, and must vary."
         )
+    alerts = [[a for own in trials.values() for a in own.alerts[at]] for at in range(len(variants))]
+    add_alerts(variants, alerts, incidents)
     if isinstance(reading, _File) and not live.entity.field:
         summaries = [key.summary for key in variants[0].keys if key.summary]
         report_fading(summaries, live, feed.tally.weight)

@@ -6,12 +6,14 @@ from typing import Any, Literal, Self
 
 import msgspec
 
+from flink_isca.alerts import AlertRecord
 from flink_isca.errors import InputError
 from flink_isca.model.summary import Summary
 
 SCHEMA = 2  # 1 had no `schema` and nothing on personas
 
 Verdict = Literal["same", "better", "worse", "different"]
+BEST_FIRST: tuple[Verdict, ...] = ("better", "same", "different", "worse")
 FindingType = Literal["merged", "split", "lost", "new"]
 PersonaChangeType = Literal["merged", "split", "appeared", "vanished"]
 Cause = Literal["late records", "other settings", "a later start"]
@@ -94,9 +96,28 @@ class Point(msgspec.Struct, kw_only=True):
     state_bytes: int
 
 
+class Incident(msgspec.Struct, frozen=True):
+    """A time in which something is known to have been wrong."""
+
+    key: str | None  # None is any
+    start: datetime
+    end: datetime
+
+
+class IncidentScore(msgspec.Struct, kw_only=True):
+    """How well one variant's alerts match the known incidents."""
+
+    incidents: int
+    caught: int  # incidents in which an alert was raised
+    false: int  # alerts that were raised in no incident
+    delay: float | None  # the median of the seconds from a caught one's start to its first alert
+    missed: list[Incident]
+
+
 class KeyResult(msgspec.Struct, kw_only=True):
     key: str
     verdict: Verdict | None = None  # the live variant has none
+    reason: str = ""
     measures: Measures
     personas: Personas | None = None
     series: list[Point] = []
@@ -112,7 +133,13 @@ class VariantResult(msgspec.Struct, kw_only=True):
     reason: str = ""
     measures: Measures  # over all keys
     findings: list[Finding] = []
+    alerts: list[AlertRecord] | None = None  # as `OUT.alerts` would have them; `compare` has none
+    incidents: IncidentScore | None = None
     keys: list[KeyResult]  # every variant has the same keys, in the same order
+
+    @property
+    def raised(self) -> list[AlertRecord]:
+        return [record for record in self.alerts or () if record.state == "raised"]
 
 
 class Difference(msgspec.Struct, kw_only=True):
@@ -163,6 +190,17 @@ class Comparison(msgspec.Struct, kw_only=True):
     def variants(self) -> list[tuple[VariantResult, Personas | None]]:
         """The live one and then each candidate, with its personas if they were compared."""
         return list(itertools.zip_longest([self.live, *self.candidates], self.personas))
+
+    def ranked(self) -> list[VariantResult]:
+        """The candidates, best first: by verdict, then by incidents, outcome and error."""
+
+        def rank(own: VariantResult, personas: Personas | None) -> tuple[float, ...]:
+            found = (-own.incidents.caught, own.incidents.false) if own.incidents else (0, 0)
+            outcome = (personas and personas.outcome) or own.measures.outcome
+            figures = -outcome.value if outcome else 0, own.measures.error or 0
+            return BEST_FIRST.index(own.verdict or "same"), *found, *figures
+
+        return [own for own, _ in sorted(self.variants()[1:], key=lambda pair: rank(*pair))]
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -27,6 +27,8 @@ _OUTWEIGHS = 2
 _FIRM, _FIRM_GAIN = 0.8, 0.9  # of the redraws, that must agree
 _FAR_WORSE = 0.3  # a rise of the error, with which none need
 
+UNCHANGED = "Nothing that matters has changed."
+
 Judgement = tuple[Verdict, str]
 Rule = Callable[[Personas, Personas], Judgement | None]
 Firmness = Callable[[Rule, Verdict, float], bool]
@@ -69,7 +71,7 @@ class VerdictRules(NamedTuple):
             count = "fewer" if sign > 0 else "more"
             reasons = reasons or ["The personas are as good."]
             reasons.append(f"With {count} clusters, the error is {_higher_or_lower(change)}.")
-        return "same", " ".join(reasons) or "Nothing that matters has changed."
+        return "same", " ".join(reasons) or UNCHANGED
 
     def _bar(self, verdict: Verdict) -> float:
         """The share of redraws that must agree. It is no luck if far worse clusters do worse."""

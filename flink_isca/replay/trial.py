@@ -3,19 +3,19 @@
 Runs end at counts that are fixed in advance, so the figures do not depend on batches.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import numpy as np
 
+from flink_isca.alerts import AlertRecord
 from flink_isca.decode.events import Events
 from flink_isca.model import Model
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.key_operator import KeyOperator
-from flink_isca.publish.messages import Message, Output
 from flink_isca.replay.common_scale import CommonScale
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.matching import Placement
@@ -37,14 +37,29 @@ class Period:
     state_bytes: list[int]
 
 
-class Trial:
+class KeyReplay:
+    """One key under every variant, and what each has published for it."""
+
     def __init__(self, key: str, feed: Feed, operators: Sequence[KeyOperator]) -> None:
         """There is an operator for each variant, which all keys share."""
         self._key, self._feed, self._operators = key, feed, operators
+        self.summaries: list[Summary | None] = [None] * len(operators)  # the last of each
+        self.alerts: list[list[AlertRecord]] = [[] for _ in operators]
+
+    def _deliver(self, variant: int, given: Events | Timer) -> None:
+        for _, message in self._operators[variant].deliver(self._key, given):
+            if isinstance(message, Summary):
+                self.summaries[variant] = message
+            elif isinstance(message, AlertRecord):
+                self.alerts[variant].append(message)
+
+
+class Trial(KeyReplay):
+    def __init__(self, key: str, feed: Feed, operators: Sequence[KeyOperator]) -> None:
+        super().__init__(key, feed, operators)
         self.scale = CommonScale(feed.variants, feed.shared_fields)
         self.separation = Separation(len(operators))
         self.sample = Sample()
-        self.summaries: list[Summary | None] = [None] * len(operators)
         self.periods: list[Period] = []  # those that have been scaled, and in the end all
         self.events, self.weights = 0, np.zeros(len(operators))
         self._unscaled: list[Period] = []
@@ -135,10 +150,6 @@ class Trial:
         self.periods += [replace(own, scores=own.scores.scaled(units)) for own in self._unscaled]
         self._unscaled = []
 
-    def _deliver(self, variant: int, given: Events | Timer) -> None:
-        summary = last_summary(self._operators[variant].deliver(self._key, given))
-        self.summaries[variant] = summary or self.summaries[variant]
-
     def _close_period(self) -> None:
         if self._open is None:
             return
@@ -151,13 +162,6 @@ class Trial:
             self._period_events = 2 * self.events // _MOST_PERIODS
             self.periods = _widened(self.periods, self._period_events)
             self._unscaled = _widened(self._unscaled, self._period_events)
-
-
-def last_summary(messages: Iterable[tuple[Output, Message]]) -> Summary | None:
-    last = None
-    for _, message in messages:
-        last = message if isinstance(message, Summary) else last
-    return last
 
 
 def _widened(periods: list[Period], events: int) -> list[Period]:

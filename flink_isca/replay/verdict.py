@@ -59,7 +59,7 @@ def judge_variant(
         rules = VerdictRules(
             measures, case.evidence.personas, grown, case.incomparable, case.findings, other
         )
-        case.own.verdict, own.reason = rules.judge(firmness(case.evidence))
+        case.own.verdict, case.own.reason = rules.judge(firmness(case.evidence))
         if case.own.verdict != "same" or by_clusters(*measures, 0, case.findings):
             changed.append(case)
 
@@ -74,7 +74,7 @@ def judge_variant(
         is_even = sum(share**2 for share in shares.values()) <= 1 / _MANY_KEYS
         return (is_even and rule is not by_gaps) or bool(dissent(verdict))
 
-    own.verdict = cases[0].own.verdict
+    own.verdict, own.reason = cases[0].own.verdict, cases[0].own.reason
     if len(cases) > 1:
         rules = VerdictRules(
             (live.measures, own.measures), personas, growth, incomparable, [], other
@@ -148,7 +148,7 @@ def conclude(
     live, *candidates = variants
     ranked = sorted(candidates, key=lambda variant: _WORST_FIRST.index(variant.verdict or "same"))
     verdict: Verdict = "same"
-    reason = "The replay gives what was published."
+    reason = "The replay gives what was published." if verification else "There is no candidate."
     if ranked:
         verdict, reason = ranked[0].verdict or "same", ranked[0].reason
         reason = f"{ranked[0].name}: {reason}" if len(ranked) > 1 else reason

@@ -1,0 +1,1 @@
+"""Take alerts to people."""
