@@ -5,9 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numba import types
+from numba.core import cgutils
 
 from flink_isca.compiled.compiler import jit
 from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import intrinsic
 
 MAX_RECORD_BYTES = 8 << 20
 HEADER_BYTES = 5  # a schema registry's zero byte and schema id
@@ -92,9 +95,7 @@ def _gather(
         bounds[span + 1] = bounds[span] + ends[span] - starts[span]
     joined = np.empty(bounds[-1], np.uint8)
     for span in range(len(starts)):
-        source, target = np.uint64(starts[span]), np.uint64(bounds[span])
-        for at in range(np.uint64(ends[span] - starts[span])):
-            joined[target + at] = data[source + at]
+        copy_bytes(data, starts[span], joined, bounds[span], ends[span] - starts[span])
     return bounds, joined
 
 
@@ -110,6 +111,20 @@ def _are_utf8(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndar
 def byte_at(data: np.ndarray, at: int) -> int:
     # An unsigned index spares numba's test for a negative one.
     return int(data[np.uint64(at)])
+
+
+@inlined
+def copy_bytes(source: np.ndarray, start: int, target: np.ndarray, at: int, size: int) -> None:
+    _move(target.ctypes.data + np.uint64(at), source.ctypes.data + np.uint64(start), size)
+
+
+@intrinsic
+def _move(_: Any, target: Any, source: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        to, origin = (builder.inttoptr(address, cgutils.voidptr_t) for address in values[:2])
+        cgutils.raw_memcpy(builder, to, origin, values[2], 1)
+
+    return types.void(types.uint64, types.uint64, types.int64), generate
 
 
 @inlined

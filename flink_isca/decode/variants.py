@@ -32,6 +32,7 @@ class Variants:
         self.spans = [self._spans[reading] for reading in readings]
         del widths[readings[0]]
         self._layout = self._decoders[readings[0]].layout | widths
+        self.width = sum(self._layout.values())
         names = [name for decoder in self._decoders.values() for name in decoder.fields]
         self.fields = tuple(dict.fromkeys([*names, *also]))
 
@@ -41,7 +42,7 @@ class Variants:
         if not others:
             return first._replace(events=replace(first.events, layout=self._layout))
         rows = np.unique(np.concatenate([own.rows for own in decoded]))
-        table = np.full((len(rows), sum(self._layout.values())), np.nan)
+        table = np.full((len(rows), self.width), np.nan)
         codes = np.zeros(len(rows), np.int32)
         named = [own.events.ids for own in decoded if own.events.ids is not None]
         ids = np.zeros(len(rows), np.result_type(*named)) if named else None

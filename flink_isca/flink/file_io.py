@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from pyflink.common import Encoder, Types
-from pyflink.datastream import DataStream
+from pyflink.datastream import DataStream, StreamExecutionEnvironment
 from pyflink.datastream.connectors import file_system
-from pyflink.table import DataTypes, Schema, StreamTableEnvironment, Table, TableDescriptor
+from pyflink.table import DataTypes, Schema, StreamTableEnvironment, TableDescriptor
 from pyflink.table.expressions import col
 from pyflink.table.types import _to_java_data_type
 
@@ -14,20 +14,23 @@ from flink_isca.flink import graph
 from flink_isca.publish.messages import OUTPUTS
 
 
-def read(tables: StreamTableEnvironment, spool: Path) -> DataStream:
+def read(environment: StreamExecutionEnvironment, spool: Path) -> DataStream:
     """A spool's (key, delivery) rows. One file is one split, so they keep their order."""
     schema = (
         Schema.new_builder().column("key", DataTypes.STRING()).column("data", DataTypes.BYTES())
     )
     source = TableDescriptor.for_connector("filesystem").schema(schema.build()).format("json")
+    tables = StreamTableEnvironment.create(environment)
     table = tables.from_descriptor(source.option("path", uri(spool)).build())
-    deliveries = graph.keyed_rows(tables, table, Types.STRING())
+    deliveries = graph.keyed_rows(table, Types.STRING())
     graph.sources(deliveries)[0].setUid("isca-spool")
     return deliveries
 
 
-def write(tables: StreamTableEnvironment, messages: Table, folder: Path) -> None:
+def write(environment: StreamExecutionEnvironment, rows: DataStream, folder: Path) -> None:
     """Every output has its sink, in use or not, since one that went would orphan its state."""
+    tables = StreamTableEnvironment.create(environment)
+    messages = tables.from_data_stream(rows)
     names = file_system.OutputFileConfig(part_prefix(), SUFFIX)
     for output in OUTPUTS:
         # A shadow's folder is an output folder in its own right.

@@ -7,79 +7,75 @@ from pyflink.common import Duration, Types, WatermarkStrategy
 from pyflink.common.typeinfo import TypeInformation
 from pyflink.datastream import DataStream, KeyedStream
 from pyflink.java_gateway import get_gateway
-from pyflink.table import (
-    DataTypes,
-    Expression,
-    Schema,
-    StreamTableEnvironment,
-    Table,
-    TableDescriptor,
-)
+from pyflink.table import DataTypes, Expression, Table
 
-from flink_isca.flink.learn import Learn, message_type
-from flink_isca.flink.options import LEARN_STAGE, STAGE
+from flink_isca.flink import connectors, output
+from flink_isca.flink.learn import Learn
+from flink_isca.flink.options import LEARN_STAGE, PACK_STAGE, STAGE, TICK_STAGE
 from flink_isca.flink.order import Order
+from flink_isca.flink.pack import PackRecords, batch_rows
 from flink_isca.flink.settings import MAX_PARALLELISM
+from flink_isca.flink.ticks import Ticks
 from flink_isca.order.clock import TICK
+from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.settings import Settings
 
-_BATCH_SIZE, _BATCH_BYTES = "python.fn-execution.arrow.batch.size", 32 << 20
+_BATCH_SIZE = "python.fn-execution.arrow.batch.size"
 
 
-def batches(
-    tables: StreamTableEnvironment,
-    records: Table,
-    packed: Expression,
-    settings: Settings,
-    chained: bool,
-) -> DataStream:
-    """The (lane, batch) rows that a function of `pack.py` makes of the records.
-
-    Packing in the source's own task is faster, but a slow worker then makes partitions look idle.
-    So only a source whose lanes have a frontier may be `chained`.
-    """
-    # Rejected records follow the lanes' batches, and go to the first lane.
-    sql = (
-        f"SELECT CASE WHEN place <= {settings.order.lanes} THEN place - 1 ELSE 0 END, batch "
-        "FROM {}, UNNEST(batches) WITH ORDINALITY p(batch, place)"
-    )
-    unnested = query(tables, sql, records.select(packed.alias("batches")))
-    stream = keyed_rows(tables, unnested, Types.INT())
-    pack = next(step for step in upstream(stream) if step.getName().startswith("PythonCalc"))
-    if not chained:
-        pack.setChainingStrategy(_jvm().streaming.api.operators.ChainingStrategy.HEAD)
-    # A short record may still leave out thousands of features, each of which takes its 8 bytes.
-    rows = min(int(STAGE[_BATCH_SIZE]), _BATCH_BYTES // (8 * len(settings.input.features)))
-    _tune(pack, STAGE | {_BATCH_SIZE: str(rows)})
+def pack_records(records: DataStream, function: PackRecords) -> DataStream:
+    """The (lane, batch) rows of a topic, made in the source's own task."""
+    stream = records.process(function, _row_type(Types.INT())).name("pack")
+    _tune(stream, PACK_STAGE)
     return stream
 
 
-def order(
-    tables: StreamTableEnvironment, batches: DataStream, function: Order, name: str = "isca"
-) -> DataStream:
+def pack_rows(rows: Table, packed: Expression, operator: KeyOperator) -> DataStream:
+    """The (lane, batch) rows that `PackRows` makes of a table."""
+    # Only SQL can unnest an array. Rejected records follow the lanes' batches, and go to the first.
+    sql = (
+        f"SELECT CASE WHEN place <= {operator.live.order.lanes} THEN place - 1 ELSE 0 END, batch "
+        "FROM {}, UNNEST(batches) WITH ORDINALITY p(batch, place)"
+    )
+    unnested = query(sql, rows.select(packed.alias("batches")))
+    stream = keyed_rows(unnested, Types.INT())
+    pack = next(step for step in upstream(stream) if step.getName().startswith("PythonCalc"))
+    # In the source's own task, a slow worker would make the source's partitions look idle.
+    pack.setChainingStrategy(_jvm().streaming.api.operators.ChainingStrategy.HEAD)
+    rows_together = min(int(STAGE[_BATCH_SIZE]), batch_rows(operator))
+    _set(pack.getOperator().getConfiguration(), STAGE | {_BATCH_SIZE: str(rows_together)})
+    return stream
+
+
+def order(batches: DataStream, function: Order, name: str = "isca") -> DataStream:
     if not all(map(_is_bounded, sources(batches))):
-        batches = batches.union(_ticks(tables, function.settings, name))
+        batches = batches.union(_ticks(batches, function.settings, name))
     stream = _key_by_first(batches, Types.INT()).process(function, _row_type(Types.STRING()))
-    _tune(next(upstream(stream)), STAGE)
+    _tune(stream, STAGE)
     return stream.name("order").uid(f"{name}-order").set_max_parallelism(MAX_PARALLELISM)
 
 
-def learn(
-    tables: StreamTableEnvironment, deliveries: DataStream, function: Learn, name: str = "isca"
-) -> Table:
-    """Every message, as (destination, key, message)."""
-    stream = _key_by_first(deliveries, Types.STRING()).process(function, message_type())
-    _tune(next(upstream(stream)), LEARN_STAGE)
-    stream.name("learn").uid(f"{name}-learn").set_max_parallelism(MAX_PARALLELISM)
-    sql = "SELECT destination, `key`, message FROM {}, UNNEST(messages) m(message)"
-    return query(tables, sql, tables.from_data_stream(stream))
+def learn(deliveries: DataStream, function: Learn, name: str = "isca") -> DataStream:
+    """Every message, as a row of `output.COLUMNS`."""
+    kind = connectors.RowData(dict.fromkeys(output.COLUMNS, DataTypes.STRING()))
+    stream = _key_by_first(deliveries, Types.STRING()).process(function, kind)
+    _tune(stream, LEARN_STAGE)
+    return stream.name("learn").uid(f"{name}-learn").set_max_parallelism(MAX_PARALLELISM)
 
 
-def keyed_rows(tables: StreamTableEnvironment, table: Table, key: TypeInformation) -> DataStream:
+def keyed_rows(table: Table, key: TypeInformation) -> DataStream:
     """A table of (key, bytes) as a stream of the row type that a keyed Python operator takes."""
-    stream = tables.to_data_stream(table)
+    stream = table._t_env.to_data_stream(table)
     stream._j_data_stream.getTransformation().setOutputType(_row_type(key).get_java_type_info())
     return stream
+
+
+def query(sql: str, table: Table) -> Table:
+    """SQL over a table that stands as {} in it."""
+    tables = table._t_env
+    view = f"isca_{len(tables.list_temporary_views())}"
+    tables.create_temporary_view(view, table)
+    return tables.sql_query(sql.format(view))
 
 
 def upstream(stream: DataStream) -> Iterator[Any]:
@@ -91,35 +87,36 @@ def sources(stream: DataStream) -> list[Any]:
     return [step for step in upstream(stream) if step.getInputs().isEmpty()]
 
 
-def _ticks(tables: StreamTableEnvironment, settings: Settings, name: str) -> DataStream:
-    """An empty batch for every lane at each tick.
-
-    Timers would do, but PyFlink can leave the newest out of a checkpoint, and a lane that then
-    stayed quiet would never publish what it holds.
-    """
-    beats = Schema.new_builder().column("beats", DataTypes.ARRAY(DataTypes.BOOLEAN())).build()
-    source = TableDescriptor.for_connector("datagen").schema(beats)
-    source.option("rows-per-second", str(round(1 / TICK))).option("scan.parallelism", "1")
-    source.option("fields.beats.length", str(settings.order.lanes))
-    sql = "SELECT place - 1, x'' FROM {}, UNNEST(beats) WITH ORDINALITY b(beat, place)"
-    ticks = query(tables, sql, tables.from_descriptor(source.build()))
-    stream = keyed_rows(tables, ticks, Types.INT())
-    sources(stream)[0].setUid(f"{name}-ticks")
+def _ticks(batches: DataStream, settings: Settings, name: str) -> DataStream:
+    datagen = _jvm().streaming.api.functions.source.datagen
+    beats = datagen.RandomGenerator.booleanGenerator()
+    source = datagen.DataGeneratorSource(beats, round(1 / TICK), None)
+    environment = batches._j_data_stream.getExecutionEnvironment()
+    stream = DataStream(
+        environment.addSource(source, "ticks", Types.BOOLEAN().get_java_type_info())
+    )
+    stream.uid(f"{name}-ticks").set_parallelism(1)
+    stream = stream.flat_map(Ticks(range(settings.order.lanes)), _row_type(Types.INT()))
+    _tune(stream.name("to lanes").set_parallelism(1), TICK_STAGE)
     # Once idle it stays idle, since it gives no watermark, and so it holds back no other.
     aloof = WatermarkStrategy.no_watermarks().with_idleness(Duration.of_millis(1))
     return stream.assign_timestamps_and_watermarks(aloof)
 
 
-def _tune(step: Any, options: Mapping[str, str]) -> None:
+def _tune(stream: DataStream, options: Mapping[str, str]) -> None:
+    """Give the stream's operator a configuration of its own. PyFlink gives them all the job's."""
+    operator = next(upstream(stream)).getOperator()
+    own = operator.getConfiguration().clone()
+    _set(own, options)
+    kind = _jvm().streaming.api.operators.python.AbstractPythonFunctionOperator
+    field = kind._java_lang_class.getDeclaredField("config")
+    field.setAccessible(True)
+    field.set(operator, own)
+
+
+def _set(configuration: Any, options: Mapping[str, str]) -> None:
     for name, value in options.items():
-        step.getOperator().getConfiguration().setString(name, value)
-
-
-def query(tables: StreamTableEnvironment, sql: str, table: Table) -> Table:
-    """SQL over a table that stands as {} in it. Only SQL can unnest an array."""
-    view = f"isca_{len(tables.list_temporary_views())}"
-    tables.create_temporary_view(view, table)
-    return tables.sql_query(sql.format(view))
+        configuration.setString(name, value)
 
 
 def _key_by_first(stream: DataStream, key: TypeInformation) -> KeyedStream:

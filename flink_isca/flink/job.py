@@ -8,7 +8,6 @@ from pathlib import Path
 
 from pyflink.common import Configuration, JobClient
 from pyflink.datastream import StreamExecutionEnvironment
-from pyflink.table import StreamTableEnvironment
 
 from flink_isca.flink import file_io, graph, kafka_io, transactions
 from flink_isca.flink.learn import Learn
@@ -52,12 +51,11 @@ def submit(
         configuration.set_string(name, value)
     environment = StreamExecutionEnvironment.get_execution_environment(configuration)
     environment.add_jars(*(jar.absolute().as_uri() for jar in jars))
-    tables = StreamTableEnvironment.create(environment)
 
     if isinstance(source, TopicSource):
         topic, found = source.topic, survey(source.topic, settings.kafka)
         batches = kafka_io.read(
-            tables, topic, source.start, source.group, found, settings, operator
+            environment, topic, source.start, source.group, found, settings, operator
         )
         commits = Commits(
             timeout=settings.kafka.transaction_timeout if to_kafka else math.inf,
@@ -67,13 +65,13 @@ def submit(
         )
         upstream = Upstream(topic.name, True, commits, found.bounds, source.start)
         order = Order(settings, upstream, EndOffsets(topic, settings.kafka))
-        deliveries = graph.order(tables, batches, order)
+        deliveries = graph.order(batches, order)
     else:
-        deliveries = file_io.read(tables, source)
-    messages = graph.learn(tables, deliveries, Learn(operator, null_tombstones=to_kafka))
+        deliveries = file_io.read(environment, source)
     if isinstance(output, Topic):
-        kafka = transactions.for_sink(settings.kafka)
-        kafka_io.write(environment, tables, messages, list(operator.outputs), output, kafka)
+        topics = {name: output.beside(name).name for name in operator.outputs}
+        messages = graph.learn(deliveries, Learn(operator, True, topics))
+        kafka_io.write(messages, list(topics), output, transactions.for_sink(settings.kafka))
     else:
-        file_io.write(tables, messages, output)
+        file_io.write(environment, graph.learn(deliveries, Learn(operator, False, {})), output)
     return environment.execute_async(options.get("pipeline.name", f"flink-isca {output.name}"))

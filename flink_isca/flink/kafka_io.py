@@ -2,17 +2,17 @@
 
 import hashlib
 import itertools
-import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from pyflink.datastream import DataStream, StreamExecutionEnvironment
-from pyflink.table import DataTypes, Schema, StreamTableEnvironment, Table, TableDescriptor
-from pyflink.table.expressions import call_sql, col, lit
+from pyflink.java_gateway import get_gateway
+from pyflink.table import DataTypes, Schema, StreamTableEnvironment, TableDescriptor
 
 from flink_isca.decode.settings import KAFKA_KEY
 from flink_isca.errors import SettingsError
-from flink_isca.flink import graph
+from flink_isca.flink import connectors, graph
 from flink_isca.flink.pack import PackRecords
 from flink_isca.kafka.client import password
 from flink_isca.kafka.outputs import LARGEST_MESSAGE
@@ -20,25 +20,20 @@ from flink_isca.kafka.reader import Offsets
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.survey import Survey
 from flink_isca.kafka.topic import Topic
+from flink_isca.order.settings import OrderSettings
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.messages import Output
 from flink_isca.settings import Settings
 
 _SHADED = "org.apache.flink.kafka.shaded.org.apache.kafka.common"
 _POLLED_RECORDS, _POLLED_BYTES = 5000, 16 << 20
-_ROW_BYTES = 1024
+_PLACE = {"partition": DataTypes.INT(), "offset": DataTypes.BIGINT()}
+_TIME = {"timestamp": DataTypes.TIMESTAMP_LTZ(3)}  # which a watermark must have in its row
 _RECORDS_PER_WATERMARK = 61  # a prime, so that transaction markers cannot take all such offsets
-# A step may give a million entities, so each one's Kafka key is cut from the start of its line, and
-# one that has no segment becomes a tombstone. These quotes cannot stand unescaped in a JSON string.
-_ENTITY_KEY = """CASE WHEN destination = 'entities'
-    THEN SUBSTRING(message FROM 1 FOR POSITION(',"segment":' IN message) - 1) || '}'
-    ELSE `key` END"""
-_ENTITY_MESSAGE = """CASE
-    WHEN destination <> 'entities' OR POSITION(',"segment":null' IN message) = 0 THEN message END"""
 
 
 def read(
-    tables: StreamTableEnvironment,
+    environment: StreamExecutionEnvironment,
     topic: Topic,
     start: Offsets,
     group: str,
@@ -48,12 +43,7 @@ def read(
 ) -> DataStream:
     """A topic as batches. `start` counts only when there is no state to resume."""
     order, with_key = settings.order, settings.input.key == KAFKA_KEY
-    schema = Schema.new_builder().column("record", DataTypes.BYTES())
-    if with_key:
-        schema.column("record_key", DataTypes.BYTES())
-    schema.column_by_metadata("record_time", DataTypes.TIMESTAMP_LTZ(3), "timestamp", True)
-    schema.column_by_metadata("record_partition", DataTypes.INT(), "partition", True)
-    schema.column_by_metadata("record_offset", DataTypes.BIGINT(), "offset", True)
+    fields = dict.fromkeys(["record", "record_key"][: 1 + with_key], DataTypes.BYTES())
     polled = min(_POLLED_RECORDS, 1 + _POLLED_BYTES // max(survey.largest_record, 1))
     options = {
         "topic": topic.name,
@@ -71,44 +61,26 @@ def read(
         "properties.max.poll.records": str(polled),
         "properties.receive.buffer.bytes": "-1",
     }
-    if survey.times and math.isfinite(order.max_lead):
-        schema.watermark("record_time", _time_at_offset(survey))
-        options["scan.watermark.idle-timeout"] = _milliseconds(order.idle)
-        options["scan.watermark.alignment.group"] = "isca"
-        options["scan.watermark.alignment.max-drift"] = _milliseconds(order.max_lead)
-        options["scan.watermark.alignment.update-interval"] = "50ms"
     if with_key:
         options |= {"key.format": "raw", "key.fields": "record_key"}
         options["value.fields-include"] = "EXCEPT_KEY"
-    records = tables.from_descriptor(_descriptor(schema.build(), options, topic, settings.kafka))
-    names = ["record", "record_time", "record_partition", "record_offset"]
-    columns = map(col, names + ["record_key"] * with_key)
-    packed = PackRecords(operator, topic.name).of(*columns)
-    records = _padded(tables, records, with_key)
-    batches = graph.batches(tables, records, packed, operator.live, chained=True)
+    options = _connected(options, topic, settings.kafka)
+    metadata, watermarks = _PLACE, None
+    if survey.span > order.max_lead:
+        metadata, watermarks = (
+            _PLACE | _TIME,
+            _aligning(environment, options, fields, survey, order),
+        )
+    records = connectors.source(environment, options, fields, metadata, watermarks)
     # Without a fixed uid, any change to the graph would orphan the stored offsets.
-    graph.sources(batches)[0].setUid("isca-source")
-    return batches
+    records.name("kafka").uid("isca-source")
+    return graph.pack_records(records, PackRecords(operator, topic.name))
 
 
 def write(
-    environment: StreamExecutionEnvironment,
-    tables: StreamTableEnvironment,
-    messages: Table,
-    outputs: Sequence[Output],
-    topic: Topic,
-    settings: KafkaSettings,
+    messages: DataStream, outputs: Sequence[Output], topic: Topic, settings: KafkaSettings
 ) -> None:
     """All outputs share one sink, and so one transaction and one piece of state."""
-    destination = lit(topic.name).cast(DataTypes.STRING())
-    for output in outputs:
-        destination = (col("destination") == output).then(topic.beside(output).name, destination)
-    key, message = col("key"), col("message")
-    if "entities" in outputs:
-        key, message = map(call_sql, (_ENTITY_KEY, _ENTITY_MESSAGE))
-    rows = messages.select(key.alias("key"), message.alias("message"), destination)
-    schema = Schema.new_builder().column("key", DataTypes.STRING())
-    schema.column("message", DataTypes.STRING()).column_by_metadata("topic", DataTypes.STRING())
     # The same prefix at every start lets the job abort what a killed run left open. The digest
     # keeps it from being the beginning of another job's.
     digest = hashlib.sha256(topic.name.encode()).hexdigest()[:12]
@@ -125,11 +97,41 @@ def write(
         "properties.max.request.size": str(LARGEST_MESSAGE),
         "properties.batch.size": str(256 << 10),
     }
-    statements = tables.create_statement_set()
-    statements.add_insert(_descriptor(schema.build(), options, topic, settings), rows)
-    statements.attach_as_datastream()
-    steps = environment._j_stream_execution_environment.getTransformations()
-    steps.get(steps.size() - 1).setUid("isca-sink")
+    fields = dict.fromkeys(("key", "message"), text := DataTypes.STRING())
+    sink = connectors.sink(messages, _connected(options, topic, settings), fields, {"topic": text})
+    sink.name("output").uid("isca-sink")
+
+
+def _aligning(
+    environment: StreamExecutionEnvironment,
+    options: dict[str, str],
+    fields: connectors.Fields,
+    survey: Survey,
+    order: OrderSettings,
+) -> Any:
+    """The Java strategy that keeps a backlog's partitions abreast. Only the planner can make it."""
+    schema = Schema.new_builder()
+    for name, kind in fields.items():
+        schema.column(name, kind)
+    for name, kind in (_PLACE | _TIME).items():
+        schema.column_by_metadata(f"record_{name}", kind, name, True)
+    schema.watermark("record_timestamp", _time_at_offset(survey))
+    descriptor = TableDescriptor.for_connector("kafka").schema(schema.build())
+    alignment = {
+        "scan.watermark.idle-timeout": _milliseconds(order.idle),
+        "scan.watermark.alignment.group": "isca",
+        "scan.watermark.alignment.max-drift": _milliseconds(order.max_lead),
+        "scan.watermark.alignment.update-interval": "50ms",
+    }
+    for name, value in (options | alignment).items():
+        if name != "connector":
+            descriptor.option(name, value)
+    # In an environment of its own, so that this table is no part of the job.
+    configuration = environment._j_stream_execution_environment.getConfiguration()
+    apart = get_gateway().jvm.StreamExecutionEnvironment(configuration)
+    tables = StreamTableEnvironment.create(StreamExecutionEnvironment(apart))
+    stream = tables.to_data_stream(tables.from_descriptor(descriptor.build()))
+    return graph.sources(stream)[0].getWatermarkStrategy()
 
 
 def _time_at_offset(survey: Survey) -> str:
@@ -163,31 +165,9 @@ def _time_at_offset(survey: Survey) -> str:
     )
 
 
-def _padded(tables: StreamTableEnvironment, records: Table, with_key: bool) -> Table:
-    """Each large record, followed by a row with no partition for each further `_ROW_BYTES`.
-
-    PyFlink sizes its batches and bundles in rows, so this bounds them in bytes.
-    """
-    small = f"record IS NULL OR CAST(record AS VARBINARY({_ROW_BYTES})) = record"
-    rows = f"SPLIT(REPEAT(',', CHAR_LENGTH(CAST(record AS STRING)) / {_ROW_BYTES}), ',')"
-    key = ", CASE WHEN place = 1 THEN record_key END AS record_key" * with_key
-    sql = (
-        "SELECT CASE WHEN place = 1 THEN record END AS record, record_time, record_offset, "
-        f"CASE WHEN place = 1 THEN record_partition END AS record_partition{key} "
-        f"FROM (SELECT *, CASE WHEN {small} THEN ARRAY[''] ELSE {rows} END AS pads FROM {{}}), "
-        "UNNEST(pads) WITH ORDINALITY p(pad, place)"
-    )
-    return graph.query(tables, sql, records)
-
-
-def _descriptor(
-    schema: Schema, options: dict[str, str], topic: Topic, settings: KafkaSettings
-) -> TableDescriptor:
+def _connected(options: dict[str, str], topic: Topic, settings: KafkaSettings) -> dict[str, str]:
     properties = {"bootstrap.servers": topic.servers} | _security(settings) | settings.properties
-    descriptor = TableDescriptor.for_connector("kafka").schema(schema)
-    for name, value in (options | {f"properties.{k}": v for k, v in properties.items()}).items():
-        descriptor.option(name, value)
-    return descriptor.build()
+    return options | {"connector": "kafka"} | {f"properties.{k}": v for k, v in properties.items()}
 
 
 def _security(settings: KafkaSettings) -> dict[str, str]:

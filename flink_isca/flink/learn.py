@@ -3,44 +3,35 @@
 Its entities, if it has any, are on the pages of a `MapState`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
-from pyflink.common import Row, Types
-from pyflink.common.typeinfo import TypeInformation
+from pyflink.common import Types
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
 from pyflink.datastream.state import MapState, MapStateDescriptor, ValueState, ValueStateDescriptor
 
 from flink_isca.decode.events import Events
 from flink_isca.entities.blocks import Pages
 from flink_isca.flink.metrics import Metrics
+from flink_isca.flink.output import MessageWriter
 from flink_isca.flink.worker import settle_worker
-from flink_isca.model.summary import Summary
 from flink_isca.order import delivery
 from flink_isca.order.delivery import InputAlert, Rejects, Timer
 from flink_isca.publish.key_operator import AnySummarizer, InBytes, KeyOperator, counts_of
-from flink_isca.publish.messages import Message, Output, Tombstone
+from flink_isca.publish.messages import Message, Output
 from flink_isca.settings import Settings
-
-
-def message_type() -> TypeInformation:
-    """An output, a key, and lines of JSON: one, but for assignments and entities.
-
-    A tombstone's is null.
-    """
-    return Types.ROW_NAMED(
-        ["destination", "key", "messages"],
-        [Types.STRING(), Types.STRING(), Types.BASIC_ARRAY(Types.STRING())],
-    )
 
 
 class Learn(KeyedProcessFunction):
     """Takes deliveries and gives messages. Side outputs would each cost a further worker."""
 
-    def __init__(self, operator: KeyOperator, null_tombstones: bool) -> None:
-        self.operator, self.null_tombstones = operator, null_tombstones
+    def __init__(
+        self, operator: KeyOperator, null_tombstones: bool, topics: Mapping[Output, str]
+    ) -> None:
+        self.operator, self.null_tombstones, self.topics = operator, null_tombstones, topics
 
     def open(self, context: RuntimeContext) -> None:
         settle_worker("learn")
+        self._out = MessageWriter(self.topics, self.null_tombstones)
         data = Types.PRIMITIVE_ARRAY(Types.BYTE())
         self._metrics = Metrics(context.get_metrics_group())
         state = context.get_state(ValueStateDescriptor("model", data))
@@ -48,26 +39,22 @@ class Learn(KeyedProcessFunction):
         pages = [context.get_map_state(MapStateDescriptor(n, Types.STRING(), data)) for n in names]
         self.operator.states = _InKeyedState(state, pages, self._metrics)
 
-    def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> Iterator[Row]:
+    def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> None:
         key, contents = context.get_current_key(), delivery.decode(data)
         if isinstance(contents, Rejects):
-            yield from (self._row(key, "rejected", record) for record in contents.records)
-            return
-        if isinstance(contents, InputAlert):
-            yield self._row(key, "alerts", contents.alert)
-            return
-        given = contents if isinstance(contents, Timer) else Events.from_bytes(contents.data)
-        for output, message in self.operator.deliver(key, given):
-            yield self._row(key, output, message)
+            for record in contents.records:
+                self._write("rejected", key, record)
+        elif isinstance(contents, InputAlert):
+            self._write("alerts", key, contents.alert)
+        else:
+            given = contents if isinstance(contents, Timer) else Events.from_bytes(contents.data)
+            for output, message in self.operator.deliver(key, given):
+                self._write(output, key, message)
 
-    def _row(self, key: str, output: Output, message: Message) -> Row:
+    def _write(self, output: Output, key: str, message: Message) -> None:
         if output != "shadow":
             self._metrics.count(message)
-        if self.null_tombstones and isinstance(message, Tombstone):
-            return Row(output, key, [None])
-        if self.null_tombstones and isinstance(message, Summary):
-            return Row(output, key, [message.to_record()])
-        return Row(output, key or None, message.to_json().split("\n"))
+        self._out.write(output, key, message)
 
 
 class _InKeyedState(InBytes):

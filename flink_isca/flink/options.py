@@ -14,6 +14,8 @@ STAGE = {
     "python.state.cache-size": "128",  # entries of up to 256 KB, by default
     "python.map-state.read-cache-size": "0",
 }
+PACK_STAGE = STAGE | {_BUNDLE_SIZE: "250000"}
+TICK_STAGE = {_BUNDLE_SIZE: "1"}
 # All that a bundle gives waits on the JVM's heap until its end, and each row may give a message.
 # A block of entities' profiles takes 1 MB, and by default a thousand would wait to be written.
 LEARN_STAGE = STAGE | {_BUNDLE_SIZE: "128", "python.map-state.write-cache-size": "1"}

@@ -13,7 +13,7 @@ from flink_isca.errors import SettingsError
 from flink_isca.flink import graph
 from flink_isca.flink.learn import Learn
 from flink_isca.flink.order import Order
-from flink_isca.flink.pack import PackRows
+from flink_isca.flink.pack_rows import PackRows
 from flink_isca.order.sequencer import Upstream
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.settings import load
@@ -66,9 +66,10 @@ def messages(
 
     packed = PackRows(operator, names, timed=bool(row_time)).of(*columns)
     order = Order(settings, Upstream(name, timed=bool(row_time)))
-    batches = graph.batches(tables, events, packed, settings, chained=False)
-    deliveries = graph.order(tables, batches, order, name)
-    return graph.learn(tables, deliveries, Learn(operator, null_tombstones=True), name)
+    deliveries = graph.order(graph.pack_rows(events, packed, operator), order, name)
+    rows = tables.from_data_stream(graph.learn(deliveries, Learn(operator, True, {}), name))
+    # Unlike `select`, SQL gives columns that leave the table as ordinary strings.
+    return graph.query("SELECT destination, `key`, message FROM {}", rows)
 
 
 def _is_json(row: RowType, row_time: list[str]) -> bool:

@@ -24,6 +24,11 @@ class Survey:
     # Empty for a small topic.
     times: list[list[int]]
 
+    @property
+    def span(self) -> float:
+        """The seconds of record time that the topic holds, or 0 if it is small."""
+        return (max(map(max, self.times)) - min(map(min, self.times))) / 1000 if self.times else 0
+
 
 def survey(topic: Topic, settings: KafkaSettings) -> Survey:
     with open_probe(topic, settings, max_poll_records=_SAMPLE) as probe:

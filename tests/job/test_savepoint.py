@@ -39,10 +39,10 @@ from flink_isca.cli import main
 from flink_isca.flink import graph
 from flink_isca.kafka import survey
 
-survey.SMALL_TOPIC = 0
+survey.SMALL_TOPIC, survey.Survey.span = 0, 1e9
 order = graph.order
-graph.order = lambda tables, batches, function: order(
-    tables, batches.map(lambda batch: batch, batches.get_type()), function
+graph.order = lambda batches, function: order(
+    batches.map(lambda batch: batch, batches.get_type()), function
 )
 main()
 """

@@ -1,0 +1,60 @@
+"""The rows that leave the job: a key, one line of JSON, and where it goes."""
+
+from collections.abc import Mapping
+
+from flink_isca.flink.wire import Wire, text_rows
+from flink_isca.model.summary import Summary
+from flink_isca.publish.messages import Message, Output, Tombstone
+
+COLUMNS = "key", "message", "destination"
+
+_GATHERED_BYTES = 1 << 20
+
+
+class MessageWriter:
+    """Make it in a function's `open`."""
+
+    def __init__(self, topics: Mapping[Output, str], null_tombstones: bool) -> None:
+        """With no `topics`, a row's destination is the name of its output."""
+        self._topics, self._null_tombstones = topics, null_tombstones
+        self._wire = Wire(on_end=self._flush)
+        self._clear()
+
+    def write(self, output: Output, key: str, message: Message) -> None:
+        if self._null_tombstones and isinstance(message, Tombstone):
+            self._add(output, [key], [None], len(key))
+        elif self._null_tombstones and isinstance(message, Summary):
+            self._add(output, [key], [record := message.to_record()], len(record))
+        else:
+            self.write_lines(output, key, message.to_json())
+
+    def write_lines(self, output: Output, key: str, text: str) -> None:
+        lines = text.split("\n")
+        if output != "entities" or not self._topics:
+            return self._add(output, [key or None] * len(lines), [*lines], len(text))
+        # An entity's Kafka key is the start of its line, and one with no segment is a tombstone.
+        # These quotes cannot stand unescaped in a JSON string.
+        keys = [line[: line.index(',"segment":')] + "}" for line in lines]
+        values = [None if ',"segment":null' in line else line for line in lines]
+        return self._add(output, [*keys], values, len(text))
+
+    def _add(
+        self, output: Output, keys: list[str | None], values: list[str | None], size: int
+    ) -> None:
+        self._keys += keys
+        self._values += values
+        self._destinations += [self._topics.get(output, output)] * len(values)
+        self._size += size
+        if self._size > _GATHERED_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._values:
+            self._wire.write(text_rows(self._keys, self._values, self._destinations))
+            self._clear()
+
+    def _clear(self) -> None:
+        self._keys: list[str | None] = []
+        self._values: list[str | None] = []
+        self._destinations: list[str] = []
+        self._size = 0
