@@ -16,6 +16,13 @@ Ending = Literal[
     "expired",  # The key's clusters expired in a silence.
     "forgotten",  # So did the key.
 ]
+ENDINGS: dict[Ending, str] = {
+    "recovered": "things are back to usual",
+    "accepted": "it has lasted and now counts as usual",
+    "regrouped": "the personas have changed",
+    "expired": "the key's clusters have expired",
+    "forgotten": "the key has been forgotten",
+}
 
 
 class AlertRecord(msgspec.Struct, frozen=True, kw_only=True):

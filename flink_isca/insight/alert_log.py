@@ -9,17 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from flink_isca.alerts import AlertRecord, Ending
+from flink_isca.alerts import ENDINGS, AlertRecord, Ending
 from flink_isca.model.reading import moments
 from flink_isca.model.summary import Alert
-
-_ENDINGS: dict[Ending, str] = {
-    "recovered": "things are back to usual",
-    "accepted": "it has lasted and now counts as usual",
-    "regrouped": "the personas have changed",
-    "expired": "the key's clusters have expired",
-    "forgotten": "the key has been forgotten",
-}
 
 
 class Moment(NamedTuple):
@@ -61,7 +53,7 @@ class AlertLog(msgspec.Struct, omit_defaults=True):
         for alert in [alert for alert in self.in_force if alert.id == alert_id]:
             self.in_force.remove(alert)
             end = {"state": "resolved", "time": now.time, "events": now.events, "ended": ended}
-            text = f"Resolved, as {_ENDINGS[ended]}: {alert.text}"
+            text = f"Resolved, as {ENDINGS[ended]}: {alert.text}"
             self.unsent.append(replace(_record(alert, now.key), text=text, **end))
 
     def of_type(self, *types: str) -> list[Alert]:

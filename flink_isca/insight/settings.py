@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 from msgspec import Meta
 
@@ -69,6 +70,22 @@ class InsightSettings(Section, frozen=True, kw_only=True):
             "most three events."
         ),
     ] = "auto"
+    sensitivity: Annotated[
+        float,
+        Meta(
+            ge=0,
+            le=10,
+            description="How readily alerts are raised. 2 halves every margin, 0.5 doubles it, and "
+            "0 raises none.",
+        ),
+    ] = 1.0
+    time_zone: Annotated[
+        str | None,
+        Meta(
+            description="The zone of daily and weekly rhythms, such as `Europe/Paris`. Unset: "
+            "UTC, and a shift of an hour is tolerated."
+        ),
+    ] = None
     rules: Annotated[
         tuple[BusinessRule, ...],
         Meta(description="The kinds of event that you expect, for `health.fit`."),
@@ -82,6 +99,13 @@ class InsightSettings(Section, frozen=True, kw_only=True):
             raise ValueError(f"Expected one name for each segment, got two for {twice[1]}")
         if not 0.001 <= self.window <= 1e9:
             raise ValueError(f"Expected `window` from 1ms to 30 years, got {self.window}")
+        if self.time_zone is not None:
+            try:
+                ZoneInfo(self.time_zone)
+            except (LookupError, OSError, ValueError):
+                raise ValueError(
+                    f"Expected a `time_zone` such as 'Europe/Paris', got {self.time_zone!r}"
+                ) from None
 
     @property
     def wanted(self) -> int | None:

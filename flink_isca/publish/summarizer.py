@@ -1,6 +1,5 @@
 """One key's life: learn its events, notice its silences, and publish its summaries."""
 
-import math
 from collections.abc import Iterator
 from typing import Self
 
@@ -58,19 +57,6 @@ class Summarizer:
                 yield from self._pass_time(timer.record_time, announce=True)
 
     @property
-    def overdue_at(self) -> float:
-        """The event time by which the key's next event is overdue, or infinity if there is none."""
-        return math.inf
-
-    def on_overdue(self) -> Iterator[Message]:
-        """The event time of all keys has passed `overdue_at`. The next event resolves the alert."""
-        log, now = self.state.observer.log, self._now
-        if not self.is_blank and not log.of_type("silent"):
-            log.add(now.alert("silent", f"No events from {self.key}"), self.key)
-            yield from log.take()
-            yield self._publish("alert")
-
-    @property
     def is_blank(self) -> bool:
         """Whether there is nothing to store: the key is new, or has been forgotten."""
         return self.state.clock.heard is None
@@ -122,11 +108,6 @@ class Summarizer:
         clusters, segments = np.empty((2, len(events)), np.int64)
         distances = np.empty(len(events)) if self.settings.output.assignments else None
 
-        for alert in state.observer.log.of_type("silent"):
-            clock = model.clock if times is None else max(model.clock, times[0])
-            state.observer.log.resolve(alert.id, "recovered", self._now._replace(clock=clock))
-            state.trigger.urgent = "alert"
-            yield from state.observer.log.take()
         if state.observer.is_due(model, self.settings.insight):  # as after an upgrade
             yield from self._check()
         start = 0
