@@ -135,6 +135,16 @@ class ISCA:
             )
         return ids, distances
 
+    @_exclusive
+    def anomaly_score(self, X: Any) -> Array:
+        """How unusual each row is. About one usual event in 10 ** s scores s or more.
+
+        It learns nothing. A row with no values gets NaN.
+        """
+        model = self._fitted
+        blocks = read_table(X, model.input_fields).blocks()
+        return np.concatenate([model.anomaly_scores(values) for _, values in blocks])
+
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the mean squared distance to the nearest cluster, so that higher is better."""
         return -float(np.nanmean(self.nearest(X)[1] ** 2))

@@ -19,7 +19,7 @@ from flink_isca.compiled.layout import Array
 from flink_isca.errors import SettingsError, StateError
 from flink_isca.limits import LONGEST_ID
 from flink_isca.model import migration
-from flink_isca.model.kernels.state import Running, State
+from flink_isca.model.kernels.state import PARTS, Running, State
 from flink_isca.model.packing import packed, unpack
 from flink_isca.model.spec import FIRST_NUMBERS, Spec, described
 from flink_isca.model.summary import most_changes
@@ -44,6 +44,9 @@ FORMAT = Format("model", StoredModel, migration.to_version_2)
 _ARRAYS: dict[str, tuple[str, Callable[[State], Array]]] = {
     "knees": ("compressed_features", lambda state: state.knees[: state.features]),
     "staleness": ("aged_at", lambda state: state.staleness[: state.slots]),
+    "calibration": ("calibrated", lambda state: state.calibration),
+    "remoteness": ("calibrated", lambda state: state.remoteness[: state.slots]),
+    "suspicion": ("episode_until", lambda state: state.suspicion[: PARTS * state.slots]),
     "held_events": ("held", lambda state: state.held_events[: state.held]),
     "held_ids": ("held", lambda state: state.held_ids[: state.held, : state.longest_id]),
 }

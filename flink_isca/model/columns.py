@@ -12,7 +12,7 @@ from flink_isca.model.spec import Spec, spec_for
 
 _WITHOUT_COLUMNS = (
     *("spheres", "merge_costs", "staleness", "parts", "weights", "exemplars"),
-    *("log", "archive"),
+    *("log", "archive", "calibration", "suspicion"),
 )
 
 

@@ -12,6 +12,7 @@ from flink_isca.limits import LONGEST_ID
 from flink_isca.model import codec, columns, combining
 from flink_isca.model.kernels import learning
 from flink_isca.model.kernels.reading import expire_all
+from flink_isca.model.kernels.scoring import score_rows
 from flink_isca.model.kernels.state import PENDING
 from flink_isca.model.reading import Reading, halvings_of, scale_of, summarise
 from flink_isca.model.settings import ModelSettings
@@ -45,15 +46,18 @@ class Model:
         weights: Array | None = None,
         ids: Array | None = None,
         assigned: tuple[Array, Array | None] | None = None,
+        *,
+        scores: Array | None = None,
     ) -> None:
         """Learn float64 rows in order. NaN is a missing value, and times are epoch seconds.
 
         `ids` are UTF-8 of dtype "S". `assigned` receives each row's cluster id (int64) and distance
         (float64), or -1 and NaN for a row that joined none, and `OUTLIER` for a diverted one.
-        Distances cost time, so None may stand in their place.
+        Distances cost time, so None may stand in their place. `scores` receives each row's score
+        from before it was learned (float64), or NaN for a row that has none.
         """
         clusters, distances = assigned or (None, None)
-        self._check_shapes(values, times, weights, ids, clusters, distances)
+        self._check_shapes(values, times, weights, ids, clusters, distances, scores)
         self._reading = None
         spec, state, count = self._spec, self._state, len(values)
         texts = _NO_IDS
@@ -72,6 +76,7 @@ class Model:
             texts,
             _NO_CLUSTERS if clusters is None else clusters,
             _NO_DISTANCES if distances is None else distances,
+            _NO_DISTANCES if scores is None else scores,
         )
         done = 0
         while (done := learning.learn(state.memory, done, *arrays)) < count:
@@ -174,6 +179,12 @@ class Model:
         shown = self._read().published
         places, distances = shown.nearest(values)
         return np.append(shown.ids, -1)[places], distances
+
+    def anomaly_scores(self, values: Array) -> Array:
+        """What each row would score if it came next, or NaN if it has no values."""
+        self._check_shapes(values)
+        score_rows(self._state.copy().memory, frozen(values), scores := np.empty(len(values)))
+        return scores
 
     def summary(self) -> Summary:
         return summarise(self._spec, self._state, self._read())

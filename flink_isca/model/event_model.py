@@ -91,10 +91,12 @@ class EventModel(Model):
         ids: Array | None = None,
         assigned: tuple[Array, Array | None] | None = None,
         texts: Mapping[float, str] = {},
+        *,
+        scores: Array | None = None,
     ) -> None:
         """`texts` has the value that each category's code stands for."""
         if not (categories := self._encoding.categories):
-            return super().learn(values, times, weights, ids, assigned)
+            return super().learn(values, times, weights, ids, assigned, scores=scores)
         places, arrivals = {}, []
         for name, category in categories.items():
             places[name], own = category.vocabulary.place(values[:, category.columns[0]], texts)
@@ -104,12 +106,13 @@ class EventModel(Model):
             if stop > start:
                 rows = slice(start, start := stop)
                 chosen = [(own.columns, places[name][rows]) for name, own in categories.items()]
-                given = [None if each is None else each[rows] for each in (times, weights, ids)]
-                found = assigned and (
-                    assigned[0][rows],
-                    None if assigned[1] is None else assigned[1][rows],
+                *given, clusters, distances, scored = (
+                    None if each is None else each[rows]
+                    for each in (times, weights, ids, *(assigned or (None, None)), scores)
                 )
-                super().learn(_one_hot(values[rows], chosen), given[0], given[1], given[2], found)
+                found = None if clusters is None else (clusters, distances)
+                encoded = _one_hot(values[rows], chosen)
+                super().learn(encoded, given[0], given[1], given[2], found, scores=scored)
             if arrival:
                 self._admit(name, arrival)
         return None
@@ -155,6 +158,9 @@ class EventModel(Model):
 
     def nearest(self, values: Array) -> tuple[Array, Array]:
         return super().nearest(self.columns(values))
+
+    def anomaly_scores(self, values: Array) -> Array:
+        return super().anomaly_scores(self.columns(values))
 
     def summary(self) -> Summary:
         summary = super().summary()

@@ -70,6 +70,13 @@ def take_compressed(state: State, row: int) -> None:
 
 
 @step
+def compress_hand(state: State) -> None:
+    values = state.means[state.hand]
+    for feature in range(state.features if state.compressed_features else 0):
+        values[feature] = compressed(values[feature], state.knees[feature])
+
+
+@step
 def place_anchors(state: State) -> None:
     """Bring the anchors' centres into the unit of the means."""
     for anchor in range(state.anchor_count):

@@ -60,6 +60,7 @@ def stand_in(state: State, present: int, weight: float) -> int:
     """Make the held event in hand a part, and return the sphere that shows it meanwhile, if any."""
     stretch = stretch_of(state, present)
     make_part(state, weight, state.clock)
+    state.suspicion[state.hand] = 0.0
     aim_at_part(state, state.hand)
     anchor, apart, radius = nearest_anchor(state)
     if apart * stretch <= radius:

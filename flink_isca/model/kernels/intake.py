@@ -7,7 +7,6 @@ from flink_isca.compiled.steps import inlined, step
 from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model.kernels.ageing import forward_weight
 from flink_isca.model.kernels.moments import estimate, track
-from flink_isca.model.kernels.search import aim
 from flink_isca.model.kernels.state import LIGHTEST, MEAN, NONE, SQUARES, WEIGHT, State
 
 # The missing rate is an average over about this many events.
@@ -75,11 +74,10 @@ def stretch_of(state: State, present: int) -> float:
 
 @inlined
 def make_part(state: State, weight: float, time: float) -> None:
-    """Make the event in hand a part, and put `point` on it."""
+    """Make the event in hand a part."""
     values, part = state.means[state.hand], state.parts[state.hand]
     part.size, part.scatter, part.last = 1, 0.0, time
     state.weights[state.hand] = max(weight * forward_weight(state, time), LIGHTEST)
-    aim(state, values)
     if state.has_gaps:
         for feature in range(state.features):
             is_missing = np.isnan(values[feature])

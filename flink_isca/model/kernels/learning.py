@@ -6,6 +6,7 @@ from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.ageing import decay_by_event, expire_if_due
+from flink_isca.model.kernels.calibration import doubt_calibration
 from flink_isca.model.kernels.clock import ends_hold, in_range, keep_time
 from flink_isca.model.kernels.compression import compress_ahead, take_compressed
 from flink_isca.model.kernels.holding import hold, release, stand_in
@@ -20,8 +21,9 @@ from flink_isca.model.kernels.intake import (
 from flink_isca.model.kernels.maintenance import maintain, sweep
 from flink_isca.model.kernels.moments import track
 from flink_isca.model.kernels.newcomers import awaits_judgement, judge
-from flink_isca.model.kernels.placing import assigned_sphere, distance_from, place
+from flink_isca.model.kernels.placing import assigned_sphere, distance_from, find, find_again, place
 from flink_isca.model.kernels.scaling import is_scale_stale, rescale
+from flink_isca.model.kernels.scoring import review_scores, score_aside, score_event, suspect
 from flink_isca.model.kernels.spheres import settle_pending
 from flink_isca.model.kernels.state import (
     FREE,
@@ -54,6 +56,7 @@ def learn(
     ids: Array,
     clusters: Array,
     distances: Array,
+    scores: Array,
 ) -> int:
     """Learn the rows from `start` on. Any array but `rows` may be empty.
 
@@ -66,6 +69,7 @@ def learn(
         if _lacks_room(state):
             return row
         cluster, distance, is_released, is_held = NONE, np.nan, state.releasing > 0, False
+        score = np.nan
         if is_released:
             present, time, weight = release(state)
         else:
@@ -89,12 +93,14 @@ def learn(
             weight = _admit(state, present, min(weights[row], HEAVIEST) if len(weights) else 1.0)
             if state.outliers > outliers:
                 cluster = OUTLIER
+            if len(scores) and (is_held or cluster == OUTLIER):
+                score = score_aside(state, present)
             if is_held:
                 hold(state, given, weight)
         if weight:
             stretch, sphere, host = stretch_of(state, present), NONE, NONE
             if not is_held:
-                sphere = _place(state, stretch, weight, time)
+                sphere, score = _place(state, stretch, weight, time, len(scores) > 0)
             if len(clusters):
                 host = (
                     stand_in(state, present, weight) if is_held else assigned_sphere(state, sphere)
@@ -110,6 +116,8 @@ def learn(
                 clusters[row] = cluster
             if len(distances):
                 distances[row] = distance
+            if len(scores):
+                scores[row] = score
             row += 1
     return len(rows)
 
@@ -140,26 +148,34 @@ def _admit(state: State, present: int, weight: float) -> float:
 
 
 @inlined
-def _place(state: State, stretch: float, weight: float, time: float) -> int:
-    """Give the event in hand to a sphere, in a scale that allows for it."""
+def _place(
+    state: State, stretch: float, weight: float, time: float, wants_score: bool
+) -> tuple[int, float]:
+    """Score the event in hand, and give it to a sphere in a scale that allows for it."""
+    found = find(state, stretch)
+    score = score_event(state, found, wants_score)
     values, is_due = state.means[state.hand], state.events >= state.review_at
     # With a fixed scale the moments only place the origin, and a sample will do.
     if is_due or state.adapts_scale or state.outlier_deviations or state.saw_unusual:
         is_urgent = track(state, values, weight)
-        if is_due or is_urgent:
-            review(state, is_urgent)
+        if (is_due or is_urgent) and review(state, is_urgent):
+            found = find_again(state, stretch)
     state.faded_events += 1.0
     make_part(state, weight, time)
-    sphere = place(state, stretch)
+    suspect(state, score)
+    sphere = place(state, found, stretch)
     if awaits_judgement(state, sphere):
         judge(state, sphere)
-    return sphere
+    return sphere, score
 
 
 @step
-def review(state: State, is_urgent: bool) -> None:
-    if is_urgent or is_scale_stale(state):
+def review(state: State, is_urgent: bool) -> bool:
+    """Say whether it has moved `point` or any sphere."""
+    has_moved = is_urgent or is_scale_stale(state)
+    if has_moved:
         rescale(state)
+    has_moved |= review_scores(state)
     weight = error = merge_costs = 0.0
     for sphere in range(state.slots):
         weight += state.spheres[sphere].weight
@@ -171,6 +187,7 @@ def review(state: State, is_urgent: bool) -> None:
     spacing = min(max(merge_costs / error, 1.0), MOST_SPACING) if error else 1.0
     state.distant = state.newcomer_distance * state.typical * spacing
     state.review_at = state.events + 1 + min(state.events // 16, REVIEW_EVENTS)
+    return has_moved
 
 
 @inlined
@@ -180,6 +197,7 @@ def _maintain(state: State, sphere: int) -> None:
     if is_due and record.role != FREE:
         maintain(state, sphere)
     if are_tails_due(state) and review_tails(state):
+        doubt_calibration(state)
         review(state, True)
     if state.events >= state.sweep_at:
         wait = max((SWEEP_GROWTH - 1.0) * state.events, SWEEP_EVENTS * state.published)

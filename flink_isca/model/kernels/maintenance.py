@@ -5,6 +5,7 @@ import numpy as np
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.parts import best_bisection, compact, parts_of, ward
 from flink_isca.model.kernels.reassigning import reassign_parts
+from flink_isca.model.kernels.remoteness import gauge
 from flink_isca.model.kernels.search import (
     cheapest_host,
     cosine_distance,
@@ -177,6 +178,8 @@ def maintain(state: State, sphere: int) -> None:
         set_role(state, sphere, SETTLED)
     if record.role == SETTLED:
         update_merge_cost(state, sphere)
+        if state.remoteness[sphere] and record.weight >= record.maintain_weight:
+            gauge(state, sphere)
         reassign_parts(state, sphere)
     compact(state, sphere, KEPT_PARTS)
     record.maintain_weight, record.countdown = MAINTAIN_GROWTH * record.weight, MAINTAIN_EVENTS

@@ -137,6 +137,7 @@ def _copy_parts(state: State, target: int, source: State, sphere: int, factor: f
                 state.absence[hand, feature] = source.has_gaps and source.absence[part, feature]
         for at in range(state.longest_id):
             state.exemplars[hand, at] = source.exemplars[part, at] if at < source.longest_id else 0
+        state.suspicion[hand] = source.suspicion[part]
         adopt(state, target, hand)
     restate(state, target)
 

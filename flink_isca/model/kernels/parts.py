@@ -62,6 +62,8 @@ def _copy_exemplar(state: State, part: int, source: int) -> None:
 def copy_part(state: State, part: int, source: int) -> None:
     state.parts[part] = state.parts[source]
     state.weights[part] = state.weights[source]
+    if state.episode_until:
+        state.suspicion[part] = state.suspicion[source]
     for at in range(0, state.width, VECTOR):
         store(state.means, (part, at), load(state.means, (source, at)))
         if state.has_gaps:
@@ -85,6 +87,7 @@ def remove_part(state: State, part: int) -> None:
     last = sphere * PARTS + state.spheres[sphere].count
     if part != last:
         copy_part(state, part, last)
+    state.suspicion[last] = 0.0
 
 
 @inlined
@@ -106,6 +109,8 @@ def fuse(state: State, part: int, source: int) -> None:
         store(state.grain, (sphere, at), grain + offsets * offsets * (known * pull))
         sums += gaps * gaps * (known * pull)
     state.weights[part] = weight + added
+    if state.episode_until:
+        state.suspicion[part] += (state.suspicion[source] - state.suspicion[part]) * share
     kept, other = state.parts[part], state.parts[source]
     if state.longest_id and state.exemplars[source, 0]:
         _copy_exemplar(state, part, source)

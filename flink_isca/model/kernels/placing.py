@@ -11,6 +11,7 @@ from flink_isca.model.kernels.moments import nearest_usual
 from flink_isca.model.kernels.newcomers import start_sphere
 from flink_isca.model.kernels.parts import aim_at_part, append_part, fuse, sphere_of
 from flink_isca.model.kernels.search import (
+    aim,
     cheapest_host,
     cosine_distance,
     nearest_anchor,
@@ -18,7 +19,7 @@ from flink_isca.model.kernels.search import (
     nearest_sphere,
 )
 from flink_isca.model.kernels.spheres import locate, radius_limit, set_weight
-from flink_isca.model.kernels.state import FREE, NONE, PARTS, PENDING, SETTLED, State
+from flink_isca.model.kernels.state import ANCHOR, FREE, NONE, PARTS, PENDING, SETTLED, State
 
 # An event takes a free slot if it is further than this many typical distances from every part.
 NEW_PART = 0.6
@@ -28,16 +29,46 @@ SAME_PART = 0.7
 RECENT_EVENTS, USUAL_EVENTS = 50, 5000
 
 
+# A sphere or `NONE`, its nearest part, the distances to both, and whether no search was needed.
+Found = tuple[int, int, float, float, bool]
+
+
 @inlined
-def place(state: State, stretch: float) -> int:
-    """Give the event in hand to a sphere, and return that sphere."""
-    sphere, part, distance, gap = _continue_streak(state, stretch)
+def find(state: State, stretch: float) -> Found:
+    """Where the event in hand belongs. It changes only scratch, and leaves `point` on the event."""
+    aim(state, state.means[state.hand])
+    # Events often come in runs. The sphere's mean distance then stands in for the event's.
+    record = state.spheres[state.recent]
+    is_plain = stretch == 1.0 and not (state.radius or state.anchor_count)
+    if state.streak and record.role == SETTLED and is_plain:
+        part, gap = nearest_part(state, state.recent)
+        distance = record.error / record.weight
+        if gap <= SAME_PART * min(distance, state.typical):
+            return state.recent, part, distance, gap, True
+    sphere, distance = _choose_sphere(state, stretch)
     if sphere == NONE:
-        sphere, distance, is_anchor = _choose_sphere(state, stretch)
+        return NONE, NONE, 0.0, 0.0, False
+    part, gap = nearest_part(state, sphere)
+    return sphere, part, distance, gap * stretch, False
+
+
+@step
+def find_again(state: State, stretch: float) -> Found:
+    """`find` as a call, so that only the path of a usual event holds a copy of its code."""
+    return find(state, stretch)
+
+
+@inlined
+def place(state: State, found: Found, stretch: float) -> int:
+    """Give the part in hand to a sphere, and return that sphere."""
+    sphere, part, distance, gap, is_streak = found
+    if not is_streak:
+        state.streak, state.recent = sphere == state.recent, max(sphere, 0)
         if sphere == NONE:
             return start_sphere(state, 0.0, NONE)
-        part, gap = nearest_part(state, sphere)
-        gap *= stretch
+        is_anchor = state.spheres[sphere].role == ANCHOR
+        if state.most_widening > 1.0 and not is_anchor:
+            _track_volatility(state, distance)
         if stretch > 1.0:
             _complete_from(state, part)
         if not is_anchor and _has_lost_company(state, part, distance, gap):
@@ -58,36 +89,20 @@ def place(state: State, stretch: float) -> int:
 
 
 @inlined
-def _continue_streak(state: State, stretch: float) -> tuple[int, int, float, float]:
-    """Events often come in runs. The sphere's mean distance then stands in for the event's."""
-    record = state.spheres[state.recent]
-    is_plain = stretch == 1.0 and not (state.radius or state.anchor_count)
-    if state.streak and record.role == SETTLED and is_plain:
-        part, gap = nearest_part(state, state.recent)
-        distance = record.error / record.weight
-        if gap <= SAME_PART * min(distance, state.typical):
-            return state.recent, part, distance, gap
-    return NONE, NONE, 0.0, 0.0
-
-
-@inlined
-def _choose_sphere(state: State, stretch: float) -> tuple[int, float, bool]:
+def _choose_sphere(state: State, stretch: float) -> tuple[int, float]:
     """The nearest sphere, unless an anchor claims the event."""
     sphere, distance = nearest_sphere(state)
     if sphere != NONE and _is_exclusive(state, sphere, distance * stretch):
         sphere, distance = cheapest_host(state, 0.0, sphere)
     distance *= stretch
-    state.streak, state.recent = sphere == state.recent, max(sphere, 0)
     if state.cosine and sphere != NONE:
         distance = cosine_distance(state, 0.5, sphere, distance)
     if state.anchor_count:
         anchor, apart, radius = nearest_anchor(state)
         apart *= stretch
         if apart <= radius or apart <= min(radius * state.anchor_reach, distance):
-            return anchor, apart, True
-    if state.most_widening > 1.0 and sphere != NONE:
-        _track_volatility(state, distance)
-    return sphere, distance, False
+            return anchor, apart
+    return sphere, distance
 
 
 @inlined

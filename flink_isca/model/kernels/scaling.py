@@ -8,6 +8,7 @@ from flink_isca.compiled.steps import step
 from flink_isca.model.kernels.maintenance import merge_redundant
 from flink_isca.model.kernels.moments import estimate, measure_groups, misfit, wanted_scale
 from flink_isca.model.kernels.parts import parts_of, plot
+from flink_isca.model.kernels.remoteness import forget_remoteness
 from flink_isca.model.kernels.spheres import refresh, settle_pending, update_merge_cost
 from flink_isca.model.kernels.state import FREE, SETTLED, State, open_state
 
@@ -52,6 +53,7 @@ def restate(state: State, sphere: int) -> None:
 
 @step
 def _restate_spheres(state: State) -> None:
+    forget_remoteness(state)
     for sphere in range(state.slots):
         if state.spheres[sphere].role != FREE:
             restate(state, sphere)

@@ -218,22 +218,38 @@ def nearest_part(state: State, sphere: int) -> tuple[int, float]:
     return sphere * PARTS + first_true(distances == distance), as_double(distance)
 
 
+@inlined
+def center_distance(state: State, sphere: int) -> float:
+    """To one centre, from a point that lacks no feature."""
+    distance = ZERO
+    for feature in range(state.features):
+        offset = state.point[feature] - state.centers[feature, sphere]
+        distance += offset * offset
+    return as_double(distance)
+
+
+@step
+def anchor_distance(state: State, anchor: int) -> float:
+    sums = spread(0.0)
+    for at in range(0, state.width, VECTOR):
+        place = scaled(state, load(state.anchors, (anchor, at)) - load(state.origin, at), at)
+        gaps = widen(load(state.point, at) - narrow(place))
+        sums = add_square(sums, where(gaps == gaps, gaps, 0.0))
+    apart = total(sums)
+    for feature in range(state.features if state.has_gaps else 0):
+        if np.isnan(state.point[feature]):
+            middle, reach = usual_range(state, feature)
+            beyond = max(abs(state.anchors[anchor, feature] - middle) - reach, 0.0)
+            apart += BEYOND_USUAL * min(beyond * state.inverse_scale[feature], FURTHEST) ** 2
+    return apart
+
+
 @step
 def nearest_anchor(state: State) -> tuple[int, float, float]:
     """The anchor that is fewest of its own radii away: its sphere, distance and radius."""
     sphere, distance, radius = NONE, np.inf, 1.0
     for anchor in range(state.anchor_count):
-        sums = spread(0.0)
-        for at in range(0, state.width, VECTOR):
-            place = scaled(state, load(state.anchors, (anchor, at)) - load(state.origin, at), at)
-            gaps = widen(load(state.point, at) - narrow(place))
-            sums = add_square(sums, where(gaps == gaps, gaps, 0.0))
-        apart = total(sums)
-        for feature in range(state.features if state.has_gaps else 0):
-            if np.isnan(state.point[feature]):
-                middle, reach = usual_range(state, feature)
-                beyond = max(abs(state.anchors[anchor, feature] - middle) - reach, 0.0)
-                apart += BEYOND_USUAL * min(beyond * state.inverse_scale[feature], FURTHEST) ** 2
+        apart = anchor_distance(state, anchor)
         if apart / state.anchor_radii[anchor] < distance / radius:
             sphere, distance = state.anchor_spheres[anchor], apart
             radius = state.anchor_radii[anchor]

@@ -68,6 +68,8 @@ def close_sphere(state: State, sphere: int) -> None:
         state.pending -= 1
     else:
         state.published -= 1
+    for part in parts_of(state, sphere):
+        state.suspicion[part] = 0.0
     record = state.spheres[sphere]
     record.role, record.count, record.id, record.since, record.hits = FREE, 0, 0, 0, 0
     record.weight, record.error, record.last, record.gap = 0.0, 0.0, 0.0, 0.0
@@ -75,7 +77,7 @@ def close_sphere(state: State, sphere: int) -> None:
     if state.recent == sphere:
         state.recent = state.streak = 0
     state.inverse_weights[sphere] = state.merge_costs[sphere] = np.nan
-    state.staleness[sphere] = 0.0
+    state.staleness[sphere] = state.remoteness[sphere] = 0.0
     for feature in range(state.features):
         state.centers[feature, sphere] = np.nan
         state.grain[sphere, feature] = 0.0
@@ -262,6 +264,7 @@ def merge(state: State, sphere: int, other: int) -> int:
     while lost.count:
         move_part(state, other * PARTS + lost.count - 1, sphere)
     close_sphere(state, other)
+    state.remoteness[sphere] = 0.0
     refresh(state, sphere)
     if kept.role == SETTLED:
         update_merge_cost(state, sphere)
@@ -277,6 +280,7 @@ def split(state: State, sphere: int, side: int) -> int:
             move_part(state, sphere * PARTS + slot, other)
     refresh(state, sphere)
     refresh(state, other)
+    state.remoteness[sphere] = 0.0
     settle(state, other, SETTLED, state.spheres[sphere].id)
     update_merge_cost(state, sphere)
     return other

@@ -66,6 +66,10 @@ TIME, GIVEN_WEIGHT, VALUES = range(3)
 # `CONSTANT` is the weight that came before the feature began to vary.
 WEIGHT, MEAN, SQUARES, CONSTANT, LOW, LOW_WEIGHT, HIGH, HIGH_WEIGHT = range(8)
 
+# The rows of `calibration`, which has a column for each quantile: its remoteness and the logarithm
+# of that, the score's slope above it, the events that have just passed it, and those it rests on.
+BOUNDS, LOGS, SLOPES, COUNTS, EVIDENCE = range(5)
+
 
 class Running:
     """The numbers that change as events arrive. They are stored under these names."""
@@ -138,6 +142,13 @@ class Running:
     compressed_features: int
     tails_at: int
     keeps_std: int  # Whether the model stays with "std" when it is resumed under "auto".
+
+    # Scores.
+    calibrated: int
+    burst: float  # A decayed count of high scores,
+    burst_at: int  # and `events` at the last of them.
+    episode_until: int  # `events` at which the present episode becomes normal, or 0 without one,
+    episode_since: float  # and the clock when it began.
 
 
 class Rules:
@@ -215,6 +226,7 @@ class State(Dimensions, Rules, Running, Block):
     inverse_scale: Annotated[Array, Table("f8", ("width",))]
     knees: Annotated[Array, Table("f8", ("width",))]
     moments: Annotated[Array, Table("f8", (8, "width"))]
+    calibration: Annotated[Array, Table("f8", (5, VECTOR + 1))]
 
     spheres: Annotated[Array, Table(SPHERE, ("capacity",))]
     # A row for each feature, so that one instruction measures eight centres. NaN hides one.
@@ -225,11 +237,15 @@ class State(Dimensions, Rules, Running, Block):
     merge_costs: Annotated[Array, Table("f8", ("padded_capacity",))]
     # Under an age of "auto": 0 after an event, and it expires at 1.
     staleness: Annotated[Array, Table("f4", ("capacity",))]
+    # Its mean distance to the nearest tenth of the weight, or 0 until that is needed.
+    remoteness: Annotated[Array, Table("f4", ("capacity",))]
     # Its parts' scatter by feature, in input units: what a change of scale does to them.
     grain: Annotated[Array, Table("f8", ("part_blocks", "width"))]
 
     parts: Annotated[Array, Table(PART, ("part_rows",))]
     weights: Annotated[Array, Table("f8", ("part_rows",))]
+    # During an episode, the mean of its events' high scores. Otherwise 0.
+    suspicion: Annotated[Array, Table("f4", ("part_rows",))]
     means: Annotated[Array, Table("f8", ("part_rows", "width"))]
     part_points: Annotated[Array, Table("f4", ("part_blocks", "features", PARTS))]
     # The share of a part's weight that lacked each feature.
@@ -248,6 +264,7 @@ class State(Dimensions, Rules, Running, Block):
     point: Annotated[Array, Table("f4", ("width",))]
     center: Annotated[Array, Table("f8", ("width",))]
     distances: Annotated[Array, Table("f4", ("padded_capacity",))]
+    shares: Annotated[Array, Table("f4", ("padded_capacity",))]
     neighbours: Annotated[Array, Table("f4", (VECTOR,))]
     winsorised: Annotated[Array, Table("f8", (2, VECTOR))]
     reaches: Annotated[Array, Table("f4", (PARTS,))]

@@ -1,0 +1,156 @@
+"""Turn an event's remoteness into its score: s means that one usual event in 10 ** s is as remote.
+
+A few quantiles of remoteness are tracked by stochastic approximation. Between and beyond them, the
+score is linear in the logarithm of remoteness.
+
+A burst of high scores starts an *episode*. Its events teach the quantiles little, and the parts
+that they form keep their scores, so that a fault does not make itself normal.
+"""
+
+import numpy as np
+
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import VECTOR, load, spread, store, total, where
+from flink_isca.model.kernels.remoteness import forget_remoteness
+from flink_isca.model.kernels.state import BOUNDS, COUNTS, EVIDENCE, LOGS, PARTS, SLOPES, State
+
+# The score at each quantile. All events pass the first, and the second is the median.
+LEVELS = (0.0, float(np.log10(2)), 1.0, 2.0, 3.0, 4.0)
+MEDIAN, UNUSUAL, TOP = 1, 4, len(LEVELS) - 1
+# A quantile begins with the evidence of the first number of events, and may always keep the second.
+PRIOR_EVENTS, KEPT_EVENTS = 32.0, 256.0
+# Above 1, since what the model measured when it was young should be forgotten.
+GAIN = 2.0
+# The quantiles move when the events counted are this share of their evidence, by at most so much.
+BATCH_SHARE, LONGEST_STEP = 1 / 32, 0.5
+# A point of score takes at least this rise of the logarithm, which remoteness may be off by.
+LEAST_RISE, MOST_RISE = 0.04, 30.0
+LEAST_LOG, MOST_LOG = -70.0, 85.0
+
+# High scores are counted with this half-life in events. An episode starts and ends at these counts.
+BURST_EVENTS, BURST_START, BURST_END, MOST_BURST = 128.0, 4.5, 2.0, 8.0
+# It cannot start on less evidence.
+TRUSTED_EVENTS = 400.0
+# It is the new normal after this share of the events that the model remembers, or so many seconds.
+EPISODE_SHARE, EPISODE_SECONDS = 0.5, 86_400.0
+# One that passes counts as this share of the high scores. So one that often recurs becomes usual.
+EPISODE_WEIGHT = 0.1
+
+
+@inlined
+def score_of(state: State, remoteness: float) -> float:
+    table, logarithm = state.calibration, np.log(remoteness)
+    # Each span adds its slope for as much of it as lies below.
+    starts, ends = load(table, (LOGS, 0)), load(table, (LOGS, 1))
+    rises = where(ends < logarithm, ends, logarithm) - starts
+    above = total(where(rises > 0.0, rises * load(table, (SLOPES, 0)), 0.0))
+    below = 1.0 + max(table[LOGS, MEDIAN] - logarithm, 0.0) * table[SLOPES, MEDIAN] * 1.25
+    return LEVELS[MEDIAN] / (below * below * below) + above
+
+
+@inlined
+def count(state: State, remoteness: float) -> None:
+    passed = where(load(state.calibration, (BOUNDS, 0)) < remoteness, spread(1.0), 0.0)
+    store(state.calibration, (COUNTS, 0), load(state.calibration, (COUNTS, 0)) + passed)
+
+
+@step
+def note_unusual(state: State) -> None:
+    """The event in hand has a high score."""
+    state.burst, state.burst_at = min(_burst(state) + 1.0, MOST_BURST), state.events
+    is_trusted = state.calibration[EVIDENCE, MEDIAN] >= TRUSTED_EVENTS
+    if state.burst >= BURST_START and is_trusted and not state.episode_until:
+        state.episode_until = state.events + 1 + int(EPISODE_SHARE * state.faded_events)
+        state.episode_since = state.clock
+
+
+@inlined
+def _burst(state: State) -> float:
+    return state.burst * np.exp2((state.burst_at - state.events) / BURST_EVENTS)
+
+
+@step
+def start_calibration(state: State, median: float, rise: float) -> None:
+    """Begin from the logarithm of a median, and what that gains for each point of score."""
+    table = state.calibration
+    for level in range(VECTOR + 1):
+        table[LOGS, level] = table[BOUNDS, level] = np.inf
+    table[LOGS, 0] = table[BOUNDS, 0] = 0.0
+    _set_quantile(state, MEDIAN, median)
+    for level in range(MEDIAN + 1, TOP + 1):
+        _set_rise(state, level, rise)
+    state.calibrated = 1
+    doubt_calibration(state)
+
+
+@step
+def doubt_calibration(state: State) -> None:
+    """Let the quantiles move fast again, since remoteness has changed its meaning."""
+    for level in range(VECTOR if state.calibrated else 0):
+        state.calibration[COUNTS, level] = state.calibration[EVIDENCE, level] = 0.0
+
+
+@inlined
+def _set_quantile(state: State, level: int, logarithm: float) -> None:
+    state.calibration[LOGS, level] = logarithm
+    state.calibration[BOUNDS, level] = np.exp(logarithm)
+
+
+@step
+def _set_rise(state: State, level: int, rise: float) -> None:
+    """Place a quantile from the one below it. The last slope goes on without end."""
+    table, rise = state.calibration, min(max(rise, LEAST_RISE), MOST_RISE)
+    table[SLOPES, level - 1] = table[SLOPES, TOP] = 1.0 / rise
+    _set_quantile(state, level, table[LOGS, level - 1] + rise * (LEVELS[level] - LEVELS[level - 1]))
+
+
+@step
+def review_calibration(state: State) -> None:
+    table = state.calibration
+    if state.episode_until:
+        _review_episode(state)
+    elif table[COUNTS, 0] > BATCH_SHARE * table[EVIDENCE, MEDIAN]:
+        _move_quantiles(state)
+
+
+@step
+def _move_quantiles(state: State) -> None:
+    """Each follows the share that passed it, of the events that passed the one below.
+
+    Those above stretch with it, so a quantile that few events reach borrows from the lower ones.
+    """
+    table, stretch = state.calibration, 1.0
+    for level in range(MEDIAN, TOP + 1):
+        span, reached = LEVELS[level] - LEVELS[level - 1], table[COUNTS, level - 1]
+        remembered = max(state.faded_events * 10.0 ** -LEVELS[level - 1], KEPT_EVENTS)
+        evidence = table[EVIDENCE, level] = min(table[EVIDENCE, level] + reached, remembered)
+        excess = table[COUNTS, level] * 10.0**span - reached
+        move = GAIN * excess / (np.log(10.0) * (evidence + PRIOR_EVENTS))
+        if level == MEDIAN:
+            median = table[LOGS, level] + move * max(1.0 / table[SLOPES, level], 0.5)
+            _set_quantile(state, level, min(max(median, LEAST_LOG), MOST_LOG))
+        else:
+            stretch *= np.exp(min(max(move / span, -LONGEST_STEP), LONGEST_STEP))
+            _set_rise(state, level, stretch / table[SLOPES, level - 1])
+    for level in range(VECTOR):
+        table[COUNTS, level] = 0.0
+
+
+@step
+def _review_episode(state: State) -> None:
+    table = state.calibration
+    is_old = abs(state.clock - state.episode_since) >= EPISODE_SECONDS
+    if not (is_old or state.events >= state.episode_until or _burst(state) < BURST_END):
+        return
+    state.episode_until, state.episode_since, state.burst = 0, 0.0, 0.0
+    for part in range(state.slots * PARTS):
+        state.suspicion[part] = 0.0
+    forget_remoteness(state)
+    if state.events - state.burst_at < BURST_EVENTS / 2:
+        doubt_calibration(state)
+        return
+    most = max(EPISODE_WEIGHT * table[EVIDENCE, MEDIAN] * 10.0 ** -LEVELS[UNUSUAL], 1.0)
+    factor = most / max(table[COUNTS, UNUSUAL], most)
+    for level in range(VECTOR):
+        table[COUNTS, level] *= factor
+    _move_quantiles(state)

@@ -1,0 +1,109 @@
+"""How far an event is from the usual ones: its mean distance to the nearest tenth of the weight.
+
+The nearest centre alone will not do, since anomalies get centres of their own. An event's
+remoteness is taken as its distance to its sphere plus that sphere's, so it needs no second search.
+"""
+
+import numpy as np
+
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import VECTOR, load, narrow, spread, store, total, where
+from flink_isca.model.kernels.moments import ABSOLUTE_NOISE, SINGLE_NOISE
+from flink_isca.model.kernels.search import ZERO, anchor_distance, as_double
+from flink_isca.model.kernels.state import HIGH, LOW, WEIGHT, State
+
+NEAREST_SHARE = 0.1
+# So much of the mean distance to all the weight is added, or events that repeat would have none.
+FLOOR_SHARE = 1e-3
+LEAST_REMOTENESS = 1e-30
+# The reach of the nearest tenth is bracketed in steps of the first factor, down to the second.
+WIDE_STEP, CLOSE_ENOUGH = 2.0, 1.25
+
+
+@step
+def gauge(state: State, sphere: int) -> None:
+    """Work out a sphere's remoteness. `point` is at its centre, and `distances` are from there."""
+    weight = _share_weights(state)
+    for anchor in range(state.anchor_count):
+        row = state.anchor_spheres[anchor]
+        state.distances[row] = anchor_distance(state, anchor)
+        state.shares[row] = state.spheres[row].weight / weight
+    state.distances[sphere] = 0.0
+    everything, mean = _within(state, np.inf)
+    nearest = 0.0
+    if state.shares[sphere] < NEAREST_SHARE < everything and mean > LEAST_REMOTENESS:
+        nearest = _mean_of_nearest(state, everything, mean)
+    state.remoteness[sphere] = max(nearest + FLOOR_SHARE * mean, LEAST_REMOTENESS)
+
+
+@inlined
+def _share_weights(state: State) -> float:
+    """Fill `shares`, and return the whole weight. Newcomers have none, as they are not usual."""
+    sums = spread(0.0)
+    for first in range(0, state.slots, VECTOR):
+        weights = 1.0 / load(state.inverse_weights, first)
+        sums += where(weights == weights, weights, 0.0)
+    weight = total(sums)
+    for anchor in range(state.anchor_count):
+        weight += state.spheres[state.anchor_spheres[anchor]].weight
+    for first in range(0, state.slots, VECTOR):
+        shares = 1.0 / narrow(load(state.inverse_weights, first) * weight)
+        store(state.shares, first, where(shares == shares, shares, ZERO))
+    return weight
+
+
+@inlined
+def _within(state: State, reach: float) -> tuple[float, float]:
+    """The share of the weight that is nearer than this, and its sum of share times distance."""
+    shares = sums = spread(ZERO)
+    for first in range(0, state.slots, VECTOR):
+        distances, own = load(state.distances, first), load(state.shares, first)
+        shares += where(distances < reach, own, ZERO)
+        sums += where(distances < reach, own * distances, ZERO)
+    return as_double(total(shares)), as_double(total(sums))
+
+
+@inlined
+def _mean_of_nearest(state: State, everything: float, mean: float) -> float:
+    """A few passes bracket the reach of the nearest tenth, which costs far less than a sort."""
+    low, low_share, low_sum = 0.0, 0.0, 0.0
+    high, high_share, high_sum = np.inf, everything, mean
+    reach = 0.25 * mean
+    while high > CLOSE_ENOUGH * low and high > FLOOR_SHARE * mean and reach < np.inf:
+        share, summed = _within(state, reach)
+        if share < NEAREST_SHARE:
+            low, low_share, low_sum = reach, share, summed
+        else:
+            high, high_share, high_sum = reach, share, summed
+        if high_share - low_share < NEAREST_SHARE:
+            break
+        if low and high < np.inf:
+            reach = np.sqrt(low * high)
+        else:
+            reach = low * WIDE_STEP if low else high / WIDE_STEP
+    between = (high_sum - low_sum) / (high_share - low_share)
+    return (low_sum + (NEAREST_SHARE - low_share) * between) / NEAREST_SHARE
+
+
+@step
+def forget_remoteness(state: State) -> None:
+    """Each sphere's is worked out again when an event next needs it."""
+    for sphere in range(state.slots):
+        state.remoteness[sphere] = 0.0
+
+
+@inlined
+def broken_constants(state: State) -> float:
+    """What the event in hand adds by differing in features that never have.
+
+    Those have no scale yet. The deviation that the event would give one stands in.
+    """
+    sums, moments = spread(0.0), state.moments
+    for at in range(0, state.width, VECTOR):
+        constant = load(moments, (HIGH, at))
+        offsets, noise = load(state.means, (state.hand, at)) - constant, constant * SINGLE_NOISE
+        is_broken = (load(moments, (LOW, at)) == constant) & (
+            offsets * offsets > noise * noise + ABSOLUTE_NOISE**2
+        )
+        sums += where(is_broken, load(moments, (WEIGHT, at)), 0.0)
+    return total(sums) * state.normaliser**2
