@@ -15,6 +15,7 @@ from flink_isca.fields import Field
 from flink_isca.insight.annotation import annotate_alone
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.model import inputs
+from flink_isca.model.causes import Cause
 from flink_isca.model.event_model import EventModel
 from flink_isca.model.settings import ModelSettings, with_preset
 from flink_isca.model.summary import Summary
@@ -144,6 +145,13 @@ class ISCA:
         model = self._fitted
         blocks = read_table(X, model.input_fields).blocks()
         return np.concatenate([model.anomaly_scores(values) for _, values in blocks])
+
+    @_exclusive
+    def anomaly_causes(self, X: Any) -> list[list[Cause]]:
+        """For each row, the fields that add most to its `anomaly_score`, the strongest first."""
+        model = self._fitted
+        table = read_table(X, model.input_fields)
+        return [model.explain(row, table.texts) for _, rows in table.blocks() for row in rows]
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the mean squared distance to the nearest cluster, so that higher is better."""

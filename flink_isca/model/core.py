@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from flink_isca.compiled.layout import Array, frozen
-from flink_isca.limits import LONGEST_ID
+from flink_isca.limits import LARGEST_VALUE, LONGEST_ID
 from flink_isca.model import codec, columns, combining
 from flink_isca.model.kernels import learning
 from flink_isca.model.kernels.reading import expire_all
@@ -183,7 +183,12 @@ class Model:
     def anomaly_scores(self, values: Array) -> Array:
         """What each row would score if it came next, or NaN if it has no values."""
         self._check_shapes(values)
-        score_rows(self._state.copy().memory, frozen(values), scores := np.empty(len(values)))
+        state, scores = self._state, np.empty(len(values))
+        if state.has_gaps or (np.abs(values) <= LARGEST_VALUE).all():
+            state = state.copy()
+        else:
+            state = codec.resized(self._spec, state, state.capacity, has_gaps=True)
+        score_rows(state.memory, frozen(values), scores)
         return scores
 
     def summary(self) -> Summary:

@@ -50,6 +50,20 @@ def test_batch_edges_reads_and_restores_change_nothing(seed):
     assert model.to_bytes() == learned(settings, columns).to_bytes()
 
 
+def test_scores_are_the_same_whatever_the_batches_and_asking_changes_nothing(seed):
+    settings, columns = rough_case(seed)
+    whole, model, found = fresh(settings, columns), fresh(settings, columns), []
+    whole.learn(*columns, scores=(expected := np.empty(len(columns[0]))))
+    for piece in pieces(columns, seed):
+        model.anomaly_scores(columns[0][:5])
+        model.learn(*piece, scores=(scores := np.empty(len(piece[0]))))
+        model = Model.from_bytes(model.to_bytes())
+        found += scores.tolist()
+    np.testing.assert_array_equal(found, expected)
+    assert whole.to_bytes() == learned(settings, columns).to_bytes()
+    assert (np.isnan(expected) | (expected >= 0) & (expected < np.inf)).all()
+
+
 def test_every_event_is_counted_and_every_summary_is_bounded(seed):
     settings, columns = rough_case(seed)
     model = fresh(settings, columns)

@@ -17,14 +17,18 @@ from flink_isca.model.kernels.state import BOUNDS, COUNTS, EVIDENCE, LOGS, PARTS
 # The score at each quantile. All events pass the first, and the second is the median.
 LEVELS = (0.0, float(np.log10(2)), 1.0, 2.0, 3.0, 4.0)
 MEDIAN, UNUSUAL, TOP = 1, 4, len(LEVELS) - 1
-# A quantile begins with the evidence of the first number of events, and may always keep the second.
-PRIOR_EVENTS, KEPT_EVENTS = 32.0, 256.0
+# A quantile's evidence is the events that reached the one below. It begins with the first number,
+# and may always keep the second. Until it has about the third, it moves along with the one below.
+PRIOR_EVENTS, KEPT_EVENTS, OWN_EVENTS = 32.0, 256.0, 128.0
 # Above 1, since what the model measured when it was young should be forgotten.
 GAIN = 2.0
-# The quantiles move when the events counted are this share of their evidence, by at most so much.
-BATCH_SHARE, LONGEST_STEP = 1 / 32, 0.5
-# A point of score takes at least this rise of the logarithm, which remoteness may be off by.
-LEAST_RISE, MOST_RISE = 0.04, 30.0
+# The quantiles move when the events counted are this share of their evidence.
+BATCH_SHARE = 1 / 32
+# A *rise* is what the logarithm of remoteness gains for a point of score. It is at least the first
+# number, and without evidence the second, since remoteness may be off by so much.
+LEAST_RISE, LEAST_GUESSED_RISE, MOST_RISE = 0.005, 0.06, 30.0
+# The median moves as if the rise were at least this, so that it soon finds a new level.
+MEDIAN_RISE = 0.5
 LEAST_LOG, MOST_LOG = -70.0, 85.0
 
 # High scores are counted with this half-life in events. An episode starts and ends at these counts.
@@ -76,9 +80,9 @@ def start_calibration(state: State, median: float, rise: float) -> None:
     for level in range(VECTOR + 1):
         table[LOGS, level] = table[BOUNDS, level] = np.inf
     table[LOGS, 0] = table[BOUNDS, 0] = 0.0
-    _set_quantile(state, MEDIAN, median)
-    for level in range(MEDIAN + 1, TOP + 1):
-        _set_rise(state, level, rise)
+    for level in range(MEDIAN, TOP + 1):
+        table[LOGS, level] = median + rise * (LEVELS[level] - LEVELS[MEDIAN])
+        _place_quantile(state, level, 1.0)
     state.calibrated = 1
     doubt_calibration(state)
 
@@ -90,18 +94,20 @@ def doubt_calibration(state: State) -> None:
         state.calibration[COUNTS, level] = state.calibration[EVIDENCE, level] = 0.0
 
 
-@inlined
-def _set_quantile(state: State, level: int, logarithm: float) -> None:
-    state.calibration[LOGS, level] = logarithm
-    state.calibration[BOUNDS, level] = np.exp(logarithm)
-
-
 @step
-def _set_rise(state: State, level: int, rise: float) -> None:
-    """Place a quantile from the one below it. The last slope goes on without end."""
-    table, rise = state.calibration, min(max(rise, LEAST_RISE), MOST_RISE)
-    table[SLOPES, level - 1] = table[SLOPES, TOP] = 1.0 / rise
-    _set_quantile(state, level, table[LOGS, level - 1] + rise * (LEVELS[level] - LEVELS[level - 1]))
+def _place_quantile(state: State, level: int, doubt: float) -> None:
+    """Keep a quantile's logarithm in range, and work out what follows from it."""
+    table, span = state.calibration, LEVELS[level] - LEVELS[level - 1]
+    if level == MEDIAN:
+        table[LOGS, level] = min(max(table[LOGS, level], LEAST_LOG), MOST_LOG)
+    else:
+        rise = (table[LOGS, level] - table[LOGS, level - 1]) / span
+        rise = min(max(rise, LEAST_RISE, doubt * LEAST_GUESSED_RISE), MOST_RISE)
+        table[LOGS, level] = table[LOGS, level - 1] + rise * span
+        # The last slope goes on without end.
+        table[SLOPES, level - 1] = 1.0 / rise
+        table[SLOPES, TOP] = 1.0 / max(rise, LEAST_GUESSED_RISE)
+    table[BOUNDS, level] = np.exp(table[LOGS, level])
 
 
 @step
@@ -115,23 +121,26 @@ def review_calibration(state: State) -> None:
 
 @step
 def _move_quantiles(state: State) -> None:
-    """Each follows the share that passed it, of the events that passed the one below.
-
-    Those above stretch with it, so a quantile that few events reach borrows from the lower ones.
-    """
-    table, stretch = state.calibration, 1.0
+    """Each rises if too many events have passed it, by less as its evidence grows."""
+    table, events = state.calibration, state.calibration[COUNTS, 0]
+    shift, stretch = 0.0, 1.0  # What has just happened to the quantile below, and to its rise.
     for level in range(MEDIAN, TOP + 1):
-        span, reached = LEVELS[level] - LEVELS[level - 1], table[COUNTS, level - 1]
-        remembered = max(state.faded_events * 10.0 ** -LEVELS[level - 1], KEPT_EVENTS)
-        evidence = table[EVIDENCE, level] = min(table[EVIDENCE, level] + reached, remembered)
-        excess = table[COUNTS, level] * 10.0**span - reached
-        move = GAIN * excess / (np.log(10.0) * (evidence + PRIOR_EVENTS))
+        span, reached = LEVELS[level] - LEVELS[level - 1], 10.0 ** -LEVELS[level - 1]
+        remembered = max(state.faded_events * reached, KEPT_EVENTS)
+        evidence = min(table[EVIDENCE, level] + events * reached, remembered)
+        excess = table[COUNTS, level] * 10.0**span - events * reached
+        points = GAIN * excess / (np.log(10.0) * (evidence + PRIOR_EVENTS))
+        before, doubt = table[LOGS, level], OWN_EVENTS / (evidence + OWN_EVENTS)
         if level == MEDIAN:
-            median = table[LOGS, level] + move * max(1.0 / table[SLOPES, level], 0.5)
-            _set_quantile(state, level, min(max(median, LEAST_LOG), MOST_LOG))
+            table[LOGS, level] += points * max(1.0 / table[SLOPES, level], MEDIAN_RISE)
+            _place_quantile(state, level, doubt)
         else:
-            stretch *= np.exp(min(max(move / span, -LONGEST_STEP), LONGEST_STEP))
-            _set_rise(state, level, stretch / table[SLOPES, level - 1])
+            slope = table[SLOPES, level - 1]
+            borrowed = doubt * (shift + (stretch - 1.0) * span / slope)
+            table[LOGS, level] += borrowed + min(points, span) / slope
+            _place_quantile(state, level, doubt)
+            stretch = min(max(slope / table[SLOPES, level - 1], 0.5), 2.0)
+        table[EVIDENCE, level], shift = evidence, table[LOGS, level] - before
     for level in range(VECTOR):
         table[COUNTS, level] = 0.0
 

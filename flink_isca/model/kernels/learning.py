@@ -153,7 +153,7 @@ def _place(
 ) -> tuple[int, float]:
     """Score the event in hand, and give it to a sphere in a scale that allows for it."""
     found = find(state, stretch)
-    score = score_event(state, found, wants_score)
+    score = score_event(state, found, stretch, wants_score)
     values, is_due = state.means[state.hand], state.events >= state.review_at
     # With a fixed scale the moments only place the origin, and a sample will do.
     if is_due or state.adapts_scale or state.outlier_deviations or state.saw_unusual:

@@ -7,15 +7,17 @@ remoteness is taken as its distance to its sphere plus that sphere's, so it need
 import numpy as np
 
 from flink_isca.compiled.steps import inlined, step
-from flink_isca.compiled.vectors import VECTOR, load, narrow, spread, store, total, where
+from flink_isca.compiled.vectors import VECTOR, every, load, narrow, spread, store, total, where
 from flink_isca.model.kernels.moments import ABSOLUTE_NOISE, SINGLE_NOISE
 from flink_isca.model.kernels.search import ZERO, anchor_distance, as_double
-from flink_isca.model.kernels.state import HIGH, LOW, WEIGHT, State
+from flink_isca.model.kernels.state import HIGH, LOW, MEAN, NONE, WEIGHT, State
 
 NEAREST_SHARE = 0.1
 # So much of the mean distance to all the weight is added, or events that repeat would have none.
 FLOOR_SHARE = 1e-3
 LEAST_REMOTENESS = 1e-30
+# A category's value is rare below this share of the events.
+RARE_SHARE = 0.01
 # The reach of the nearest tenth is bracketed in steps of the first factor, down to the second.
 WIDE_STEP, CLOSE_ENOUGH = 2.0, 1.25
 
@@ -93,17 +95,36 @@ def forget_remoteness(state: State) -> None:
 
 
 @inlined
-def broken_constants(state: State) -> float:
-    """What the event in hand adds by differing in features that never have.
+def total_novelty(state: State) -> float:
+    """Few events have any, which shows for eight features at once."""
+    moments, novel = state.moments, 0.0
+    for at in range(0, state.width if state.adapts_scale else 0, VECTOR):
+        values, high = load(state.means, (state.hand, at)), load(moments, (HIGH, at))
+        offsets = where(load(moments, (LOW, at)) == high, values - high, 0.0)
+        means = where(values == 1.0, load(moments, (MEAN, at)), 1.0)
+        if not every((offsets == 0.0) & (means > RARE_SHARE)):
+            for feature in range(at, min(at + VECTOR, state.features)):
+                novel += novelty(state, feature)
+    return novel
 
-    Those have no scale yet. The deviation that the event would give one stands in.
+
+@step
+def novelty(state: State, feature: int) -> float:
+    """What a value of the event in hand adds to its remoteness, where distances cannot show it.
+
+    A number that has never varied has no scale, so the deviation that the event would give it
+    stands in. A category's values are all equally far apart, so a rare one counts by its rarity.
     """
-    sums, moments = spread(0.0), state.moments
-    for at in range(0, state.width, VECTOR):
-        constant = load(moments, (HIGH, at))
-        offsets, noise = load(state.means, (state.hand, at)) - constant, constant * SINGLE_NOISE
-        is_broken = (load(moments, (LOW, at)) == constant) & (
-            offsets * offsets > noise * noise + ABSOLUTE_NOISE**2
-        )
-        sums += where(is_broken, load(moments, (WEIGHT, at)), 0.0)
-    return total(sums) * state.normaliser**2
+    moments, value, first = state.moments, state.means[state.hand, feature], state.groups[feature]
+    weight, constant = moments[WEIGHT, feature], moments[HIGH, feature]
+    if first == NONE:
+        is_new = abs(value - constant) > max(SINGLE_NOISE * abs(constant), ABSOLUTE_NOISE)
+        return weight / state.fields if is_new and moments[LOW, feature] == constant else 0.0
+    # A value that has just gained its column was among the others, which have the first.
+    share = max(moments[MEAN, feature], moments[MEAN, first], 0.0) + 1.0 / weight
+    if value != 1.0 or share >= RARE_SHARE:
+        return 0.0
+    for other in range(first, state.features):
+        if state.groups[other] == first and other != feature and state.means[state.hand, other]:
+            return 0.0  # It is an array.
+    return (RARE_SHARE / share - 1.0) / state.fields

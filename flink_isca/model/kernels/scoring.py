@@ -19,9 +19,16 @@ from flink_isca.model.kernels.compression import compress_hand
 from flink_isca.model.kernels.intake import read_row, stretch_of
 from flink_isca.model.kernels.parts import parts_of
 from flink_isca.model.kernels.placing import Found, find_again
-from flink_isca.model.kernels.remoteness import broken_constants, gauge
-from flink_isca.model.kernels.search import aim, center_distance, measure_spheres, part_distances
-from flink_isca.model.kernels.spheres import aim_at_sphere, locate
+from flink_isca.model.kernels.remoteness import gauge, novelty, total_novelty
+from flink_isca.model.kernels.search import (
+    aim,
+    center_distance,
+    cheapest_host,
+    measure_spheres,
+    nearest_anchor,
+    part_distances,
+)
+from flink_isca.model.kernels.spheres import aim_at_sphere, locate, size_of
 from flink_isca.model.kernels.state import ANCHOR, BOUNDS, NONE, PARTS, State, open_state
 
 # Events are scored once the model has this many to go by.
@@ -42,6 +49,17 @@ def score_rows(memory: Array, rows: Array, scores: Array) -> None:
         scores[row] = _score_alone(state, present)
 
 
+@kernel
+def prepare_row(memory: Array, row: Array, values: Array, novel: Array) -> None:
+    """Give a row's values as they would be learned, and the `novelty` of each."""
+    state = open_state(memory)
+    present = read_row(row, state.means[state.hand], state.cosine)
+    compress_hand(state)
+    for feature in range(state.features):
+        values[feature] = state.means[state.hand, feature] if present else np.nan
+        novel[feature] = novelty(state, feature) if state.adapts_scale else 0.0
+
+
 @step
 def score_aside(state: State, present: int) -> float:
     """For an event that is held or diverted. Asking for its score must leave no trace."""
@@ -57,18 +75,19 @@ def score_aside(state: State, present: int) -> float:
 def _score_alone(state: State, present: int) -> float:
     if not (present and state.calibrated):
         return np.nan
-    found = find_again(state, stretch_of(state, present))
-    if found[0] == NONE:
+    stretch = stretch_of(state, present)
+    found = find_again(state, stretch)
+    if found[0] == NONE and not state.anchor_count:
         return np.nan
-    return max(score_of(state, _remoteness(state, found)), _inherited(state, found))
+    return max(score_of(state, _remoteness(state, found, stretch)), _inherited(state, found))
 
 
 @inlined
-def score_event(state: State, found: Found, is_wanted: bool) -> float:
+def score_event(state: State, found: Found, stretch: float, is_wanted: bool) -> float:
     """Score the event in hand, and count it. Unless it `is_wanted`, a usual score is left out."""
-    if not state.calibrated or found[0] == NONE:
+    if not state.calibrated or (found[0] == NONE and not state.anchor_count):
         return np.nan
-    remoteness = _remoteness(state, found)
+    remoteness = _remoteness(state, found, stretch)
     count(state, remoteness)
     if state.episode_until or remoteness > state.calibration[BOUNDS, UNUSUAL]:
         return _score_suspect(state, remoteness, found)
@@ -86,7 +105,7 @@ def _score_suspect(state: State, remoteness: float, found: Found) -> float:
 @inlined
 def _inherited(state: State, found: Found) -> float:
     """An event is as unusual as those of the present episode among which it falls."""
-    suspicion = state.suspicion[found[1]] if state.episode_until else 0.0
+    suspicion = state.suspicion[found[1]] if state.episode_until and found[1] != NONE else 0.0
     return suspicion if suspicion >= LEVELS[UNUSUAL] else 0.0
 
 
@@ -98,16 +117,18 @@ def suspect(state: State, score: float) -> None:
 
 
 @inlined
-def _remoteness(state: State, found: Found) -> float:
+def _remoteness(state: State, found: Found, stretch: float) -> float:
     sphere, _, distance, _, is_streak = found
     if is_streak:
         distance = center_distance(state, sphere)
+    if state.anchor_count:  # One that does not claim the event may still be nearest.
+        anchor, apart, _ = nearest_anchor(state)
+        if sphere == NONE or apart * stretch < distance:
+            sphere, distance = anchor, apart * stretch
     if not state.remoteness[sphere]:
         _gauge_from_afar(state, sphere)
         aim(state, state.means[state.hand])
-    if state.adapts_scale:
-        distance += broken_constants(state)
-    return distance + state.remoteness[sphere]
+    return distance + state.remoteness[sphere] + total_novelty(state)
 
 
 @step
@@ -143,11 +164,13 @@ def guess_calibration(state: State) -> None:
             continue
         _gauge_from_afar(state, sphere)
         reaches = part_distances(state, sphere)
+        # A new event is not at a centre, as those of a young model are.
+        neighbour, apart = cheapest_host(state, 0.0, sphere)
+        least = apart / size_of(state, sphere) if neighbour != NONE else 0.0
         for part in parts_of(state, sphere):
             own = state.weights[part]
             distance = pick(reaches, part & (PARTS - 1)) + state.parts[part].scatter / own
-            # A new event is not at a centre, as those of a young model are.
-            distance = max(distance, state.remoteness[sphere] / state.spheres[sphere].count / 2)
+            distance = max(distance, least)
             remoteness = distance + state.remoteness[sphere]
             weight, sums = weight + own, sums + own * np.log(remoteness)
             squares += own * np.log(remoteness) ** 2

@@ -1,6 +1,7 @@
 """Find what is nearest to `state.point`. Where it is NaN, any usual value is as near."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -221,7 +222,7 @@ def nearest_part(state: State, sphere: int) -> tuple[int, float]:
 @inlined
 def center_distance(state: State, sphere: int) -> float:
     """To one centre, from a point that lacks no feature."""
-    distance = ZERO
+    distance: Any = ZERO
     for feature in range(state.features):
         offset = state.point[feature] - state.centers[feature, sphere]
         distance += offset * offset
