@@ -20,6 +20,8 @@ MEDIAN, UNUSUAL, TOP = 1, 4, len(LEVELS) - 1
 # A quantile's evidence is the events that reached the one below. It begins with the first number,
 # and may always keep the second. Until it has about the third, it moves along with the one below.
 PRIOR_EVENTS, KEPT_EVENTS, OWN_EVENTS = 32.0, 256.0, 128.0
+# The two lowest keep no more than this, so that they follow a drift of the scale.
+AMPLE_EVENTS = 4096.0
 # Above 1, since what the model measured when it was young should be forgotten.
 GAIN = 2.0
 # The quantiles move when the events counted are this share of their evidence.
@@ -78,20 +80,13 @@ def start_calibration(state: State, median: float, rise: float) -> None:
     """Begin from the logarithm of a median, and what that gains for each point of score."""
     table = state.calibration
     for level in range(VECTOR + 1):
+        table[COUNTS, level] = table[EVIDENCE, level] = 0.0
         table[LOGS, level] = table[BOUNDS, level] = np.inf
     table[LOGS, 0] = table[BOUNDS, 0] = 0.0
     for level in range(MEDIAN, TOP + 1):
         table[LOGS, level] = median + rise * (LEVELS[level] - LEVELS[MEDIAN])
         _place_quantile(state, level, 1.0)
     state.calibrated = 1
-    doubt_calibration(state)
-
-
-@step
-def doubt_calibration(state: State) -> None:
-    """Let the quantiles move fast again, since remoteness has changed its meaning."""
-    for level in range(VECTOR if state.calibrated else 0):
-        state.calibration[COUNTS, level] = state.calibration[EVIDENCE, level] = 0.0
 
 
 @step
@@ -127,6 +122,8 @@ def _move_quantiles(state: State) -> None:
     for level in range(MEDIAN, TOP + 1):
         span, reached = LEVELS[level] - LEVELS[level - 1], 10.0 ** -LEVELS[level - 1]
         remembered = max(state.faded_events * reached, KEPT_EVENTS)
+        if level <= MEDIAN + 1:
+            remembered = min(remembered, AMPLE_EVENTS)
         evidence = min(table[EVIDENCE, level] + events * reached, remembered)
         excess = table[COUNTS, level] * 10.0**span - events * reached
         points = GAIN * excess / (np.log(10.0) * (evidence + PRIOR_EVENTS))
@@ -156,7 +153,7 @@ def _review_episode(state: State) -> None:
         state.suspicion[part] = 0.0
     forget_remoteness(state)
     if state.events - state.burst_at < BURST_EVENTS / 2:
-        doubt_calibration(state)
+        state.calibrated = 0  # It still goes on, so it is part of what is usual now.
         return
     most = max(EPISODE_WEIGHT * table[EVIDENCE, MEDIAN] * 10.0 ** -LEVELS[UNUSUAL], 1.0)
     factor = most / max(table[COUNTS, UNUSUAL], most)

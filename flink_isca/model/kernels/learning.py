@@ -6,7 +6,6 @@ from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.ageing import decay_by_event, expire_if_due
-from flink_isca.model.kernels.calibration import doubt_calibration
 from flink_isca.model.kernels.clock import ends_hold, in_range, keep_time
 from flink_isca.model.kernels.compression import compress_ahead, take_compressed
 from flink_isca.model.kernels.holding import hold, release, stand_in
@@ -197,7 +196,7 @@ def _maintain(state: State, sphere: int) -> None:
     if is_due and record.role != FREE:
         maintain(state, sphere)
     if are_tails_due(state) and review_tails(state):
-        doubt_calibration(state)
+        state.calibrated = 0  # Distances have a new meaning.
         review(state, True)
     if state.events >= state.sweep_at:
         wait = max((SWEEP_GROWTH - 1.0) * state.events, SWEEP_EVENTS * state.published)

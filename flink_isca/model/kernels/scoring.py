@@ -148,8 +148,7 @@ def review_scores(state: State) -> bool:
         review_calibration(state)
         # Weight shifts around spheres that get no events, so each is gauged again in its turn.
         state.remoteness[(state.events >> 6) % max(state.slots, 1)] = 0.0
-        return False
-    is_due = state.events >= FIRST_SCORE
+    is_due = not state.calibrated and state.events >= FIRST_SCORE
     if is_due:
         guess_calibration(state)
     return is_due
