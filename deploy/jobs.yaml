@@ -15,7 +15,7 @@ items:
 
         [kafka]
         security = "SASL_SSL"
-        mechanism = "PLAIN"
+        mechanism = "SCRAM-SHA-512"
         username = "isca"
         password_file = "/etc/isca-secrets/password"
         ca_file = "/etc/isca-secrets/ca.pem"
@@ -43,8 +43,9 @@ items:
         state.backend.type: rocksdb
         state.backend.rocksdb.memory.managed: "true"
         taskmanager.numberOfTaskSlots: "1"
-        # Half of the managed memory is RocksDB's. The other half leaves room for the three workers.
+        # Half of the managed memory is RocksDB's. The other half leaves room for the workers.
         taskmanager.memory.managed.size: 2400m
+        taskmanager.memory.managed.consumer-weights: OPERATOR:50,STATE_BACKEND:50,PYTHON:50
         # Each TaskManager needs about seven buffers for each subtask. These serve 256 subtasks.
         taskmanager.memory.segment-size: 256k
         taskmanager.memory.network.min: 512m
@@ -71,7 +72,12 @@ items:
                 - {name: state, mountPath: /state}
           volumes:
             - {name: settings, configMap: {name: isca}}
-            - {name: secrets, secret: {secretName: isca-kafka}}
+            # Strimzi makes both: one for the user of topics.yaml, and one for its cluster.
+            - name: secrets
+              projected:
+                sources:
+                  - secret: {name: isca, items: [{key: password, path: password}]}
+                  - secret: {name: kafka-cluster-ca-cert, items: [{key: ca.crt, path: ca.pem}]}
             - {name: state, persistentVolumeClaim: {claimName: isca-state}}
       job: &job
         jarURI: local:///opt/flink/opt/flink-python-2.2.1.jar
@@ -79,8 +85,9 @@ items:
         parallelism: 2
         upgradeMode: savepoint
         args:
-          [-pym, flink_isca, run, "kafka://kafka:9093/events", --config, /etc/isca/job.toml,
-           --output, "kafka://kafka:9093/summaries", --checkpoints, /state/live]
+          [-pym, flink_isca, run, "kafka://kafka-kafka-bootstrap:9093/events",
+           --output, "kafka://kafka-kafka-bootstrap:9093/summaries",
+           --config, /etc/isca/job.toml, --checkpoints, /state/live]
 
   # Its own consumer group, topics, transactions and state all follow from its own output.
   - apiVersion: flink.apache.org/v1beta1
@@ -98,19 +105,23 @@ items:
         <<: *job
         parallelism: 1
         args:
-          [-pym, flink_isca, run, "kafka://kafka:9093/events", --config, /etc/isca/job.toml,
-           --output, "kafka://kafka:9093/summaries.shadow", --checkpoints, /state/shadow,
-           --set, model.max_radius=0.5]
+          [-pym, flink_isca, run, "kafka://kafka-kafka-bootstrap:9093/events",
+           --output, "kafka://kafka-kafka-bootstrap:9093/summaries.shadow",
+           --config, /etc/isca/job.toml, --checkpoints, /state/shadow, --set, model.max_radius=0.5]
 
-  # Python workers reach state through ports that ask for no password, so only the job's own pods
-  # may connect to a TaskManager, and anyone to its metrics.
+  # Flink's own ports ask for no password, and whoever reaches them can stop the job or copy its state.
   - apiVersion: networking.k8s.io/v1
     kind: NetworkPolicy
-    metadata: {name: isca-task-managers}
+    metadata: {name: isca}
     spec:
-      podSelector:
-        matchLabels: {app.kubernetes.io/name: flink-isca, component: taskmanager}
+      podSelector: &pods
+        matchLabels: {app.kubernetes.io/name: flink-isca}
       policyTypes: [Ingress]
       ingress:
-        - from: [{podSelector: {matchLabels: {app.kubernetes.io/name: flink-isca}}}]
+        - from: [{podSelector: *pods}]
+        # Name the operator's namespace here, if it is not this one.
+        - from:
+            - podSelector:
+                matchLabels: {app.kubernetes.io/name: flink-kubernetes-operator}
+          ports: [{port: 8081}]
         - ports: [{port: 9249}]

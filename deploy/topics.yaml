@@ -1,4 +1,4 @@
-# The topics and ACLs of jobs.yaml, for Strimzi. A job that may create topics makes its own outputs.
+# The topics and users of jobs.yaml, for a Strimzi cluster named `kafka` in the same namespace.
 apiVersion: v1
 kind: List
 items:
@@ -52,11 +52,13 @@ items:
     metadata: {name: summaries.shadow.entities, labels: *cluster}
     spec: *entities
 
-  # What the jobs' user may do, where the cluster has `authorization: {type: simple}`.
+  # The cluster needs `authorization: {type: simple}`, and on port 9093 a TLS listener with
+  # `authentication: {type: scram-sha-512}`. Strimzi puts each password in a Secret of the user's name.
   - apiVersion: kafka.strimzi.io/v1
     kind: KafkaUser
     metadata: {name: isca, labels: *cluster}
     spec:
+      authentication: &scram {type: scram-sha-512}
       authorization:
         type: simple
         acls:
@@ -76,3 +78,27 @@ items:
           # To check the transaction timeout against the brokers' limit.
           - resource: {type: cluster}
             operations: [DescribeConfigs]
+
+  # For consume, report, serve and notify.
+  - apiVersion: kafka.strimzi.io/v1
+    kind: KafkaUser
+    metadata: {name: isca-reader, labels: *cluster}
+    spec:
+      authentication: *scram
+      authorization:
+        type: simple
+        acls:
+          - resource: {type: topic, name: summaries}
+            operations: [Read]
+          - resource: {type: topic, name: summaries.alerts}
+            operations: [Read]
+          - resource: {type: topic, name: summaries.entities}
+            operations: [Read]
+          # By these, serve tells a stopped job from a quiet input.
+          - resource: {type: group, name: flink-isca.summaries.claim}
+            operations: [Describe]
+          - resource: {type: transactionalId, name: flink-isca.summaries., patternType: prefix}
+            operations: [Describe]
+          # Where notify keeps its place.
+          - resource: {type: group, name: flink-isca.summaries.notify., patternType: prefix}
+            operations: [Read]

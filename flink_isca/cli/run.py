@@ -6,6 +6,7 @@ import click
 
 from flink_isca.cli.options import Config, event_options
 from flink_isca.cli.signals import interrupt_on_termination
+from flink_isca.java.process import is_submitted
 from flink_isca.kafka.topic import Topic, locate
 from flink_isca.settings import overrides_in
 
@@ -51,7 +52,15 @@ def run(
     force: bool,
 ) -> None:
     """Run the Flink job on INPUT: kafka://host:port/topic, a file or a folder."""
-    settings, place, out = config.settings(), locate(source), locate(output)
+    place, out = locate(source), locate(output)
+    if isinstance(place, Topic) and not bounded and is_submitted():
+        from flink_isca.flink import submitted
+
+        # Before anything that could fail, since Flink would end the healthy job for it.
+        if submitted.is_recovered():
+            submitted.rejoin()
+            return
+    settings = config.settings()
     candidate = config.settings_with(overrides_in(shadow)) if shadow else None
     interrupt_on_termination()
 

@@ -19,7 +19,7 @@ from pyflink.util.exceptions import JavaException
 from flink_isca.errors import SettingsError, SetupError
 from flink_isca.files import folder
 from flink_isca.files.disk import OWNER_ONLY, check_disks, writing_to
-from flink_isca.flink import lease, submitted, transactions
+from flink_isca.flink import lease, submitted, transactions, worker_ports
 from flink_isca.flink.checkpoints import Checkpoint, Metadata, StateFolder, is_stop
 from flink_isca.flink.destination import has_summaries
 from flink_isca.flink.embedded import embedded_flink
@@ -27,7 +27,7 @@ from flink_isca.flink.failures import explain
 from flink_isca.flink.job import TopicSource, submit
 from flink_isca.flink.monitor import EmbeddedJob, JobMonitor, WorkerNews
 from flink_isca.flink.options import job_options
-from flink_isca.java.process import ProcessLog, find_java
+from flink_isca.java.process import ProcessLog, find_java, is_submitted
 from flink_isca.kafka import client, outputs
 from flink_isca.kafka.lease import BrokerLeases, Lease
 from flink_isca.kafka.topic import Topic
@@ -39,6 +39,13 @@ from flink_isca.settings import Settings
 log = logging.getLogger(__name__)
 
 _RESUME_FROM = "execution.state-recovery.path"
+_RESUME_NAMES = (
+    _RESUME_FROM,
+    "execution.savepoint.path",
+)  # the Kubernetes operator writes the old one
+# That operator's stand-in for a path. Flink resumes the checkpoint that it noted for high
+# availability, and fails on this if the note is gone.
+_LAST_STATE = "KUBERNETES_OPERATOR_LAST_STATE"
 _CLOCK_SKEW = 60.0  # seconds between the machines that write checkpoints and output
 
 
@@ -54,7 +61,8 @@ class LaunchOptions:
 class Launch:
     def __init__(self, options: LaunchOptions, settings: Settings) -> None:
         self.options, self.settings, self.output = options, settings, options.output
-        self.embedded = not submitted.is_submitted()
+        self.embedded = not is_submitted()
+        self._recovered = submitted.is_recovered()
         if self.embedded:
             find_java()
         self.operator = KeyOperator(settings, options.candidate)
@@ -69,6 +77,7 @@ class Launch:
         places = self.state.local, self.output, Path(tempfile.gettempdir())
         self._folders = [place for place in places if isinstance(place, Path)]
         self._flink_options: dict[str, str] = {}
+        self._own_options: dict[str, str] = {}  # which the `[flink]` table does not override
         self._log: ProcessLog | None = None
 
     @contextlib.contextmanager
@@ -89,6 +98,10 @@ class Launch:
                 parallelism = chosen.get("parallelism.default", self.settings.job.parallelism or 1)
                 flink = embedded_flink(self._log, chosen, int(parallelism), jvm_options)
                 self._flink_options = stack.enter_context(flink)
+            else:
+                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                chosen_jars = self.settings.flink.get("pipeline.jars")
+                self._own_options = worker_ports.confining_options(scratch, chosen_jars)
             try:
                 yield
             except (Py4JError, JavaException) as error:
@@ -101,7 +114,7 @@ class Launch:
 
     def check_continuity(self, state: StateFolder) -> None:
         """Refuse where the output and `state` do not belong together."""
-        if self.options.force or self._named_savepoint():
+        if self.options.force or self._recovered or self._named_savepoint():
             return
         newest = state.newest()
         if self.has_summaries(newest.written + _CLOCK_SKEW if newest else 0):
@@ -121,20 +134,25 @@ class Launch:
     def submit(self, source: TopicSource | Path, state: StateFolder) -> JobMonitor:
         """Go on from a savepoint that was named, or else from the newest one in `state`."""
         newest, named = state.newest(), self._named_savepoint()
-        self._acquire_lease(state, newest)
-        resumed = Metadata(path) if (path := named or (newest and newest.path)) else None
         rollbacks = newest.rollbacks if newest else 0
+        if self._recovered:
+            return JobMonitor(submitted.rejoin(), f"{state.after(rollbacks)}/stopped", None, False)
+        self._acquire_lease(state, newest)
+        path = named or (newest and newest.path)
+        resumed = Metadata(path) if path and path != _LAST_STATE else None
         if newest and resumed and resumed.number < newest.number:
             log.warning("Going back behind %s. What was published since will repeat.", newest.path)
             rollbacks += 1
         checkpoints = state.after(rollbacks)
-        options = (
-            job_options(self.settings, checkpoints) | self._flink_options | self.settings.flink
-        )
-        republishing = bool(resumed) and not self.has_summaries()
-        if resumed:
+        options = job_options(self.settings, checkpoints) | self._flink_options
+        options |= self.settings.flink | self._own_options
+        republishing = bool(path) and not self.has_summaries()
+        if path == _LAST_STATE:
+            log.info("Resuming from the last checkpoint that Flink knows of.")
+            options[_RESUME_FROM] = _LAST_STATE
+        elif resumed:
             log.info("Resuming from %s", resumed.path)
-            options[_RESUME_FROM] = resumed.path
+            options[_RESUME_FROM] = resumed.file
             # A savepoint is never claimed. Later checkpoints would share its files, and Flink would
             # then look for those in the checkpoint's own folder.
             if not named and is_stop(resumed.path):
@@ -171,9 +189,13 @@ class Launch:
         return JobMonitor(job, f"{checkpoints}/stopped", embedded, republishing)
 
     def _named_savepoint(self) -> str | None:
-        named = self.options.savepoint or self.settings.flink.get(_RESUME_FROM)
-        named = named or (None if self.embedded else submitted.option(_RESUME_FROM))
-        return StateFolder(named).uri if named and ":/" not in named else named
+        """The cluster's comes first, since an upgrade repeats the arguments of the first start."""
+        by_cluster = [] if self.embedded else map(submitted.option, _RESUME_NAMES)
+        by_user = self.options.savepoint, *map(self.settings.flink.get, _RESUME_NAMES)
+        named = next(filter(None, [*by_cluster, *by_user]), None)
+        if named is None or named == _LAST_STATE or ":/" in named:
+            return named
+        return StateFolder(named).uri
 
     def _state_left_behind(self) -> Checkpoint | None:
         if not isinstance(self.output, Topic) or self.state.read_note("kafka-cluster"):

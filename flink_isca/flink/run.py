@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,12 +16,13 @@ from flink_isca.decode.rejected import Rejected
 from flink_isca.errors import InputError, SettingsError, SetupError
 from flink_isca.fields import Field
 from flink_isca.files.reader import FileInput
-from flink_isca.flink import file_jobs
+from flink_isca.flink import file_jobs, submitted
 from flink_isca.flink.checkpoints import StateFolder
 from flink_isca.flink.destination import lines_from_now
 from flink_isca.flink.job import TopicSource
 from flink_isca.flink.launch import Launch, LaunchOptions, digest
 from flink_isca.flink.spool import write_spool
+from flink_isca.kafka.client import BrokerOutageError
 from flink_isca.kafka.progress import catching_up
 from flink_isca.kafka.reader import TopicReader, open_topic
 from flink_isca.kafka.topic import Topic
@@ -33,6 +35,8 @@ from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
 
+# An application that fails to start in a last-state upgrade needs a person to bring it back.
+_OUTAGE_SECONDS = 600.0
 _SEE_REJECTED = "See `flink-isca consume OUT --rejected`."
 
 
@@ -41,6 +45,21 @@ class _Reason(Head):
 
 
 def run_topic(
+    topic: Topic, start: str, bounded: bool, options: LaunchOptions, settings: Settings
+) -> None:
+    waits = not bounded and submitted.is_application()
+    deadline = time.monotonic() + _OUTAGE_SECONDS
+    while True:
+        try:
+            return _run_topic(topic, start, bounded, options, settings)
+        except BrokerOutageError as error:
+            if not waits or time.monotonic() > deadline:
+                raise
+            log.warning("%s Trying again.", error)
+            time.sleep(1)
+
+
+def _run_topic(
     topic: Topic, start: str, bounded: bool, options: LaunchOptions, settings: Settings
 ) -> None:
     output = options.output

@@ -5,7 +5,8 @@ import logging
 import os
 import tempfile
 import tomllib
-from importlib import resources
+from collections.abc import Mapping
+from importlib import metadata, resources
 from pathlib import Path
 from typing import Literal
 
@@ -17,11 +18,22 @@ log = logging.getLogger(__name__)
 
 
 def jars(purpose: Literal["connector", "broker"]) -> list[Path]:
+    pinned = tomllib.loads(resources.files(__package__).joinpath("jars.toml").read_text())
+    if purpose == "broker":
+        return fetched(pinned["broker"], "the Kafka broker")
+    flink = ".".join(metadata.version("apache-flink").split(".")[:2])
+    if flink not in pinned["connector"]:
+        known = " or ".join(pinned["connector"])
+        raise SetupError(f"PyFlink {flink} is installed. Install apache-flink {known}.")
+    return fetched(pinned["connector"][flink] | pinned["codecs"], "the Kafka connector")
+
+
+def fetched(pinned: Mapping[str, str], what: str) -> list[Path]:
+    """The jars with these coordinates and checksums."""
     folder = Path(os.environ.get("FLINK_ISCA_JARS") or platformdirs.user_cache_path("flink-isca"))
-    pinned = tomllib.loads(resources.files(__package__).joinpath("jars.toml").read_text())[purpose]
     paths = {name: folder / "{1}-{2}.jar".format(*name.split(":")) for name in pinned}
     if missing := [name for name, path in paths.items() if not path.exists()]:
-        log.info("Downloading the Kafka %s to %s, once.", purpose, folder)
+        log.info("Downloading %s to %s, once.", what, folder)
         for coordinates in missing:
             _fetch(coordinates, pinned[coordinates], paths[coordinates])
     return list(paths.values())

@@ -49,6 +49,11 @@ def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def is_submitted() -> bool:
+    """Whether `flink run` or an application cluster started this process."""
+    return "PYFLINK_GATEWAY_PORT" in os.environ
+
+
 def find_java() -> str:
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=str(Path(home, "bin")) if home else None)

@@ -8,7 +8,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
-from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError, NodeNotReadyError
+from kafka.errors import (
+    AuthorizationError,
+    KafkaError,
+    KafkaTimeoutError,
+    NodeNotReadyError,
+    SaslAuthenticationFailedError,
+    UnsupportedSaslMechanismError,
+)
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
@@ -22,6 +29,10 @@ _COORDINATOR_SECONDS = 30.0
 
 # The client logs each failed attempt, which Python would print for want of a handler.
 logging.getLogger("kafka").addHandler(logging.NullHandler())
+
+
+class BrokerOutageError(SetupError):
+    """The same request may succeed later."""
 
 
 def admin(topic: Topic, settings: KafkaSettings) -> contextlib.AbstractContextManager[Any]:
@@ -50,7 +61,8 @@ def _connect(kind: Any, topic: Topic, settings: KafkaSettings, **options: Any) -
     except (KafkaError, OSError) as error:
         # A broker may hang up on a wrong password without saying so.
         login = f", the password of {settings.username!r}" if settings.uses_sasl else ""
-        raise SetupError(
+        refused = isinstance(error, SaslAuthenticationFailedError | UnsupportedSaslMechanismError)
+        raise (SetupError if refused else BrokerOutageError)(
             f"No Kafka broker answered at {topic.servers} over {settings.security} "
             f"({error}). Check the address{login} and the [kafka] "
             "settings, or start one with `flink-isca broker`."
@@ -66,7 +78,8 @@ def _connect(kind: Any, topic: Topic, settings: KafkaSettings, **options: Any) -
     except AuthorizationError as error:
         raise SetupError(f"The broker denied access while using {topic}: {error}") from None
     except KafkaError as error:
-        raise SetupError(f"Kafka failed while using {topic}: {error}") from None
+        failure = BrokerOutageError if error.retriable else SetupError
+        raise failure(f"Kafka failed while using {topic}: {error}") from None
     finally:
         atexit.unregister(closing.close)
         closing.close()
@@ -124,11 +137,26 @@ def client_options(topic: Topic, settings: KafkaSettings) -> dict[str, Any]:
         "ssl_cafile": settings.ca_file,
         "ssl_certfile": settings.identity_file,
     }
+    # Those of Kafka's own properties without which the job could connect, and its command not.
+    properties = settings.properties
+    if "client.id" in properties:
+        options["client_id"] = properties["client.id"]
+    if properties.get("ssl.endpoint.identification.algorithm") == "":
+        options["ssl_check_hostname"] = False
+    if "ssl.key.password" in properties:
+        options["ssl_password"] = _provided(properties["ssl.key.password"])
     if settings.uses_sasl:
         options["sasl_mechanism"] = settings.mechanism
         options["sasl_plain_username"] = settings.username
         options["sasl_plain_password"] = password(settings)
     return options
+
+
+def _provided(reference: str) -> str:
+    """What Kafka's config providers make of `${env:NAME}` or `${dir:/folder:file}`."""
+    provider, _, name = reference.removeprefix("${").removesuffix("}").partition(":")
+    file = "/".join(name.rsplit(":", 1)) if provider == "dir" else None
+    return password(KafkaSettings(password_env=name, password_file=file))
 
 
 def password(settings: KafkaSettings) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 from kafka.admin import ConfigResource
 from kafka.errors import AuthorizationError, TopicAlreadyExistsError
+from kafka.protocol.api_key import ApiKey
 
-from flink_isca.errors import SettingsError
+from flink_isca.errors import SettingsError, SetupError
 from flink_isca.kafka import client
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 LARGEST_MESSAGE = 30 << 20  # under the memory of Kafka's producer
 _DEFAULT_LIMIT = 1 << 20
+_REPLICAS = "default.replication.factor"
 
 
 def prepare(
@@ -30,6 +32,7 @@ def prepare(
     for output, settings in outputs.items():
         _check_fit(output, settings, LARGEST_MESSAGE, None)
     with client.admin(topic, kafka) as admin:
+        _check_version(admin, topic)
         client.patiently(_check_timeout, admin, kafka)
         existing = set(admin.list_topics())
         for output, settings in outputs.items():
@@ -49,9 +52,16 @@ def _create(admin: Any, name: str, output: Output, size: int) -> None:
         configs |= {"cleanup.policy": "compact", "min.compaction.lag.ms": str(86_400_000)}
     elif output == "entities":
         configs["cleanup.policy"] = "compact"
-    shape = {"num_partitions": -1, "replication_factor": -1, "configs": configs}
+    elif output == "alerts":
+        configs["retention.ms"] = "-1"  # a reader finds those in force from their history
+    shape = {"num_partitions": 1 if output == "alerts" else -1, "replication_factor": -1}
+    # Kafka's own default is one replica, with which one broker's fault would stop the job.
+    brokers = len(admin.describe_cluster()["brokers"])
+    if brokers > 1 and client.patiently(_of_broker, admin, _REPLICAS) in (None, "1"):
+        shape["replication_factor"] = min(brokers, 3)
+        configs["min.insync.replicas"] = str(min(brokers, 3) - 1)
     with contextlib.suppress(TopicAlreadyExistsError):
-        admin.create_topics({name: shape}, wait_for_metadata=True)
+        admin.create_topics({name: shape | {"configs": configs}}, wait_for_metadata=True)
 
 
 def _check_fit(output: Output, settings: Settings, limit: int, name: str | None) -> None:
@@ -73,15 +83,27 @@ def _check_fit(output: Output, settings: Settings, limit: int, name: str | None)
     )
 
 
+def _check_version(admin: Any, topic: Topic) -> None:
+    if ApiKey.ListTransactions not in admin.api_versions():
+        raise SetupError(
+            f"The broker at {topic.servers} cannot list transactions, which Kafka can from 3.0 on. "
+            "The job needs that to publish each message once. Use a newer broker, or a folder."
+        )
+
+
 def _check_timeout(admin: Any, settings: KafkaSettings) -> None:
-    brokers = admin.describe_cluster()["brokers"]
-    broker = next(each["broker_id"] for each in brokers if not each.get("is_fenced"))
-    longest = _setting(admin, "broker", str(broker), "transaction.max.timeout.ms")
+    longest = _of_broker(admin, "transaction.max.timeout.ms")
     if longest and settings.transaction_timeout * 1000 > int(longest):
         raise SettingsError(
             f"kafka.transaction_timeout is {settings.transaction_timeout}, and the broker allows "
             f"at most {int(longest) // 1000}s. Lower it, or raise transaction.max.timeout.ms."
         )
+
+
+def _of_broker(admin: Any, setting: str) -> str | None:
+    brokers = admin.describe_cluster()["brokers"]
+    broker = next(each["broker_id"] for each in brokers if not each.get("is_fenced"))
+    return _setting(admin, "broker", str(broker), setting)
 
 
 def _setting(admin: Any, kind: str, name: str, setting: str) -> str | None:

@@ -1,10 +1,12 @@
 """The `[kafka]` settings."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
 from flink_isca.declare import Duration, Section
+
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
 class KafkaSettings(Section, frozen=True):
@@ -14,9 +16,7 @@ class KafkaSettings(Section, frozen=True):
         Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"],
         Meta(description="Kafka's `security.protocol`."),
     ] = "PLAINTEXT"
-    mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="The SASL mechanism.")
-    ] = "PLAIN"
+    mechanism: Annotated[Mechanism, Meta(description="The SASL mechanism.")] = "PLAIN"
     username: Annotated[str | None, Meta(description="The SASL user.")] = None
     password_env: Annotated[
         str | None, Meta(description="The environment variable that holds the SASL password.")
@@ -48,7 +48,10 @@ class KafkaSettings(Section, frozen=True):
     ] = Duration.parse("15m")
     properties: Annotated[
         dict[str, str],
-        Meta(description="Kafka's own client properties, passed on to the job's connectors."),
+        Meta(
+            description="Kafka's own client properties, for the job's connectors. Other clients "
+            "take only `client.id`, `ssl.key.password` and `ssl.endpoint.identification.algorithm`."
+        ),
     ] = {}  # noqa: RUF012 - msgspec copies it
 
     def __post_init__(self) -> None:
@@ -65,6 +68,27 @@ class KafkaSettings(Section, frozen=True):
                     f"properties.{name} would put a secret in the job's plan. Write "
                     "${env:VARIABLE} or ${dir:/folder:file} in its place"
                 )
+        self._check_properties()
+
+    def _check_properties(self) -> None:
+        """The command and the workers have clients of their own, which follow the settings."""
+        mechanism = self.properties.get("sasl.mechanism", self.mechanism)
+        if mechanism not in get_args(Mechanism):
+            raise ValueError(
+                f"the SASL mechanism {mechanism} is not supported. Use a listener with "
+                f"{', '.join(get_args(Mechanism))} or mutual TLS"
+            )
+        for name, setting in ("security.protocol", "security"), ("sasl.mechanism", "mechanism"):
+            own = getattr(self, setting)
+            if (given := self.properties.get(name, own)).upper() != own:
+                raise ValueError(
+                    f"properties.{name} is {given}, and {setting} is {own}. Set only {setting}"
+                )
+        if (reset := self.properties.get("auto.offset.reset", "earliest")) != "earliest":
+            raise ValueError(
+                f"properties.auto.offset.reset is {reset}, and the job always goes on from the "
+                "earliest record that is left. Remove it, and choose a first start with --from"
+            )
 
     @property
     def uses_sasl(self) -> bool:

@@ -24,6 +24,11 @@ def source(topic):
         ("max_radius=1", "Did you mean model.max_radius?"),
         ("nonsense", "Expected section.name=value"),
         ("kafka.properties.ssl.key.password=hunter2", "would put a secret in the job's plan"),
+        ("kafka.mechanism=OAUTHBEARER", "'SCRAM-SHA-512', got 'OAUTHBEARER'"),
+        ("kafka.properties.sasl.mechanism=OAUTHBEARER", "OAUTHBEARER is not supported"),
+        ("kafka.properties.sasl.mechanism=AWS_MSK_IAM", "AWS_MSK_IAM is not supported"),
+        ("kafka.properties.security.protocol=SSL", "Set only security"),
+        ("kafka.properties.auto.offset.reset=latest", "choose a first start with --from"),
     ],
 )
 def test_a_wrong_setting_is_named(setting, message):

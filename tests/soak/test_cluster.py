@@ -1,4 +1,4 @@
-"""The installed package on a standalone cluster, reached as the manifests in deploy/ reach it."""
+"""The installed package on a session cluster, with the settings of deploy/ and SASL's PLAIN."""
 
 import json
 import os
@@ -12,9 +12,9 @@ import venv
 from pathlib import Path
 
 import pytest
-import trustme
 from cluster import Cluster
 from ruamel.yaml import YAML
+from soak.brokers import PASSWORD, issue_secrets
 from support import Record, flink_isca, send, wait_for
 from trial import BUDGET, OnCluster, Trial
 
@@ -23,7 +23,6 @@ from flink_isca.kafka.settings import KafkaSettings
 pytestmark = pytest.mark.flink
 
 ROOT = Path(__file__).parents[2]
-PASSWORD = "0pen-sesame$4711"
 
 
 @pytest.fixture
@@ -45,19 +44,6 @@ def installed(tmp_path):
     return python
 
 
-@pytest.fixture
-def secrets(tmp_path):
-    folder, authority = tmp_path / "secrets", trustme.CA(key_type=trustme.KeyType.RSA)
-    folder.mkdir()
-    (folder / "password").write_text(PASSWORD + "\n")
-    authority.cert_pem.write_to_path(folder / "ca.pem")
-    issued = authority.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA)
-    key = ["openssl", "pkcs8", "-topk8", "-nocrypt"]
-    pkcs8 = subprocess.check_output(key, input=issued.private_key_pem.bytes())
-    (folder / "broker.pem").write_bytes(pkcs8 + issued.cert_chain_pems[0].bytes())
-    return folder
-
-
 def sasl_ssl(secrets):
     login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
     users = f'username="isca" password="{PASSWORD}" user_isca="{PASSWORD}";'
@@ -73,12 +59,12 @@ def sasl_ssl(secrets):
     }
 
 
-def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(
-    tmp_path, installed, secrets
-):
+def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(tmp_path, installed):
+    secrets = issue_secrets(tmp_path / "secrets", "broker")
     config_map, _, live, *_ = YAML(typ="safe").load(ROOT / "deploy" / "jobs.yaml")["items"]
     config = tmp_path / "job.toml"
-    config.write_text(config_map["data"]["job.toml"].replace("/etc/isca-secrets", str(secrets)))
+    settings = config_map["data"]["job.toml"].replace("SCRAM-SHA-512", "PLAIN")
+    config.write_text(settings.replace("/etc/isca-secrets", str(secrets)))
     kafka = KafkaSettings(**tomllib.loads(config.read_text())["kafka"])
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment |= {"PATH": f"{installed.parent}:{os.environ['PATH']}", "ISCA_PASSWORD": PASSWORD}
@@ -93,8 +79,8 @@ def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(
         Cluster(tmp_path, installed, options, environment) as cluster,
     ):
         here = {
-            "kafka://kafka:9093/events": trial.source,
-            "kafka://kafka:9093/summaries": trial.output,
+            "kafka://kafka-kafka-bootstrap:9093/events": trial.source,
+            "kafka://kafka-kafka-bootstrap:9093/summaries": trial.output,
             "/etc/isca/job.toml": config,
             "/state/live": tmp_path / "state",
         }
@@ -105,6 +91,9 @@ def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(
         job = OnCluster(trial.start(), cluster.start(), random.Random(0))
         worker, _ = cluster.workers()[0]
         assert worker.cmdline()[0] == str(installed)
+        for metrics_port, manager in cluster.task_managers.items():
+            served = (each.laddr for each in manager.net_connections() if each.status == "LISTEN")
+            assert all(at.ip.endswith("127.0.0.1") or at.port == metrics_port for at in served)
 
         trial.burst()
         send(trial.source, [Record(b"not JSON")], kafka)
