@@ -4,8 +4,11 @@ Import it before NumPy, which reads the number of threads as it loads.
 """
 
 import hashlib
+import json
 import os
 import statistics
+import subprocess
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -27,13 +30,14 @@ CENTERS = 100
 mean = statistics.geometric_mean
 
 
-def read_sets(folder: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """The z-scored rows and the labels of each Parquet file, in file order."""
+def read_sets(folder: Path, z_scored: bool = True) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The rows and the labels of each Parquet file, in file order."""
     sets = {}
     for path in sorted(folder.glob("*.parquet")):
         frame = pyarrow.parquet.read_table(path).to_pandas()
         labels = frame.pop("label").factorize()[0]
-        sets[path.stem] = np.ascontiguousarray(scale(frame.to_numpy(float))), labels
+        rows = frame.to_numpy(float)
+        sets[path.stem] = np.ascontiguousarray(scale(rows) if z_scored else rows), labels
     if not sets:
         raise SystemExit(f"Expected Parquet files with a `label` column in {folder}")
     return sets
@@ -69,6 +73,14 @@ def fastest(work: Callable[[], object], budget: float = 0.5) -> tuple[float, obj
         result = work()
         seconds.append(time.perf_counter() - start)
     return min(seconds), result
+
+
+def run_river(python: str, name: str, rows: np.ndarray, *options: object) -> list:
+    """It runs in its own environment, since PyFlink's NumPy would hold it to an old release."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "rows.npy"), rows)
+        script = Path(__file__).with_name("river_peer.py")
+        return json.loads(subprocess.check_output([python, script, name, path, *map(str, options)]))
 
 
 def print_table(*rows: list[str]) -> None:

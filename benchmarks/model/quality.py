@@ -1,13 +1,10 @@
 """Error, purity and speed in one pass, beside the peers."""
 
 import argparse
-import json
-import subprocess
-import tempfile
 from functools import partial
 from pathlib import Path
 
-from method import CENTERS, error, fastest, k_means, mean, print_table, purity, read_sets
+from method import CENTERS, error, fastest, k_means, mean, print_table, purity, read_sets, run_river
 
 # isort: split
 import numpy as np
@@ -63,12 +60,7 @@ def within_budget(centers, weights=None):
 
 
 def river(python, name, rows):
-    """It runs in its own environment, since PyFlink's NumPy would hold it to an old release."""
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(path := Path(folder, "rows.npy"), rows)
-        script = Path(__file__).with_name("river_peer.py")
-        output = subprocess.check_output([python, script, name, path, str(radius_for(rows))])
-    seconds, centers, weights = json.loads(output)
+    seconds, centers, weights = run_river(python, name, rows, radius_for(rows))
     return seconds, within_budget(centers, weights)
 
 

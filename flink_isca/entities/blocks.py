@@ -20,7 +20,9 @@ _MARKS = {
     "since": "<f8",  # the time of the step that last changed its segment or label
     "forgotten": "?",
     "written": "<i4",  # 1 + the segment in its last record
-    "ahead": "?",  # whether that record was written since the last step
+    "score": "<u2",  # 1 + the tenths of its score, as of its record at the last step
+    "written_score": "<u2",
+    "ahead": "?",  # whether its last record was written since the last step
 }
 
 

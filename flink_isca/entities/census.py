@@ -26,6 +26,7 @@ from flink_isca.settings import Settings
 
 _SAMPLE, _SAMPLE_VALUES = 8192, 1 << 22  # the most of either, from which the units are chosen
 _KEPT_BYTES = 256 << 20
+_EARLY = 2048  # The first entities are scored again at the end, since few came before them.
 _STAYING = 1.2  # times the distance to the nearest cluster
 
 
@@ -59,6 +60,7 @@ class Census:
         self.profiler = Profiler(settings, ledger.index.vocabularies, self.now, age)
         self.units = Units(self.profiler, self._sample(), settings.model)
         self._kept: list[Profiles] | None = None
+        self.scores: dict[int, Array] = {}  # of each block's live entities, by its start
         self.summary = self._learn()
         # By each block's start: its live rows, and their places among the summary's clusters.
         self.places: dict[int, tuple[Array, Array]] = {}
@@ -144,8 +146,15 @@ class Census:
             max_missing_rate=1.0,
         )
         model = Model(settings, profiler.features)
+        early = []
         for block in self.profiles():
-            model.learn(space.compressed(block.values) / space.scale)
+            rows = space.compressed(block.values) / space.scale
+            scores = self.scores[block.start] = np.empty(len(rows))
+            if (count := _EARLY - model.events) > 0:
+                early.append((rows[:count], scores[:count]))
+            model.learn(rows, scores=scores)
+        for rows, scores in early:
+            scores[:] = model.anomaly_scores(rows)
         summary = model.summary()
         summary.scale, summary.fields, summary.changes = space.scale.tolist(), profiler.fields, []
         summary.described = list(self._settings.input.described)

@@ -16,6 +16,8 @@ from flink_isca.entities.records import EntityUpdates
 Labels = Mapping[int, str]
 
 _SWEPT_SHARE = 0.25  # of a block that may be forgotten entities
+# A score alone is news if it moves by the first number of tenths, to or from at least the second.
+_SCORE_STEP, _NOTABLE_SCORE = 10, 20
 
 
 def updates(
@@ -40,19 +42,35 @@ def updates(
             differs(now, marks["segment"], at_step),
             differs(now, marks["written"], written),
         )
+        scores = np.zeros_like(marks["score"])
+        scores[rows] = _marked(census.scores.get(start, np.empty(0)))
+        scores = np.where(changed | _is_news(scores, marks["score"]), scores, marks["score"])
         if summary.reason in ("step", "end"):
-            due |= marks["ahead"]
+            due |= marks["ahead"] | (scores != marks["written_score"])
+        else:
+            due |= _is_news(scores, marks["written_score"])
         due |= summary.reason == "resumed"  # Any of the last records may have been lost.
         due &= (now > 0) | (marks["written"] > 0)
         times = np.where(changed, census.now, marks["since"])
         if due.any():
-            yield EntityUpdates(summary.key, roll.ids[due], now[due] - 1, times[due], labels)
+            shown = np.where(scores[due] > 0, (scores[due] - 1.0) / 10, np.nan)
+            yield EntityUpdates(summary.key, roll.ids[due], now[due] - 1, shown, times[due], labels)
+        marks["written_score"][due] = scores[due]
         marks["written"], marks["ahead"][due] = now, changed[due]
         if is_step:
-            marks["segment"], marks["since"] = now, times
+            marks["segment"], marks["since"], marks["score"] = now, times, scores
             marks["ahead"][:], marks["forgotten"][:] = False, True
             marks["forgotten"][rows] = False
         if is_step or due.any():
             ledger.blocks.put_roll(start, roll)
         if is_step and marks["forgotten"].mean() > _SWEPT_SHARE:
             ledger.sweep(start)
+
+
+def _marked(scores: Array) -> Array:
+    return np.nan_to_num(1 + np.rint(10 * scores.clip(max=6000)))
+
+
+def _is_news(now: Array, before: Array) -> Array:
+    high, low = np.maximum(now, before), np.minimum(now, before)
+    return (high - low >= _SCORE_STEP) & (high > _NOTABLE_SCORE)

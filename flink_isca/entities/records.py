@@ -1,9 +1,9 @@
 """The records of the entities output: each entity's current segment."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -40,34 +40,41 @@ class EntityUpdates:
     key: str
     ids: np.ndarray
     segments: np.ndarray
+    scores: np.ndarray  # NaN is none
     times: np.ndarray  # epoch seconds, or minus infinity
     labels: Mapping[int, str]
 
     @classmethod
     def forgetting(cls, key: str, ids: np.ndarray, time: float = -np.inf) -> Self:
-        return cls(key, ids, np.full(len(ids), -1), np.full(len(ids), time), {})
+        segments, scores, times = (np.full(len(ids), value) for value in (-1, np.nan, time))
+        return cls(key, ids, segments, scores, times, {})
 
     def to_json(self) -> str:
         """A line for each entity. The job's sink cuts Kafka's key from what precedes `segment`."""
         import polars as pl  # a consumer has no need of it
 
-        # There are few kinds of ending, so each is written once.
-        segments, of_segment = np.unique(self.segments, return_inverse=True)
-        times, of_time = np.unique(self.times, return_inverse=True)
-        kinds, of_kind = np.unique(of_segment * len(times) + of_time, return_inverse=True)
-        endings = [
-            self._ending(int(segments[kind // len(times)]), times[kind % len(times)])
-            for kind in kinds.tolist()
-        ]
-        ids = pl.Series(self.ids.tolist()).cast(pl.String)  # They have no control characters.
-        escaped = ids.str.replace_many(["\\", '"'], ["\\\\", '\\"'])
-        return ('{"entity":"' + escaped + pl.Series(endings).gather(of_kind)).str.join("\n").item()
+        def spelled(values: np.ndarray, spell: Callable[[Any], str]) -> pl.Series:
+            """There are few different values, so each is written once."""
+            distinct, places = np.unique(values, return_inverse=True)
+            return pl.Series([spell(value) for value in distinct.tolist()], dtype=pl.String)[places]
 
-    def _ending(self, segment: int, time: float) -> str:
-        record = EntityRecord("", self.key, time=moment_of(time))
-        if segment >= 0:
-            record.segment, record.label = segment, self.labels[segment]
-        return record.to_json().removeprefix('{"entity":"')
+        ids = pl.Series(self.ids.tolist()).cast(pl.String)  # They have no control characters.
+        lines = pl.concat_str(
+            pl.lit('{"entity":"'),
+            ids.str.replace_many(["\\", '"'], ["\\\\", '\\"']),
+            spelled(self.segments, self._middle),
+            spelled(self.scores, lambda score: f',"score":{_json(score)}'),
+            spelled(self.times, lambda time: f',"time":{_json(moment_of(time))}}}'),
+        )
+        return pl.select(lines.str.join("\n")).item()
+
+    def _middle(self, segment: int) -> str:
+        number, label = (segment, self.labels[segment]) if segment >= 0 else (None, None)
+        return f'","key":{_json(self.key)},"segment":{_json(number)},"label":{_json(label)}'
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def moment_of(seconds: float) -> datetime | None:

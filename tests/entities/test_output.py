@@ -38,8 +38,20 @@ def test_a_record_is_written_only_for_a_change():
     shop = Shop().give(clicks([0.02, 0.9] * 100, each=100)).end()
     last = {}
     for record in shop.records:
-        assert last.get(record.entity) != (record.segment, record.label)
-        last[record.entity] = record.segment, record.label
+        assert last.get(record.entity) != (record.segment, record.label, record.score)
+        last[record.entity] = record.segment, record.label, record.score
+
+
+def test_an_entity_that_becomes_unusual_gets_a_record_with_a_high_score():
+    shop = Shop({"entity.window": "4d"}).give(clicks([0.1, 0.3] * 300, days=8)).end()
+    scores = np.array([record.score for record in shop.current.values()])
+    assert 0.03 < (scores >= 1).mean() < 0.2
+    assert scores.max() < 4
+    odd = pl.col("user") == "u7"
+    later = clicks([0.1, 0.3] * 300, days=8, first_day=8)
+    shop.give(later.with_columns(dwell=pl.col("dwell") * pl.when(odd).then(30).otherwise(1))).end()
+    assert max(shop.current.values(), key=lambda record: record.score).entity == "u7"
+    assert shop.current["u7"].score > 3
 
 
 def test_an_entity_is_forgotten_after_three_silent_windows_and_returns_as_new():
