@@ -11,20 +11,24 @@ from flink_isca.replay.findings import findings
 from flink_isca.replay.matching import Final, Matching, Placement
 from flink_isca.replay.result import Finding, KeyResult, Measures, Personas, Point, VariantResult
 from flink_isca.replay.scores import Scores, Separation, error_change, total, typical_error
-from flink_isca.replay.trial import Trial
+from flink_isca.replay.trial import FEW_EVENTS, Trial
 from flink_isca.replay.verdict import Case, judge_variant, pooled
 
 _CENTER_WEIGHT = 1e-3  # of an event's
 # Under decay, the last three times as many events as a model weighs hold 95% of its weight.
 _REMEMBERED, _LEAST_REMEMBERED = 3, 200
 _OTHER_MEMORY = 1.5
+_MANY_SMALL_KEYS, _SAMPLED_KEYS = 64, 32
 
 
 def assess(
     feed: Feed, names: Sequence[str], trials: Mapping[str, Trial]
 ) -> tuple[list[VariantResult], list[Personas]]:
     """The live variant, and then each candidate."""
-    keys = [_KeyAssessment(key, trials[key], feed, names) for key in sorted(trials)]
+    stands_for = _sampled(trials)
+    keys = [
+        _KeyAssessment(key, trials[key], feed, names, stands_for.get(key)) for key in sorted(trials)
+    ]
     periods = [period.scores for key in keys for period in key.trial.periods]
     by_clusters = Separation.pooled([key.trial.separation for key in keys])
     variants: list[VariantResult] = []
@@ -47,10 +51,32 @@ def assess(
     return variants, personas
 
 
+def _sampled(trials: Mapping[str, Trial]) -> dict[str, float]:
+    """The events that each of many small keys stands for. Most stand for none.
+
+    To find out whether a change of personas is luck costs ten times as much as a small key's
+    events do. So only an even sample of them is compared in full, and it votes for the rest.
+    """
+    small = sorted((own.received, key) for key, own in trials.items() if own.received < FEW_EVENTS)
+    if len(small) <= _MANY_SMALL_KEYS:
+        return {}
+    ends = np.cumsum([events for events, _ in small])
+    stands_for, step = {key: 0.0 for _, key in small}, ends[-1] / _SAMPLED_KEYS
+    for place in ends.searchsorted((np.arange(_SAMPLED_KEYS) + 0.5) * step):
+        stands_for[small[place][1]] += float(step)
+    return stands_for
+
+
 class _KeyAssessment:
-    def __init__(self, key: str, trial: Trial, feed: Feed, names: Sequence[str]) -> None:
+    def __init__(
+        self, key: str, trial: Trial, feed: Feed, names: Sequence[str], stands_for: float | None
+    ) -> None:
         self.trial, self._feed, self._names = trial, feed, names
-        self._finals = [Final(summary) for summary in trial.summaries]
+        self._stands_for, self._is_brief = stands_for, stands_for == 0
+        trial.on_end(self._is_brief)
+        live, *others = trial.summaries
+        self._finals = [first := Final(live)]
+        self._finals += [first if self._is_brief and own == live else Final(own) for own in others]
         self.results = [
             KeyResult(
                 key=key,
@@ -58,19 +84,23 @@ class _KeyAssessment:
                 series=self._series(at),
                 summary=trial.summaries[at],
             )
-            for at, size in enumerate(trial.state_bytes())
+            for at, size in enumerate(trial.state_bytes)
         ]
+        self._live: dict[int, tuple[np.ndarray, Placement, np.ndarray]] = {}
 
     def case(self, at: int, caveat: str) -> Case:
         """A variant against the live one, which may be itself."""
         evidence = self._evidence(at)
-        self.results[at].personas = evidence.personas[bool(at)]
-        found = self._findings(at, self._names[at]) if at else []
-        return Case(self.results[0], self.results[at], evidence, found, caveat)
+        self.results[at].personas = personas = evidence.personas[bool(at)]
+        if at and self._finals[at] is self._finals[0]:
+            personas.moved = personas.moved_events = 0
+        found = self._findings(at, self._names[at]) if at and not self._is_brief else []
+        return Case(self.results[0], self.results[at], evidence, found, caveat, self._stands_for)
 
     def _measures(self, at: int, state_bytes: int) -> Measures:
         scores = [period.scores for period in self.trial.periods]
-        measures = _measures(at, scores, self.trial.separation)
+        # A brief trial has one period, which would give a change of error no margin.
+        measures = _measures(at, scores, self.trial.separation, not self._is_brief)
         measures.clusters, measures.state_bytes = len(self._finals[at].clusters), state_bytes
         return measures
 
@@ -92,16 +122,26 @@ class _KeyAssessment:
         feed, trial, finals = self._feed, self.trial, (self._finals[0], self._finals[at])
         if not trial.sample.seen:
             return Evidence(self._names[at], finals, None)
-        rows, live = trial.sample.latest(self._relevant_events(at)), finals[0].clusters
+        rows, live, points = self._live_on(self._relevant_events(at))
         return Evidence(
             self._names[at],
             finals,
-            Matching.of_events(self._place(0, rows), self._place(at, rows)),
+            Matching.of_events(live, live if finals[0] is finals[1] else self._place(at, rows)),
             feed.segment_counts(at),
-            trial.scale.standardised(feed.columns_of(0, rows, live), live.fields),
+            points,
             feed.outcomes_of(rows) if feed.outcome else None,
             trial.sample.seen,
+            self._is_brief,
         )
+
+    def _live_on(self, events: int) -> tuple[np.ndarray, Placement, np.ndarray]:
+        """A sample of so many of the last events: its rows, their live clusters and its points."""
+        if events not in self._live:
+            rows, live = self.trial.sample.latest(events), self._finals[0].clusters
+            columns = self._feed.columns_of(0, rows, live)
+            points = self.trial.scale.standardised(columns, live.fields)
+            self._live = {events: (rows, Placement.of(live, columns), points)}
+        return self._live[events]
 
     def _relevant_events(self, at: int) -> int:
         """How many of the last events the final personas should stand for.
@@ -116,7 +156,7 @@ class _KeyAssessment:
 
     def _remembered(self, at: int) -> int:
         final, trial = self._finals[at], self.trial
-        if not final.shares.any():
+        if trial.sample.seen <= _LEAST_REMEMBERED or not final.shares.any():
             return trial.sample.seen
         left = final.clusters.weights.sum() / final.shares.sum() / (trial.weights[at] or 1)
         count = max(_REMEMBERED * left * trial.sample.seen, _LEAST_REMEMBERED)
@@ -148,7 +188,9 @@ class _KeyAssessment:
         return Matching(placements[0], placements[1], weights)
 
 
-def _measures(variant: int, periods: Sequence[Scores], separation: Separation) -> Measures:
+def _measures(
+    variant: int, periods: Sequence[Scores], separation: Separation, with_change: bool = True
+) -> Measures:
     measures = Measures(clusters=0, outcome=separation.share(variant))
     if scores := total(periods):
         measures.error, measures.coverage = (
@@ -156,7 +198,7 @@ def _measures(variant: int, periods: Sequence[Scores], separation: Separation) -
             scores.coverage(variant),
         )
         measures.agreement = scores.agreement(variant)
-        measures.error_change = error_change(periods, variant) if variant else None
+        measures.error_change = error_change(periods, variant) if variant and with_change else None
     if variant:
         measures.outcome_change = separation.share(variant, less=0)
     return measures

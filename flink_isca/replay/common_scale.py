@@ -1,6 +1,7 @@
 """The one scale in which every variant's error is measured."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from flink_isca.fields import ClusteredField, Field
 from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model.space import Space
 from flink_isca.model.view import Clusters
+from flink_isca.replay.scores import centered, quantile
 from flink_isca.settings import Settings
 
 _HEAVY = 6  # a kurtosis
@@ -31,6 +33,8 @@ class CommonScale:
             zip(live, itertools.accumulate((f.length for f in live), initial=0), strict=False)
         )
         self._live = [ClusteredField(f.name, f.kind, f.length, column=starts[f]) for f in fields]
+        self._firsts = np.array([field.column for field in self._live])
+        self._is_number = np.array([field.kind == "number" for field in fields])
         self._directions = any(own.model.scale == "cosine" for own in variants)
         scales = {_fixed_scale(own, fields) for own in variants}
         fixed = scales.pop() if len(scales) == 1 and not self._directions else None
@@ -45,7 +49,7 @@ class CommonScale:
 
     def count_values(self, events: np.ndarray) -> int:
         """Those that are not missing, among events as the live variant reads them."""
-        present = ~np.isnan(events[:, [field.column for field in self._live]])
+        present = ~np.isnan(events[:, self._firsts])
         return int(np.count_nonzero(present))
 
     def squares(
@@ -77,14 +81,16 @@ class CommonScale:
     def knees_for(self, sample: np.ndarray) -> np.ndarray:
         """For each heavy-tailed number, a power of two near the lower quartile of its sizes."""
         knees = np.zeros(len(self.knees))
-        for place, field in enumerate(self._live if self._compresses else ()):
-            values = sample[:, field.column]
-            values = values[np.abs(values) <= LARGEST_VALUE]
-            if field.kind == "number" and len(values) and (span := np.ptp(values)):
-                squares = ((values - values.mean()) / span) ** 2
-                if (squares**2).mean() > _HEAVY * squares.mean() ** 2:
-                    quartile = np.quantile(np.abs(values[values != 0]), 0.25)
-                    knees[place] = 2 ** np.rint(np.log2(max(quartile, 1 / LARGEST_VALUE)))
+        if not self._compresses:
+            return knees
+        values = sample[:, self._firsts]
+        gaps, present = centered(np.where(np.abs(values) <= LARGEST_VALUE, values, np.nan))
+        squares = (gaps / np.abs(gaps).max(axis=0).clip(1e-300)) ** 2
+        is_heavy = present.sum(axis=0) * (squares**2).sum(axis=0) > _HEAVY * squares.sum(0) ** 2
+        for place in np.flatnonzero(is_heavy & self._is_number):
+            sizes = np.abs(values[present[:, place], place])
+            quartile = quantile(sizes[sizes > 0], 0.25)
+            knees[place] = 2.0 ** round(math.log2(max(quartile, 1 / LARGEST_VALUE)))
         return knees
 
     def measure(self, sample: np.ndarray) -> None:
@@ -92,10 +98,11 @@ class CommonScale:
         if not self._is_measured:
             return
         columns, fields = self._shared(self._live)
-        points = np.ma.masked_invalid(_winsorised(self._points(sample, columns, fields)))
-        variances, squares = (
-            np.bincount(fields, each.filled(0)) for each in (points.var(0), points.mean(0) ** 2)
-        )
+        points = _winsorised(self._points(sample, columns, fields))
+        gaps, present = centered(points)
+        counts, values = present.sum(axis=0).clip(1), np.where(present, points, 0)
+        variances = np.bincount(fields, (gaps**2).sum(axis=0) / counts)
+        squares = np.bincount(fields, (values.sum(axis=0) / counts) ** 2)
         for place, field in enumerate(self._live):
             if field.kind == "category":
                 codes = sample[:, field.column]
@@ -118,11 +125,15 @@ class CommonScale:
         points = rows[:, columns].clip(-LARGEST_VALUE, LARGEST_VALUE)
         if self._directions:
             points /= np.sqrt(np.nansum(points**2, axis=1, keepdims=True)).clip(1e-300)
+        if not self.knees.any():
+            return points
         return Space(self.units[fields], compression=self.knees[fields]).compressed(points)
 
 
 def _winsorised(points: np.ndarray) -> np.ndarray:
     """With each column's outermost values drawn in, unless they are all that varies."""
+    if _OUTERMOST * len(points) < 1:
+        return points
     ordered, counts = np.sort(points, axis=0), (~np.isnan(points)).sum(axis=0)  # NaN sorts last
     outermost, columns = (_OUTERMOST * counts).astype(int), np.arange(points.shape[1])
     low, high = ordered[outermost, columns], ordered[counts - 1 - outermost, columns]

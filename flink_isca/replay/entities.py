@@ -93,6 +93,8 @@ def assess_entities(
     feed: Feed, names: Sequence[str], trials: Mapping[str, EntityTrial]
 ) -> tuple[list[VariantResult], list[Personas]]:
     """The live variant, and then each candidate."""
+    for trial in trials.values():
+        trial.on_end()
     live = feed.variants[0]
     variants: list[VariantResult] = []
     personas = []

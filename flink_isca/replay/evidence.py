@@ -15,9 +15,9 @@ from flink_isca.insight.grouping import group
 from flink_isca.insight.wild import winsorised
 from flink_isca.model.summary import Segment
 from flink_isca.replay.matching import Final, Matching
-from flink_isca.replay.personas import add_changes
+from flink_isca.replay.personas import add_changes, add_moved
 from flink_isca.replay.result import Personas
-from flink_isca.replay.scores import Separation
+from flink_isca.replay.scores import Separation, centered
 
 REDRAWS = 12
 _SHIFT = 0.5  # radii
@@ -38,6 +38,7 @@ class Evidence:
     points: np.ndarray | None = None  # without them, sharpness is in each variant's own scale
     outcomes: np.ndarray | None = None
     stands_for: int = 0  # events
+    is_brief: bool = False  # whether to leave out what became of each persona
 
     @cached_property
     def personas(self) -> Pair:
@@ -45,12 +46,13 @@ class Evidence:
             Personas(variant="live", count=len(self.finals[0].segments)),
             Personas(variant=self.name, count=len(self.finals[1].segments)),
         )
-        if self.points is None:
-            live.sharpness, own.sharpness = map(_own_sharpness, self.finals)
-        else:
-            live.sharpness, own.sharpness = (_sharpness(self.points, own) for own in self._owners)
-        if self.matchings and self.finals[0] is not self.finals[1]:
-            add_changes(own, *self.finals, *self.matchings)
+        is_same = self.finals[0] is self.finals[1]
+        live.sharpness = self._sharpness(0)
+        own.sharpness = live.sharpness if is_same else self._sharpness(1)
+        if self.matchings and not is_same:
+            add_moved(own, *self.finals, *self.matchings)
+            if not self.is_brief:
+                add_changes(own, *self.finals, *self.matchings)
         add_outcome(pair, self.separation)
         return pair
 
@@ -75,6 +77,11 @@ class Evidence:
                     for at, final in enumerate(self.finals)
                 )
                 yield replace(self, finals=(live, own)).personas
+
+    def _sharpness(self, variant: int) -> float | None:
+        if self.points is None:
+            return _own_sharpness(self.finals[variant])
+        return _sharpness(self.points, self._owners[variant])
 
     @cached_property
     def _owners(self) -> np.ndarray:
@@ -114,9 +121,10 @@ def add_outcome(pair: Pair, separation: Separation) -> None:
 
 def _sharpness(points: np.ndarray, personas: np.ndarray) -> float:
     """The share of the points' variance that lies between personas. NaN is a missing value."""
-    present = ~np.isnan(points)
-    points = np.where(present, points - np.nansum(points, 0) / present.sum(0).clip(1), 0)
-    members = np.equal.outer(np.unique(personas), personas).astype(float)
+    if (first := personas.min()) == (last := personas.max()):
+        return 0.0
+    points, present = centered(points)
+    members = np.equal.outer(np.arange(first, last + 1), personas).astype(float)
     between = ((members @ points) ** 2 / (members @ present).clip(1)).sum()
     return float(between / ((points**2).sum() or 1))
 

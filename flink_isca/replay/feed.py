@@ -13,6 +13,7 @@ from flink_isca.errors import SettingsError
 from flink_isca.inputs import Tally
 from flink_isca.model.event_model import columns_of
 from flink_isca.model.view import Clusters
+from flink_isca.replay.common_scale import CommonScale
 from flink_isca.settings import Settings
 
 _OUTCOME = -1  # the last column
@@ -24,6 +25,7 @@ class Feed:
         self.variants, self.outcome, self.tally = variants, outcome, Tally()
         self._reading = Variants(variants, [outcome] if outcome else [])
         self.fields = self._reading.fields
+        self._weights = np.array([span.start + WEIGHT for span in self._reading.spans])
         features = [variant.input.features for variant in variants]
         fields = [set(variant.input.clustered) for variant in variants]
         self.shared_fields = [
@@ -32,6 +34,7 @@ class Feed:
         self._widths = [sum(field.length for field in own) for own in fields]
         if not self.shared_fields:
             raise SettingsError("The variants have no feature in common, so no error compares.")
+        self.scale = CommonScale(variants, self.shared_fields)  # each key measures a copy
         if any(outcome in own for own in features):
             raise SettingsError(
                 f"The outcome {outcome!r} is also a feature, so clusters would separate it by "
@@ -71,7 +74,7 @@ class Feed:
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray:
         """A column for each variant."""
-        return rows[:, [span.start + WEIGHT for span in self._reading.spans]]
+        return rows[:, self._weights]
 
     def outcomes_of(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, _OUTCOME]

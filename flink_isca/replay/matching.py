@@ -78,9 +78,9 @@ class Final:
         self.features, self.clusters = self.summary.features, Clusters.of(self.summary)
         self.shares = np.array([cluster.share for cluster in self.summary.clusters], float)
         self.given, self.segments = summary, self.summary.segments
-        self.owners = np.full(len(self.clusters) + 1, -1)  # each cluster's segment, and that of -1
-        for place, segment in enumerate(self.segments):
-            self.owners[:-1][np.isin(self.clusters.ids, segment.members)] = place
+        places = {id: at for at, segment in enumerate(self.segments) for id in segment.members}
+        # Each cluster's segment, and that of -1.
+        self.owners = np.array([*(places.get(own.id, -1) for own in self.summary.clusters), -1])
 
     @property
     def field_names(self) -> set[str]:

@@ -94,15 +94,21 @@ def add_changes(
                 candidate_ids=ids[is_live],
             )
             changes.append(change)
+    personas.lost, personas.found = shares
+    personas.changes = sorted(changes, key=lambda change: (not change.distinct, -change.share))
+
+
+def add_moved(
+    personas: Personas, live: Final, own: Final, forward: Matching, backward: Matching
+) -> None:
     # Where clusters stand for events, those of the finer variant tell more.
     is_finer = len(live.clusters) >= len(own.clusters)
     moved = _moved(live, own, forward) if is_finer else _moved(own, live, backward)
-    personas.moved, (personas.lost, personas.found) = moved, shares
+    personas.moved = moved
     if live.summary.entity:
         personas.moved_entities = round(moved * (forward if is_finer else backward).weights.sum())
     else:
         personas.moved_events = round(moved * max(live.summary.events, own.summary.events))
-    personas.changes = sorted(changes, key=lambda change: (not change.distinct, -change.share))
 
 
 def _masses(final: Final) -> np.ndarray:

@@ -19,7 +19,7 @@ from flink_isca.fields import Field
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.kafka.topic import Topic
-from flink_isca.offline import report_fading
+from flink_isca.offline import _collector_paused, report_fading
 from flink_isca.order.record_clock import by_record_clock
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.published import published_fields
@@ -90,11 +90,8 @@ def replay(
         hint = " Check --from and --to." if request.start or request.end else ""
         raise InputError(f"There are no events to replay: {feed.tally}{hint}")
     log.info("%s", feed.tally)
-    for trial in trials.values():
-        trial.on_end()
-    variants, personas = assessed(
-        feed, ["live", *(candidate.name for candidate in candidates)], trials
-    )
+    with _collector_paused():
+        variants, personas = assessed(feed, ["live", *(own.name for own in candidates)], trials)
     if request.outcome and personas[0].outcome is None and variants[0].measures.outcome is None:
         raise InputError(
             f"The outcome {request.outcome!r} must be a number, or true and false, and must vary."

@@ -105,6 +105,16 @@ def firmness(evidence: Evidence) -> Firmness:
     return is_firm
 
 
+def judge_briefly(live: Personas, own: Personas) -> Judgement:
+    """For one of many small keys, whose own events could not tell better from luck."""
+    if judgement := by_cuts(live, own):
+        return judgement[0], f"{judgement[1]} They are too few to say which is better."
+    if (own.moved or 0) >= _NOTABLY_MOVED:
+        moved = f"{percent(own.moved or 0)} of the events change persona"
+        return "same", f"{moved}, but they are too few to say which is better."
+    return "same", UNCHANGED
+
+
 def by_outcome(live: Personas, own: Personas) -> Judgement | None:
     if not live.outcome or not own.outcome:
         return None

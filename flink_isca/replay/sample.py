@@ -1,21 +1,26 @@
 """A bounded part of one key's events, on which the final clusters and personas are compared."""
 
 import collections
+from functools import cached_property
 
 import numpy as np
 
 _MOST_EVENTS, _MOST_VALUES = 16_384, 1 << 20
+_SEED = np.random.SeedSequence(0)
 
 
 class Sample:
     """Keeps an even sample, of the rows that drew the lowest lots, and the very last rows."""
 
     def __init__(self) -> None:
-        self._random = np.random.default_rng(0)
         self._parts: list[tuple[np.ndarray, ...]] = []  # rows, their lots and their numbers
         self._last: collections.deque[np.ndarray] = collections.deque()
         self._kept, self._in_last, self._bar = 0, 0, 1.0
         self.seen = 0
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.Generator(np.random.PCG64(_SEED))
 
     @property
     def rows(self) -> np.ndarray:
@@ -24,6 +29,8 @@ class Sample:
 
     def latest(self, count: int) -> np.ndarray:
         """Evenly from the last `count` rows or, if those drawn are too few, the last of them."""
+        if self._bar == 1:  # it still has all
+            return self.rows[-count:]
         rows, _, numbers = map(np.concatenate, zip(*self._parts, strict=True))
         drawn, last = rows[numbers >= self.seen - count], np.concatenate(self._last)[-count:]
         return last if len(last) == count or len(last) > 4 * len(drawn) else drawn

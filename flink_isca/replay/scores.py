@@ -1,5 +1,6 @@
 """The statistics of a replay: sums over events, which add up over time and over keys."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -43,7 +44,7 @@ class Scores:
         return type(self)(**vars(self) | {"squares": (self.squares / units / units).sum(axis=1)})
 
     def error(self, variant: int) -> float:
-        return float(np.sqrt(self.squares[variant] / max(self.values, 1)))
+        return math.sqrt(self.squares[variant] / max(self.values, 1))
 
     def coverage(self, variant: int) -> float:
         return float(self.covered[variant] / self.events)
@@ -56,6 +57,20 @@ class Scores:
         chance = live * own / max(self.pairs, 1)
         room = (live + own) / 2 - chance
         return float(self.agreed[variant] - chance) / room if room else 1.0
+
+
+def quantile(values: Sequence[float] | np.ndarray, share: float) -> float:
+    """As NumPy's, whose checks alone cost a small key more than its events do."""
+    ordered = np.sort(values)
+    low, part = divmod(share * (len(ordered) - 1), 1)
+    return float((1 - part) * ordered[int(low)] + part * ordered[math.ceil(low + part)])
+
+
+def centered(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value less its column's mean, or 0 if it is missing, and whether it is present."""
+    present = ~np.isnan(points)
+    values = np.where(present, points, 0)
+    return (values - values.sum(axis=0) / present.sum(axis=0).clip(1)) * present, present
 
 
 def total(periods: Sequence[Scores]) -> Scores | None:
@@ -79,10 +94,8 @@ def error_change(periods: Sequence[Scores], variant: int) -> Estimate:
 
 def _log_errors(periods: Sequence[Scores], variant: int) -> np.ndarray:
     """With a floor, since in a run of repeated events any ratio can arise and none matters."""
-    floor = _NEGLIGIBLE * float(np.quantile([period.error(0) for period in periods], 0.75))
-    return np.log(
-        np.clip([period.error(variant) for period in periods], max(floor, _NO_ERROR), None)
-    )
+    floor = _NEGLIGIBLE * quantile([period.error(0) for period in periods], 0.75)
+    return np.log([max(period.error(variant), floor, _NO_ERROR) for period in periods])
 
 
 def _weights(periods: Sequence[Scores]) -> np.ndarray:
@@ -147,9 +160,9 @@ class Separation:
 
     def share(self, variant: int, less: int | None = None) -> Estimate | None:
         """What a variant explains, or how much more than another. None if nothing varied."""
-        sums, mix = self._sums, np.zeros(len(self._products))
-        if not sums[1]:
+        if not self._sums[1]:
             return None
+        sums, mix = self._sums, np.zeros(len(self._products))
         mix[2 + variant] = 1
         if less is not None:
             mix[2 + less] -= 1

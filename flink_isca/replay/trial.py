@@ -3,6 +3,7 @@
 Runs end at counts that are fixed in advance, so the figures do not depend on batches.
 """
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -15,14 +16,14 @@ from flink_isca.model import Model
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters
 from flink_isca.order.delivery import Timer
-from flink_isca.publish.key_operator import KeyOperator
-from flink_isca.replay.common_scale import CommonScale
+from flink_isca.publish.key_operator import InMemory, KeyOperator
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.matching import Placement
 from flink_isca.replay.sample import Sample
 from flink_isca.replay.scores import Scores, Separation
 
 _SHORTEST_RUN, _LONGEST_RUN = 16, 512
+FEW_EVENTS = 1000  # a key that has fewer at the end may be played briefly
 _MOST_PERIODS = 100
 _COVERING_RADII = 2.0
 
@@ -57,7 +58,7 @@ class KeyReplay:
 class Trial(KeyReplay):
     def __init__(self, key: str, feed: Feed, operators: Sequence[KeyOperator]) -> None:
         super().__init__(key, feed, operators)
-        self.scale = CommonScale(feed.variants, feed.shared_fields)
+        self.scale = copy.copy(feed.scale)
         self.separation = Separation(len(operators))
         self.sample = Sample()
         self.periods: list[Period] = []  # those that have been scaled, and in the end all
@@ -65,31 +66,51 @@ class Trial(KeyReplay):
         self._unscaled: list[Period] = []
         self._period_events, self._compress_at = 1, 0
         self._open: Scores | None = None
-        self._waiting: Events | None = None
+        self._waiting: list[Events] = []
+        self.received = 0  # events, those that wait included
+        self.state_bytes: list[int] = []  # at the end
 
     @property
     def models(self) -> list[Model]:
         return [operator.summarizer(self._key).model for operator in self._operators]
 
     def on_events(self, events: Events) -> None:
-        if self._waiting is not None:
-            events = Events.join([self._waiting, events])
+        self.received += len(events)
+        if self.received >= FEW_EVENTS:
+            events, self._waiting = self._play_runs(Events.join([*self._waiting, events])), []
+        self._waiting.append(events.take(np.arange(len(events))))  # a copy frees the batch
+
+    def on_end(self, briefly: bool) -> None:
+        """Briefly, the last third of the events is scored, as one period. The models then go."""
+        events = Events.join(self._waiting) if self._waiting[1:] else self._waiting[0]
+        self._waiting = []
+        if not briefly:
+            events = self._play_runs(events)
+        elif len(events) > (first := max(2 * len(events) // 3, _SHORTEST_RUN)):
+            self._period_events = FEW_EVENTS
+            self._play(events.cut(slice(first)))
+            events = events.cut(slice(first, None))
+        if events:
+            self._play(events)
+        for variant in range(len(self._operators)):
+            self._deliver(variant, Timer("end"))
+        self.state_bytes = self._state_bytes()
+        self._close_period(self.state_bytes)
+        self._scale_periods()
+        self.separation.close_block()
+        for operator in self._operators:
+            assert isinstance(operator.states, InMemory)
+            operator.states.release(self._key)
+
+    def _state_bytes(self) -> list[int]:
+        return [len(model.to_bytes()) for model in self.models]
+
+    def _play_runs(self, events: Events) -> Events:
+        """Returns those that are too few for a run."""
         start = 0
         while len(events) - start >= (size := self._run_length()):
             self._play(events.cut(slice(start, start := start + size)))
-        self._waiting = events.take(np.arange(start, len(events)))  # a copy frees the batch
-
-    def on_end(self) -> None:
-        if self._waiting:
-            self._play(self._waiting)
-        for variant in range(len(self._operators)):
-            self._deliver(variant, Timer("end"))
-        self._close_period()
-        self._scale_periods()
-        self.separation.close_block()
-
-    def state_bytes(self) -> list[int]:
-        return [len(model.to_bytes()) for model in self.models]
+        return events.cut(slice(start, None))
 
     def _run_length(self) -> int:
         return min(max(self.events // 8, _SHORTEST_RUN), _LONGEST_RUN)
@@ -102,7 +123,7 @@ class Trial(KeyReplay):
                 self._deliver(variant, own)
         self.events += len(events)
         if self._open and self._open.events >= self._period_events:
-            self._close_period()
+            self._close_period(self._state_bytes())
 
     def _score(self, rows: np.ndarray) -> None:
         feed, scale = self._feed, self.scale
@@ -140,7 +161,8 @@ class Trial(KeyReplay):
         self._compress_at = 2 * self.events
         knees = self.scale.knees_for(self._feed.values_of(0, self.sample.rows))
         if np.any(knees != self.scale.knees):
-            self._scale_periods()
+            if self._unscaled:
+                self._scale_periods()
             self.scale.knees = knees
 
     def _scale_periods(self) -> None:
@@ -150,13 +172,14 @@ class Trial(KeyReplay):
         self.periods += [replace(own, scores=own.scores.scaled(units)) for own in self._unscaled]
         self._unscaled = []
 
-    def _close_period(self) -> None:
+    def _close_period(self, state_bytes: list[int]) -> None:
         if self._open is None:
             return
-        clock = max(model.clock for model in self.models)
+        models = self.models
+        clock = max(model.clock for model in models)
         time = datetime.fromtimestamp(clock, UTC) if np.isfinite(clock) else None
-        clusters = [len(model.published.ids) for model in self.models]
-        self._unscaled.append(Period(self._open, self.events, time, clusters, self.state_bytes()))
+        clusters = [len(model.published.ids) for model in models]
+        self._unscaled.append(Period(self._open, self.events, time, clusters, state_bytes))
         self._open = None
         if len(self.periods) + len(self._unscaled) > _MOST_PERIODS:
             self._period_events = 2 * self.events // _MOST_PERIODS

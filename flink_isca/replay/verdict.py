@@ -17,7 +17,14 @@ from flink_isca.replay.result import (
     Verdict,
     Verification,
 )
-from flink_isca.replay.rules import Rule, VerdictRules, by_clusters, by_gaps, firmness
+from flink_isca.replay.rules import (
+    Rule,
+    VerdictRules,
+    by_clusters,
+    by_gaps,
+    firmness,
+    judge_briefly,
+)
 from flink_isca.replay.scores import Separation
 
 _KEY_SHARE = 0.05  # of the events, for some keys to count against the rest
@@ -34,6 +41,11 @@ class Case(NamedTuple):
     evidence: Evidence
     findings: Sequence[Finding]
     incomparable: str  # why the errors do not rank, if they do not
+    stands_for: float | None = None  # the events of the small keys for which it votes
+
+    @property
+    def votes(self) -> float:
+        return self.events or 1 if self.stands_for is None else self.stands_for
 
     @property
     def events(self) -> int:
@@ -50,12 +62,16 @@ def judge_variant(
     """Give a candidate and each of its keys a verdict. Each key counts by its events."""
     total = sum(case.events or 1 for case in cases)
     shares = {case.own.key: (case.events or 1) / total for case in cases}
+    votes = {case.own.key: case.votes / total for case in cases}
     changed, growth = [], 0.0
     other = any(case.evidence.has_other_features for case in cases)
     for case in cases:
         measures = case.live.measures, case.own.measures
         grown = _cluster_growth(case.live, case.own)
         growth += shares[case.own.key] * grown
+        if case.evidence.is_brief:
+            case.own.verdict, case.own.reason = judge_briefly(*case.evidence.personas)
+            continue
         rules = VerdictRules(
             measures, case.evidence.personas, grown, case.incomparable, case.findings, other
         )
@@ -64,10 +80,10 @@ def judge_variant(
             changed.append(case)
 
     def enough(keys: Sequence[str]) -> bool:
-        return sum(shares[key] for key in keys) >= _KEY_SHARE
+        return sum(votes[key] for key in keys) >= _KEY_SHARE
 
     def dissent(*verdicts: Verdict) -> list[str]:
-        keys = [key.key for key in own.keys if key.verdict in verdicts]
+        keys = [key.key for key in own.keys if key.verdict in verdicts and votes[key.key]]
         return sorted(keys, key=lambda key: -shares[key]) if enough(keys) else []
 
     def is_firm(rule: Rule, verdict: Verdict, _: float) -> bool:
@@ -105,16 +121,16 @@ def _cluster_growth(live: KeyResult, own: KeyResult) -> float:
 
 def pooled(cases: Sequence[Case]) -> Pair:
     """The personas of both variants over all keys."""
-    live, own = (
-        [(case.evidence.personas[at], case.events or 1) for case in cases] for at in (0, 1)
-    )
-    pair = _pooled(live), _pooled(own)
+    pair = _pooled(cases, 0), _pooled(cases, 1)
     add_outcome(pair, Separation.pooled([case.evidence.separation for case in cases]))
     return pair
 
 
-def _pooled(keys: Sequence[tuple[Personas, int]]) -> Personas:
-    def mean(name: str) -> float | None:
+def _pooled(cases: Sequence[Case], variant: int) -> Personas:
+    keys = [(case.evidence.personas[variant], case.events or 1) for case in cases]
+    voters = [(case.evidence.personas[variant], case.votes) for case in cases]
+
+    def mean(name: str, keys: Sequence[tuple[Personas, float]] = keys) -> float | None:
         known = [
             (value, events) for own, events in keys if (value := getattr(own, name)) is not None
         ]
@@ -133,8 +149,8 @@ def _pooled(keys: Sequence[tuple[Personas, int]]) -> Personas:
         moved=mean("moved"),
         moved_events=total("moved_events"),
         moved_entities=total("moved_entities"),
-        lost=mean("lost"),
-        found=mean("found"),
+        lost=mean("lost", voters),
+        found=mean("found", voters),
         changes=[change for change, _ in changes[:_MOST_CHANGES]],
     )
 
