@@ -3,7 +3,7 @@
 name: flink-isca
 
 x-flink: &flink
-  image: flink-isca
+  image: flink-isca:0.1.0
   restart: on-failure
   environment:
     FLINK_PROPERTIES: |
