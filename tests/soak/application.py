@@ -220,8 +220,10 @@ class Application(contextlib.ExitStack):
         def completed():
             time.sleep(0.7)
             assert self.ask("/status").get("status") not in ("FAILED", "CANCELED"), self.failures()
-            latest = self.ask("/checkpoints").get("latest", {}).get("completed")
-            return latest and latest["trigger_timestamp"] > now
+            latest = self.ask("/checkpoints").get("latest", {})
+            last, restored = latest.get("completed"), latest.get("restored") or {"id": 0}
+            # The one that was restored is listed too, as if it were new.
+            return last and last["trigger_timestamp"] > now and last["id"] > restored["id"]
 
         self.wait_for(completed)
 
