@@ -42,17 +42,15 @@ class Metadata:
 
     def __init__(self, path: str) -> None:
         self.path, java = path, get_gateway().jvm
-        # Flink gets the file, since some S3 servers let a folder pass for an empty file.
-        is_file = re.search(r"/_metadata[^/]*$", path)
-        self.file = path if is_file else f"{path.rstrip('/')}/_metadata"
+        self.file = path if path.endswith("/_metadata") else f"{path.rstrip('/')}/_metadata"
         storage = _flink().runtime.state.filesystem.AbstractFsCheckpointStorageAccess
         try:
-            self._location = storage.resolveCheckpointPointer(self.file)
+            self._location = storage.resolveCheckpointPointer(path)
             self.data = _read(self._location.getMetadataHandle().openInputStream())
             self._parsed = _flink().runtime.checkpoint.Checkpoints.loadCheckpointMetadata(
                 java.java.io.DataInputStream(java.java.io.ByteArrayInputStream(self.data)),
                 java.Thread.currentThread().getContextClassLoader(),
-                self.file,
+                path,
             )
         except (Py4JError, JavaException) as error:
             raise StateError(

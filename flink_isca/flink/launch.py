@@ -152,7 +152,7 @@ class Launch:
             options[_RESUME_FROM] = _LAST_STATE
         elif resumed:
             log.info("Resuming from %s", resumed.path)
-            options[_RESUME_FROM] = resumed.file
+            options[_RESUME_FROM] = resumed.path
             # A savepoint is never claimed. Later checkpoints would share its files, and Flink would
             # then look for those in the checkpoint's own folder.
             if not named and is_stop(resumed.path):

@@ -69,7 +69,7 @@ def resumable(metadata: Metadata, output: Topic, kafka: KafkaSettings) -> str:
     if due <= known.keys() or any(
         known[commit].state == "Ongoing" for commit in due & known.keys()
     ):
-        return metadata.file
+        return metadata.path
     log.info("The broker no longer knows the checkpoint's last commit, so that is not repeated.")
     return metadata.twin_without("isca-sink", "_metadata-without-sink")
 

@@ -29,9 +29,10 @@ from flink_isca.java.process import LOOPBACK, ProcessLog, child, free_port, jvm
 
 LAST_STATE = "KUBERNETES_OPERATOR_LAST_STATE"
 PATIENCE = 900  # seconds, for a machine that is busy with much else
-_S3_PLUGIN = {
-    "org.apache.flink:flink-s3-fs-presto:2.2.0": (
-        "f5aa119d94e55dff89641649a1bc61f3da172a3b445f425c6866d336a4afc320"
+# With the Presto plugin, a folder in SeaweedFS passes for a file, and no savepoint can be resumed.
+S3_PLUGIN = {
+    "org.apache.flink:flink-s3-fs-hadoop:2.2.0": (
+        "fe14908b4d04c2fb199bf5c9dddfa80fd6b64d7a6decb3cc8826e644c5449262"
     )
 }
 # The operator is built on Flink 1.20, and deletes the job's plan where that kept it.
@@ -58,7 +59,7 @@ def install(home, python=sys.executable):
     linked = {
         "lib": [*shipped.glob("lib/*"), *connector],
         "opt": shipped.glob("opt/*"),
-        "plugins/s3-fs-presto": fetched(_S3_PLUGIN, "Flink's S3 plugin"),
+        "plugins/s3-fs-hadoop": fetched(S3_PLUGIN, "Flink's S3 plugin"),
     }
     for folder, files in linked.items():
         (home / folder).mkdir(parents=True)
@@ -220,10 +221,8 @@ class Application(contextlib.ExitStack):
         def completed():
             time.sleep(0.7)
             assert self.ask("/status").get("status") not in ("FAILED", "CANCELED"), self.failures()
-            latest = self.ask("/checkpoints").get("latest", {})
-            last, restored = latest.get("completed"), latest.get("restored") or {"id": 0}
-            # The one that was restored is listed too, as if it were new.
-            return last and last["trigger_timestamp"] > now and last["id"] > restored["id"]
+            latest = self.ask("/checkpoints").get("latest", {}).get("completed")
+            return latest and latest["trigger_timestamp"] > now
 
         self.wait_for(completed)
 

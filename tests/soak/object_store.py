@@ -24,7 +24,8 @@ class ObjectStore(contextlib.ExitStack):
             "s3.path.style.access": "true",
             "s3.access-key": "isca",
             "s3.secret-key": self._secret,
-            "presto.s3.use-instance-credentials": "false",
+            "s3.endpoint.region": "us-east-1",
+            "s3.aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
         }
         self.environment = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": "us-east-1"}
 
@@ -49,11 +50,6 @@ class ObjectStore(contextlib.ExitStack):
             return False
 
         wait_for(made, 300)
-
-    def names(self, uri):
-        """What a folder holds."""
-        listed = json.loads(self._filer(uri.removeprefix(BUCKET)))["Entries"] or []
-        return {entry["FullPath"].rpartition("/")[2] for entry in listed}
 
     def delete(self, uri):
         self._filer(f"{uri.removeprefix(BUCKET)}?recursive=true", method="DELETE")

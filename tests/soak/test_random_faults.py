@@ -39,8 +39,10 @@ class Faults:
             self.upgrade_by_last_state: 3,
             self.add_partition: 2,
         }
-        rounds = (fault for n in range(9) for fault, share in shares.items() if share > n)
-        return self.chance.sample(list(itertools.islice(itertools.cycle(rounds), count)), count)
+        # In shuffled rounds, so that the first few faults are one of each kind.
+        rounds = ([fault for fault in shares if shares[fault] > n % 9] for n in itertools.count())
+        shuffled = (fault for each in rounds for fault in self.chance.sample(each, len(each)))
+        return list(itertools.islice(shuffled, count))
 
     def kill_leader(self):
         self.flink.kill(self.flink.leader())
