@@ -190,17 +190,17 @@ class ISCA:
     @_exclusive
     def cluster_centers_(self) -> Array:
         """The published centres in input units, a row for each of `cluster_ids_`."""
-        return self._fitted.published.centers
+        return self._fitted.published.centers.copy()
 
     @property
     @_exclusive
     def cluster_ids_(self) -> Array:
-        return self._fitted.published.ids
+        return self._fitted.published.ids.copy()
 
     @property
     @_exclusive
     def cluster_weights_(self) -> Array:
-        return self._fitted.published.weights
+        return self._fitted.published.weights.copy()
 
     @property
     def n_features_in_(self) -> int:

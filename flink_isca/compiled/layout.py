@@ -5,6 +5,7 @@ from Python. A block is passed as one pointer. It starts with a head that holds 
 offset of each array, and `state.name` reads the same on both sides.
 """
 
+import ctypes
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self, get_type_hints
 
@@ -51,9 +52,8 @@ class Block:
 
     def __init__(self, memory: Array) -> None:
         self.memory = memory
-        self._head = memory[: self.head_type.itemsize]
-        self._integers = self._head.data.cast("q")
-        self._floats = self._head.data.cast("d")
+        head = memory.data[: self.head_type.itemsize]
+        self._integers, self._floats = head.cast("q"), head.cast("d")
 
     def __init_subclass__(cls) -> None:
         hints = get_type_hints(cls, include_extras=True)
@@ -66,9 +66,9 @@ class Block:
         numbers |= {f"{name}_at": int for name in cls.tables}
         cls.head_type = np.dtype(list(numbers.items()))
         for word, (name, kind) in enumerate(numbers.items()):
-            setattr(cls, name, _number(word, "_integers" if kind is int else "_floats"))
+            setattr(cls, name, _number(word, kind is int))
         for name, table in cls.tables.items():
-            setattr(cls, name, _array(name, table))
+            setattr(cls, name, _array(name, table, list(numbers)))
 
     @classmethod
     def plan(cls, numbers: Mapping[str, float]) -> tuple[Array, int]:
@@ -87,7 +87,7 @@ class Block:
     def allocate(cls, start: Array, size: int) -> Self:
         """A block that begins with the bytes `start`, and is zero after them."""
         memory = (np.zeros if len(start) < size else np.empty)(size + _CACHE_LINE, np.uint8)
-        skip = -memory.ctypes.data % _CACHE_LINE
+        skip = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % _CACHE_LINE  # type: ignore[arg-type]
         memory[skip : skip + len(start)] = start
         return cls(memory[skip : skip + size])
 
@@ -98,17 +98,24 @@ class Block:
         return self.allocate(self.memory, len(self.memory))
 
 
-def _number(word: int, view: str) -> property:
-    def write(block: Block, value: float) -> None:
-        getattr(block, view)[word] = value
+def _number(word: int, is_whole: bool) -> property:
+    def write(block: Block, value: Any) -> None:
+        (block._integers if is_whole else block._floats)[word] = value
 
-    return property(lambda block: getattr(block, view)[word], write)
+    if is_whole:
+        return property(lambda block: block._integers[word], write)
+    return property(lambda block: block._floats[word], write)
 
 
-def _array(name: str, table: Table) -> property:
+def _array(name: str, table: Table, words: list[str]) -> property:
+    """`words` are the names of the numbers in the head."""
+    dtype, start = np.dtype(table.dtype), words.index(f"{name}_at")
+    sides = [(words.index(n), 0) if isinstance(n, str) else (0, n) for n in table.shape]
+
     def read(block: Block) -> Array:
-        shape = [getattr(block, n) if isinstance(n, str) else n for n in table.shape]
-        return np.ndarray(shape, table.dtype, block.memory, block.offset_of(name))
+        head = block._integers
+        shape = [fixed or head[word] for word, fixed in sides]
+        return np.ndarray(shape, dtype, block.memory, head[start])
 
     return property(read)
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from flink_isca.compiled.layout import Array
 from flink_isca.errors import InputError
 from flink_isca.insight import health
 from flink_isca.insight.absent import imputed
-from flink_isca.insight.health import Signs
 from flink_isca.insight.labels import Labeller
 from flink_isca.insight.landmarks import Landmarks
 from flink_isca.insight.lineage import Grouping, Lineage, Overlap, Persona, Told
@@ -18,10 +17,18 @@ from flink_isca.insight.names import Name, TellingWords, shown_names
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.insight.traffic import Flow
 from flink_isca.insight.wild import winsorised
-from flink_isca.model.summary import CLUSTER_TRAITS, EXEMPLARS, SEGMENT_TRAITS, Segment, Summary
+from flink_isca.model.summary import (
+    CLUSTER_TRAITS,
+    EXEMPLARS,
+    SEGMENT_TRAITS,
+    Cluster,
+    Segment,
+    Summary,
+)
 from flink_isca.model.view import Clusters
 
 _LABEL_WORDS = 5
+_WEIGHT, _SHARE = attrgetter("weight"), attrgetter("share")
 _GROWN_EVENTS, _GROWN_LOYALTY = 4000, 0.4
 
 
@@ -33,10 +40,7 @@ class Scene:
     ) -> None:
         self.shown, self.clusters = shown, imputed(winsorised(shown))
         self.features, self.words = features, words
-
-    @cached_property
-    def labeller(self) -> Labeller:
-        return Labeller(self.clusters, self.features)
+        self.labeller = Labeller(self.clusters, features)
 
     def regroup(
         self, lineage: Lineage, wanted: int | None, overlap: Overlap | None, loyalty: float = 1.0
@@ -56,40 +60,38 @@ class Scene:
     ) -> list[Segment]:
         """As a message shows them, but for health and traffic. `given` has the user's names."""
         segments, groups = grouping
-        heaviest_first = np.lexsort((-self.clusters.shares, groups)).tolist()
-        ordered = (summary.clusters[row] for row in heaviest_first)
-        present = None if segments.present is None else segments.present.round(3).tolist()
+        grouped: list[list[Cluster]] = [[] for _ in range(len(segments))]
+        for cluster, group in zip(summary.clusters, groups.tolist(), strict=True):
+            grouped[group].append(cluster)
         labels, built = self.labeller.labels(segments, SEGMENT_TRAITS), []
-        for row, count in enumerate(np.bincount(groups).tolist()):
-            members = list(itertools.islice(ordered, count))
-            ids = sorted([member.id for member in members])
-            exemplars = (
-                member.exemplars[rank]
-                for rank in range(EXEMPLARS if members[0].exemplars else 0)
-                for member in members
-                if rank < len(member.exemplars)
-            )
-            number, words = int(segments.ids[row]), self.words(ids) if self.words else []
+        numbers, sizes, radii = segments.ids, segments.sizes, segments.radii
+        for row, (members, center) in enumerate(
+            zip(grouped, segments.centers.tolist(), strict=True)
+        ):
+            number, ids = numbers.item(row), [member.id for member in members]
+            words, heaviest = self.words(ids) if self.words else [], max(members, key=_WEIGHT)
             segment = Segment(
                 id=number,
+                name=lineage.personas[number].name.text,
                 label=", ".join(words[:_LABEL_WORDS])
                 or self.labeller.told_apart(labels[row], number),
-                share=round(sum([member.share for member in members]), 7),
-                size=int(segments.sizes[row]),
-                center=segments.centers[row].tolist(),
-                radius=float(f"{segments.radii[row]:.6g}"),
-                present=present[row] if present else None,
+                share=round(sum(map(_SHARE, members)), 7),
+                size=sizes.item(row),
+                center=center,
+                radius=float(f"{radii.item(row):.6g}"),
                 members=ids,
-                exemplars=tuple(dict.fromkeys(itertools.islice(exemplars, EXEMPLARS))),
-                anchor=members[0].anchor,
+                exemplars=_exemplars(members) if heaviest.exemplars else (),
+                anchor=heaviest.anchor,
             )
             built.append(segment)
-        names = shown_names(
-            {each.id: lineage.personas[each.id].name.text for each in built},
-            {each.id: each.anchor for each in built if each.anchor} | dict(given),
-        )
-        for segment in built:
-            segment.name = names[segment.id]
+        if segments.present is not None:
+            for segment, present in zip(built, segments.present.round(3).tolist(), strict=True):
+                segment.present = present
+        chosen = {each.id: each.anchor for each in built if each.anchor} | dict(given)
+        if chosen or len(built) > 1:
+            names = shown_names({each.id: each.name for each in built}, chosen)
+            for segment in built:
+                segment.name = names[segment.id]
         return built
 
     def annotate(
@@ -100,32 +102,38 @@ class Scene:
         lineage: Lineage,
         freshness: Array | None = None,
         flow: Flow | None = None,
-        drifts: tuple[Array, Array] | None = None,
+        drifts: Array | None = None,
     ) -> None:
-        """`freshness` and `flow` are of the clusters, and `drifts` of those and of the segments."""
-        (segments, groups), clusters = grouping, self.clusters
-        drifts = drifts or (np.full(len(clusters), np.nan), np.full(len(segments), np.nan))
-        flow = (flow or Flow(*np.zeros((len(Flow._fields), len(clusters))))).aged()
-        signs = Signs(
-            drifts[0],
-            np.ones(len(clusters)) if freshness is None else freshness,
-            health.is_scattered(summary, clusters, groups, settings),
-            flow.bursting(),
-        )
-        healths = health.assess(settings, self.features, self.shown.centers, signs)
+        """`freshness` and `flow` are of the clusters, and `drifts` of those and the segments."""
+        given, bursting = settings.names_for(summary.key) if settings.names else {}, None
+        summary.segments = self.segments(summary, grouping, lineage, given)
+        if flow:
+            pooled = (flow := flow.aged()).pooled(grouping.groups)
+            bursting = np.concatenate([flow.bursting(), pooled.bursting()])
+            if total := pooled.recent.sum():
+                shares = (pooled.recent / total).round(4).tolist()
+                for segment, share in zip(summary.segments, shares, strict=True):
+                    segment.recent_share = share
+        freshness = np.ones(len(self.shown)) if freshness is None else freshness
+        signs = freshness, drifts, bursting
+        healths = iter(health.assess(summary, settings, self.shown, grouping, *signs))
         labels = self.labeller.labels(self.shown, CLUSTER_TRAITS)
-        for cluster, label, state in zip(summary.clusters, labels, healths, strict=True):
-            cluster.label, cluster.health = label, state
+        for cluster, label in zip(summary.clusters, labels, strict=True):
+            cluster.label, cluster.health = label, next(healths)
+        for segment in summary.segments:
+            segment.health = next(healths)
 
-        flow = flow.pooled(groups)
-        signs = Signs(drifts[1], *health.pooled(signs, clusters.shares, groups), flow.bursting())
-        healths = health.assess(settings, self.features, segments.centers, signs)
-        shares = (flow.recent / (flow.recent.sum() or np.nan)).round(4).tolist()
-        summary.segments = self.segments(
-            summary, grouping, lineage, settings.names_for(summary.key)
-        )
-        for segment, state, share in zip(summary.segments, healths, shares, strict=True):
-            segment.health, segment.recent_share = state, share if share == share else None
+
+def _exemplars(members: list[Cluster]) -> tuple[str, ...]:
+    """The first of each cluster before the second of any, and the heaviest clusters first."""
+    members = sorted(members, key=_WEIGHT, reverse=True)
+    every = (
+        member.exemplars[rank]
+        for rank in range(EXEMPLARS)
+        for member in members
+        if rank < len(member.exemplars)
+    )
+    return tuple(dict.fromkeys(itertools.islice(every, EXEMPLARS)))
 
 
 def annotate_alone(

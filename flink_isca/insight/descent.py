@@ -21,18 +21,12 @@ class Descent:
     """From the last review to today's clusters. Making one changes nothing."""
 
     def __init__(self, landmarks: Landmarks, traffic: Traffic, clusters: Clusters) -> None:
-        self._table, self._ties, self._clusters = (
-            landmarks.table,
-            landmarks.ties(clusters),
-            clusters,
-        )
+        self._table, self._clusters = landmarks.table, clusters
+        self._ties = landmarks.ties(clusters)
         self.overlap = Overlap.by_position(landmarks, self._ties, clusters)
         self.flow = traffic.carried(self._ties, clusters)
-
-    @property
-    def sizes(self) -> tuple[int, int]:
-        """The events that the model held then, and holds now."""
-        return int(self._table["size"].sum()), int(self._clusters.sizes.sum())
+        # The events that the model held then, and holds now.
+        self.sizes = int(self._table["size"].sum()), clusters.events
 
     @property
     def _is_grown(self) -> bool:
@@ -43,20 +37,15 @@ class Descent:
     @cached_property
     def steps(self) -> tuple[Steps, Steps]:
         """Of the clusters, and of the segments within their old borders."""
-        table, clusters, overlap, before = (
-            self._table,
-            self._clusters,
-            self.overlap,
-            self._ties.points,
-        )
-        same = rows_of(table["id"], clusters.ids)
+        table, clusters, overlap, ties = self._table, self._clusters, self.overlap, self._ties
+        before, same = ties.points, ties.same
         traded = np.abs(clusters.sizes - table["size"][same] - self.flow.unreviewed)
         is_own = (same >= 0) & (traded <= _TRADED * clusters.sizes)
         rows, count = overlap.ids.searchsorted(table["segment"]), len(overlap.ids)
         then = average(before, table["share"].astype(float), rows, count)[0]
         now, shares = average(clusters.points, clusters.shares, overlap.held, count)
         return (
-            Steps(clusters.ids, clusters.points - before[same], is_own),
+            Steps(clusters.ids, clusters.points - before.take(same, axis=0), is_own),
             Steps(overlap.ids, now - then, (shares > 0) & self._is_grown),
         )
 
@@ -78,6 +67,7 @@ class Descent:
         """The segments that have gained or lost much of their ground."""
         segments, groups = grouping
         before, after = self.overlap.ids[self.overlap.held], segments.ids[groups]
-        moved, ids = self._clusters.shares * (before != after), segments.ids[:, None]
-        traded = (((before == ids) | (after == ids)) * moved).sum(axis=1)
+        moved = np.where(before != after, self._clusters.shares, 0.0)
+        rows = rows_of(segments.ids, before) + 1  # 0 for a segment that has ended
+        traded = np.bincount(groups, moved) + np.bincount(rows, moved, len(segments) + 1)[1:]
         return segments.ids[traded > _RESHAPED * segments.shares].tolist()

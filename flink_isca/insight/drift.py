@@ -36,11 +36,13 @@ class CenterHistory(msgspec.Struct, omit_defaults=True):
     moves: bytes = b""  # packed, in the unit of the scale: for each id its slices, newest first
 
     @classmethod
-    def of(cls, view: Clusters, moves: Array) -> Self:
-        if not (kept := view.sizes >= _LEAST_EVENTS).any():
+    def of(cls, view: Clusters, moves: Array | None) -> Self:
+        """Without `moves`, none has moved."""
+        if not len(kept := (view.sizes >= _LEAST_EVENTS).nonzero()[0]):
             return cls()
-        rows = moves[kept].reshape(-1, moves.shape[-1])
-        return cls(view.ids[kept].tobytes(), packed(rows, np.float16))
+        width = view.centers.shape[1]
+        own = np.zeros((len(kept), _SLICES, width)) if moves is None else moves.take(kept, axis=0)
+        return cls(view.ids[kept].tobytes(), packed(own.reshape(-1, width), np.float16))
 
     def followed(
         self, view: Clusters, moved: Steps, least_radius: float, then: float, now: float
@@ -84,9 +86,10 @@ class Drift(msgspec.Struct, omit_defaults=True):
         steps: Sequence[Steps] | None,
         now: float,
         window: float,
-    ) -> tuple[Array, Array]:
-        own, pooled = self._followed(views, steps, now, window)
-        return own[0], pooled[0]
+    ) -> Array | None:
+        """That of each cluster and then each segment, unless none is known."""
+        followed = self._followed(views, steps, now, window)
+        return np.concatenate([drifts for drifts, _ in followed]) if followed else None
 
     def advance(
         self,
@@ -96,9 +99,10 @@ class Drift(msgspec.Struct, omit_defaults=True):
         window: float,
     ) -> None:
         if now > -math.inf:
-            own, pooled = self._followed(views, steps, now, window)
-            self.clusters = CenterHistory.of(views[0], own[1])
-            self.segments, self.time = CenterHistory.of(views[1], pooled[1]), now
+            followed = self._followed(views, steps, now, window)
+            own, pooled = [moves for _, moves in followed] or (None, None)
+            self.clusters = CenterHistory.of(views[0], own)
+            self.segments, self.time = CenterHistory.of(views[1], pooled), now
 
     def _followed(
         self,
@@ -107,15 +111,12 @@ class Drift(msgspec.Struct, omit_defaults=True):
         now: float,
         window: float,
     ) -> list[tuple[Array, Array]]:
-        clusters, width = views[0], views[0].centers.shape[1]
         if not steps or min(self.time, now) == -math.inf or not self.has_history:
-            return [
-                (np.full(len(each), np.nan), np.zeros((len(each), _SLICES, width)))
-                for each in views
-            ]
+            return []
+        clusters = views[0]
         # A cluster of identical events has no radius, and any move would be endless against it.
         typical = clusters.shares @ clusters.scatters
-        overall = typical + clusters.shares @ (clusters.points**2).sum(axis=1)
+        overall = typical + (clusters.shares @ clusters.points**2).sum()
         least = max(typical, overall * _LEAST_RADIUS**2) ** 0.5
         return [
             history.followed(view, moved, least, self.time / window, now / window)

@@ -49,11 +49,7 @@ def group(
 
     The groups `held` stay until others are clearly better. `loyalty`, from 0 to 1, scales that.
     """
-    if (
-        len(clusters) == 1
-        or wanted == 1
-        or (not wanted and clusters.sizes.sum() <= 2 * _LEAST_EVENTS)
-    ):
+    if len(clusters) == 1 or wanted == 1 or (not wanted and clusters.events <= 2 * _LEAST_EVENTS):
         return np.zeros(len(clusters), np.int64)
     if len(clusters) <= max(_MOST_NODES, wanted or 0):
         return _Grouper(clusters).group(wanted, held, _LOYALTY * loyalty)
@@ -72,7 +68,7 @@ class _Grouper:
     def __init__(self, clusters: Clusters) -> None:
         self.clusters, self.shares, self.spread = clusters, clusters.shares, Spread.of(clusters)
         self.graph = Graph.of(Neighbours.of(clusters.points, self.spread.gaps), self.shares)
-        self.events = max(int(clusters.sizes.sum()), 1)
+        self.events = max(clusters.events, 1)
         self.least_share = max(LEAST_SHARE, _LEAST_EVENTS / self.events)
         within = self.shares @ clusters.scatters
         self.variance = within + self.shares @ (clusters.points**2).sum(axis=1)

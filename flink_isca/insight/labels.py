@@ -9,10 +9,12 @@ import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import inlined, step
 from flink_isca.decode.words import shortened
 from flink_isca.model.view import Clusters
 
 NOTABLE = 0.5  # deviations from the other events
+MOST_TRAITS = 4  # in a name
 
 # The kinds of column. A value is one of a category's, and an item one of an array's.
 _NUMBER, _FLAG, _VALUE, _ITEM = range(4)
@@ -24,7 +26,7 @@ _NOTHING = -1
 _SELDOM, _HANDFUL = 0.3, 3  # a share and a number of events
 
 
-class Trait(NamedTuple):
+class Trait(msgspec.Struct, gc=False):
     column: int
     word: str
     phrase: str  # such as "high dwell" or "plan is team"
@@ -37,7 +39,9 @@ class Labeller:
 
     def __init__(self, clusters: Clusters, features: Sequence[str]) -> None:
         self._clusters, self._wording = clusters, _wording_of(clusters, features)
-        self._usual = _usual(*self._arrays(clusters), clusters.scatters, self._wording.kinds)
+        own = clusters.points, clusters.centers, clusters.shares, clusters.presence
+        self._usual = _usual(*own, clusters.scatters, self._wording.kinds)
+        self._picks: dict[Clusters, tuple[Array, Array, Array, Array]] = {}
 
     def labels(self, view: Clusters, most: int) -> list[str]:
         """Such as "high dwell (129), plan is team (92%)", naming at most so many fields.
@@ -46,28 +50,31 @@ class Labeller:
         """
         found, figures, _, _ = self._pick(view, most)
         # The JSON encoder writes numbers ten times as fast as `format` does. NaN becomes "null".
-        numbers = msgspec.json.encode(figures.ravel().tolist())[1:-1].decode() + ","
-        texts = numbers.replace(".0,", ",").replace("null", "").split(",")
-        wording, columns = self._wording, []
-        for rank in range(most):
-            traits = found[:, rank]
-            openings = wording.further if rank else wording.first
-            columns += [openings[traits].tolist(), texts[rank::most], wording.ends[traits].tolist()]
-        return list(map("".join, zip(*columns, strict=False)))
+        numbers = msgspec.json.encode(figures[:most].ravel().tolist())[1:-1].decode() + ","
+        texts = iter(numbers.replace(".0,", ",").replace("null", "").split(","))
+        wording, (firsts, *others) = self._wording, found[:most].tolist()
+        first, further, ends = wording.first, wording.further, wording.ends
+        labels = [f"{first[at]}{next(texts)}{ends[at]}" for at in firsts]
+        for traits in others:
+            labels = [
+                f"{label}{further[at]}{text}{ends[at]}"
+                for label, at, text in zip(labels, traits, texts, strict=False)
+            ]
+        return labels
 
     def traits(self, view: Clusters, most: int) -> list[list[Trait]]:
         """What each label names, the most telling first."""
         found, _, strengths, _ = self._pick(view, most)
-        phrases, count = self._wording.phrases, len(_WORDS)
-        strengths = np.abs(strengths[np.arange(len(found))[:, None], found // count])
-        return [
-            [
-                Trait(at // count, _WORDS[at % count], phrases[at], _SIGNS[at % count], strength)
-                for at, strength in zip(row, own, strict=True)
-                if at >= 0
-            ]
-            for row, own in zip(found.tolist(), strengths.tolist(), strict=True)
-        ]
+        phrases = self._wording.phrases
+        every: list[list[Trait]] = []
+        for row, places in enumerate(found[:most].T.tolist()):
+            every.append(traits := [])
+            for at in places:
+                if at != _NOTHING:
+                    column, word = divmod(at, len(_WORDS))
+                    strength = abs(strengths.item(row, column))
+                    traits.append(Trait(column, _WORDS[word], phrases[at], _SIGNS[word], strength))
+        return every
 
     def standings(self, view: Clusters) -> Array:
         """For each centre and column, by how many deviations it is above the other events."""
@@ -80,20 +87,14 @@ class Labeller:
         """
         if not any(claims):
             return [True] * len(claims)
-        _, _, strengths, words = self._pick(view, 0)
-
-        def is_true(row: int, column: int, word: str) -> bool:
-            if word == "no":
-                return view.present is not None and view.present[row, column] <= 0.5
-            if words.item(row, column) in (_NO, _NOTHING) or (
-                word == "is" and view.centers[row, column] < 0.4
-            ):
-                return False
-            signed = _SIGNS[_WORDS.index(word)] * strengths[:, column]
-            # A faint trait misleads if another centre has it far more strongly.
-            return signed.item(row) >= min(max(signed.max() / 3, NOTABLE / 4), NOTABLE)
-
-        return [all(is_true(row, *each) for each in own.items()) for row, own in enumerate(claims)]
+        _, _, strengths, words = self._pick(view, MOST_TRAITS)
+        listed = [
+            number
+            for row, own in enumerate(claims)
+            for column, word in own.items()
+            for number in (row, column, _WORDS.index(word))
+        ]
+        return _hold(np.array(listed), view.centers, view.presence, strengths, words).tolist()
 
     def told_apart(self, label: str, segment: int) -> str:
         """A segment's label or, where nothing could be said of it, at least whose it is."""
@@ -103,15 +104,15 @@ class Labeller:
         return f"{self._wording.subject} group {segment}"
 
     def _pick(self, view: Clusters, most: int) -> tuple[Array, Array, Array, Array]:
-        space, wording = self._clusters.space, self._wording
-        knees = np.zeros(len(space.scale)) if space.compression is None else space.compression
-        columns = wording.kinds, wording.fields, space.inverse_scale, knees
-        return _pick(*self._arrays(view), view.sizes, self._usual, *columns, most)
-
-    def _arrays(self, view: Clusters) -> tuple[Array, Array, Array, Array]:
-        points = view.points if view is self._clusters else self._clusters.locate(view.centers)
-        present = np.ones((1, points.shape[1])) if view.present is None else view.present
-        return points, np.ascontiguousarray(view.centers), view.shares, present
+        """A segment's name and label begin with the same traits, so those are picked once."""
+        if not (pick := self._picks.get(view)) or len(pick[0]) < most:
+            clusters, wording = self._clusters, self._wording
+            points = view.points if view is clusters else clusters.locate(view.centers)
+            own = points, view.centers, view.shares, view.presence, view.sizes
+            units = clusters.space.inverse_scale, clusters.space.knees
+            pick = _pick(*own, self._usual, wording.kinds, wording.fields, *units, most)
+            self._picks[view] = pick
+        return pick
 
 
 class _Wording(NamedTuple):
@@ -120,19 +121,19 @@ class _Wording(NamedTuple):
     kinds: Array
     fields: Array  # a number for each column's field
     phrases: list[str]
-    first: Array  # how a label begins
-    further: Array
-    ends: Array
+    first: list[str]  # how a label begins
+    further: list[str]
+    ends: list[str]
     subject: str
 
 
 def _wording_of(clusters: Clusters, features: Sequence[str]) -> _Wording:
-    fields = tuple(
+    fields = [
         (own.name, own.kind, own.family, own.column, own.length, tuple(own.values.items()))
         for own in clusters.fields
         if own.kind != "number" or own.family
-    )
-    return _wording(tuple(features), fields)
+    ]
+    return _wording(tuple(features), tuple(fields))
 
 
 @functools.lru_cache(maxsize=64)
@@ -165,9 +166,9 @@ def _wording(
         kinds,
         owners,
         phrases,
-        np.array([*first, f"similar {subject}"], object),
-        np.array([*(f", {text}" for text in first), ""], object),
-        np.array([*ends, ""], object),
+        [*first, f"similar {subject}"],
+        [*(f", {text}" for text in first), ""],
+        [*ends, ""],
         subject,
     )
 
@@ -184,7 +185,7 @@ def _usual(
     usual = np.zeros((3, width))
     for row in range(len(points)):
         for column in range(width):
-            weight = shares[row] * present[min(row, len(present) - 1), column]
+            weight = shares[row] * (present[row, column] if len(present) else 1.0)
             value = points[row, column] if kinds[column] == _NUMBER else centers[row, column]
             usual[0, column] += weight
             usual[1, column] += weight * value
@@ -212,13 +213,13 @@ def _pick(
     knees: Array,
     most: int,
 ) -> tuple[Array, Array, Array, Array]:
-    """Each centre's traits as places among the phrases, and their figures.
+    """Each centre's traits as places among the phrases, and their figures, with a row for a rank.
 
     The first trait is the most telling one, and any others are notable. After those come the
     signed strength and the word of every column.
     """
     count, width = points.shape
-    found, figures = np.full((count, most), _NOTHING), np.full((count, most), np.nan)
+    found, figures = np.full((most, count), _NOTHING), np.full((most, count), np.nan)
     strengths, words, ranks = (
         np.zeros((count, width)),
         np.zeros((count, width), np.int8),
@@ -226,7 +227,7 @@ def _pick(
     )
     for row in range(count):
         for column in range(width):
-            kind, had = kinds[column], present[min(row, len(present) - 1), column]
+            kind, had = kinds[column], present[row, column] if len(present) else 1.0
             value = points[row, column] if kind == _NUMBER else centers[row, column]
             overall = usual[0, column], usual[1, column], usual[2, column]
             word, strength = _judge(kind, value, shares[row], sizes[row], had, *overall)
@@ -247,20 +248,39 @@ def _pick(
             if ranks[best] < (NOTABLE if place else 0.0):
                 break
             word, value = words[row, best], centers[row, best]
-            found[row, place] = len(_WORDS) * best + word
+            found[place, row] = len(_WORDS) * best + word
             if word >= _IS:
-                figures[row, place] = np.rint(100 * (value if word == _IS else 1 - value)) + 0.0
+                figures[place, row] = np.rint(100 * (value if word == _IS else 1 - value)) + 0.0
             elif word == _NO:
-                figures[row, place] = np.rint(100 - 100 * present[min(row, len(present) - 1), best])
+                figures[place, row] = np.rint(100 - 100 * present[row, best])
             else:
-                slope = np.hypot(1.0, value / knees[best]) if knees[best] else 1.0
-                figures[row, place] = _rounded(value, slope * usual[2, best] / inverse_scale[best])
+                slope = np.hypot(1.0, value / knees[best]) if len(knees) and knees[best] else 1.0
+                figures[place, row] = _rounded(value, slope * usual[2, best] / inverse_scale[best])
             for column in range(width):
                 ranks[column] = -1.0 if fields[column] == fields[best] else ranks[column]
     return found, figures, strengths, words
 
 
 @jit
+def _hold(claims: Array, centers: Array, present: Array, strengths: Array, words: Array) -> Array:
+    """Whether all claims about each centre hold. Each is a row, a column and a word."""
+    holds = np.ones(len(centers), np.bool_)
+    for at in range(0, len(claims), 3):
+        row, column, word = claims[at], claims[at + 1], claims[at + 2]
+        if word == _NO:
+            holds[row] &= len(present) > 0 and present[row, column] <= 0.5
+        elif words[row, column] in (_NO, _NOTHING) or (word == _IS and centers[row, column] < 0.4):
+            holds[row] = False
+        else:
+            # A faint trait misleads if another centre has it far more strongly.
+            bar, sign = NOTABLE / 4, _SIGNS[word]
+            for other in range(len(centers)):
+                bar = max(bar, sign * strengths[other, column] / 3)
+            holds[row] &= sign * strengths[row, column] >= min(bar, NOTABLE)
+    return holds
+
+
+@inlined
 def _judge(
     kind: int,
     value: float,
@@ -299,7 +319,7 @@ def _judge(
     return _TYPICAL, strength
 
 
-@jit
+@step
 def _rounded(value: float, deviation: float) -> float:
     """Three digits, or more where a large value varies little, or fewer where it is all but 0."""
     size = min(max(abs(value), deviation / 10), 10 * deviation) or abs(value) or 1.0

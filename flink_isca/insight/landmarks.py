@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 
 from flink_isca.compiled import jit
-from flink_isca.compiled.distance import nearest, squared_distance
+from flink_isca.compiled.distance import squared_distance
 from flink_isca.compiled.layout import Array
+from flink_isca.insight.neighbours import fill_gaps, transposed
 from flink_isca.insight.tables import packed, unpacked
 from flink_isca.model.space import Space
 from flink_isca.model.view import Clusters
@@ -26,6 +27,7 @@ class Ties(NamedTuple):
     sources: Array  # each cluster's nearest landmark
     gaps: Array  # the squared distance to that
     heirs: Array  # each landmark's nearest cluster
+    same: Array  # the landmark with each cluster's id, or -1
 
     def carry(self, amounts: Array, claims: Array) -> Array:
         """Share each landmark's row of `amounts` among the clusters tied to it, by their claims."""
@@ -77,13 +79,8 @@ class Landmarks(msgspec.Struct, omit_defaults=True):
     def ties(self, clusters: Clusters) -> Ties:
         points = clusters.locate(self.centers_in(clusters.centers.shape[1]))
         same = _rows_of(self.table["id"].copy(), clusters.ids)[0]
-        sources, gaps, heirs = _unmoved(clusters.points, clusters.scatters, points, same)
-        factors = np.ones(points.shape[1])
-        if len(moved := np.flatnonzero(sources < 0)):
-            sources[moved], gaps[moved] = nearest(clusters.points[moved], points, factors)
-        if len(left := np.flatnonzero(heirs < 0)):
-            heirs[left] = nearest(points[left], clusters.points, factors)[0]
-        return Ties(points, sources, gaps, heirs)
+        sources, gaps, heirs = _tie(clusters.points, clusters.scatters, points, same)
+        return Ties(points, sources, gaps, heirs, same)
 
 
 def landmark_rows(ids: Array, segments: Array, sizes: Array, shares: Array) -> bytes:
@@ -120,15 +117,31 @@ def _rows_of(known: Array, ids: Array) -> tuple[Array, Array]:
 
 
 @jit
-def _unmoved(points: Array, scatters: Array, old: Array, same: Array) -> tuple[Array, Array, Array]:
-    """Tie each cluster that has hardly left the landmark of its id, which spares most searches."""
+def _tie(points: Array, scatters: Array, old: Array, same: Array) -> tuple[Array, Array, Array]:
+    """A cluster that has hardly left the landmark of its id is tied to it without a search."""
     sources, gaps, heirs = np.full(len(points), -1), np.zeros(len(points)), np.full(len(old), -1)
     for row, landmark in enumerate(same):
         if landmark >= 0:
             gaps[row] = squared_distance(points, row, old, landmark)
             if gaps[row] <= scatters[row] / 16:
                 sources[row], heirs[landmark] = landmark, row
+    _search(points, old, sources, gaps)
+    _search(old, points, heirs, np.zeros(len(old)))
     return sources, gaps, heirs
+
+
+@jit
+def _search(points: Array, others: Array, places: Array, gaps: Array) -> None:
+    """Give each point that has no place yet that of the nearest of the others, and the gap."""
+    columns, squares = transposed(others), np.empty(len(others))
+    for row in range(len(points)):
+        if places[row] < 0:
+            fill_gaps(squares, points, row, columns)
+            best, least = 0, squares[0]
+            for other, square in enumerate(squares):
+                if square < least:
+                    best, least = other, square
+            places[row], gaps[row] = best, least
 
 
 @jit

@@ -4,7 +4,6 @@ An id passes to a group that has most of its weight and little else, and only wh
 near the place where the id was born. An id that is not in use waits there for its kind to return.
 """
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -14,21 +13,14 @@ import numpy as np
 from flink_isca.compiled.distance import nearest
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.grouping import LEAST_SHARE, group
-from flink_isca.insight.kmeans import renumbered
+from flink_isca.insight.heirs import SETTLED_EVENTS, column_sums, heirs, numbered, spread
 from flink_isca.insight.labels import Labeller
 from flink_isca.insight.landmarks import Landmarks, Ties
 from flink_isca.insight.names import Name, TellingWords, renamed
-from flink_isca.insight.neighbours import gaps_between, pair_gaps
-from flink_isca.insight.tables import padded
 from flink_isca.model.summary import MOST_SEGMENT_CHANGES, MOST_SEGMENTS, SegmentChange
 from flink_isca.model.view import Clusters
 
-_MOST_OF = 0.6
 _PART_OF = 0.25
-# A segment may be a radius from its home or, if that is more, this part of all events' deviation.
-_OF_DEVIATION = 0.4
-_TO_RETURN = 0.55  # the part of that distance within which an absent one returns
-_SETTLED_EVENTS = 100  # A home follows its segment until it rests on this many.
 
 
 class Persona(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -39,15 +31,8 @@ class Persona(msgspec.Struct, frozen=True, omit_defaults=True):
     name: Name = Name()
     radius: float = 0.0  # around `home`
 
-    def is_as_wide(self, found: Clusters, row: int) -> bool:
-        """A small part of a segment may have its centre, and is not the same kind for that."""
-        if min(self.events, found.sizes[row]) < _SETTLED_EVENTS or not self.radius:
-            return True
-        overall = found.shares @ found.radii
-        return bool(
-            max(self.radius, found.radii[row])
-            <= 2 * min(self.radius, found.radii[row]) + overall / 10
-        )
+
+_UNBORN = Persona()
 
 
 class Overlap(NamedTuple):
@@ -56,16 +41,15 @@ class Overlap(NamedTuple):
     ids: Array
     now: Array  # the cluster's weight, where it lies on that segment's ground
     then: Array  # the segment's former weight, where it has gone to that cluster
+    held: Array  # each cluster's row
     is_exact: bool = False  # It was counted member by member, so homes have no say.
 
     @classmethod
     def by_position(cls, landmarks: Landmarks, ties: Ties, clusters: Clusters) -> Self:
-        table, count = landmarks.table, len(clusters)
-        ids = np.flatnonzero(np.bincount(table["segment"] - (low := table["segment"].min()))) + low
-        rows, now = ids.searchsorted(table["segment"]), np.zeros((len(ids), count))
-        now[rows[ties.sources], np.arange(count)] = clusters.shares
-        then = np.bincount(rows * count + ties.heirs, table["share"], now.size)
-        return cls(ids, now, then.reshape(now.shape))
+        table = landmarks.table
+        rows, ids = numbered(table["segment"].copy())
+        then = table["share"].astype(float)
+        return cls(ids, *spread(rows, len(ids), ties.sources, clusters.shares, ties.heirs, then))
 
     @classmethod
     def by_members(cls, members: Mapping[int, Array], clusters: Clusters) -> Self | None:
@@ -77,13 +61,13 @@ class Overlap(NamedTuple):
         factors = np.ones(clusters.points.shape[1])
         like = known[nearest(clusters.points, clusters.points[known], factors)[0]]
         like[known] = known
-        now = then[:, like] / then[:, like].sum(axis=0) * clusters.shares
-        return cls(np.array(sorted(members)), now, then / then.sum(), True)
+        now = np.ascontiguousarray(then[:, like] / then[:, like].sum(axis=0) * clusters.shares)
+        return cls(np.array(sorted(members)), now, then / then.sum(), now.argmax(axis=0), True)
 
-    @property
-    def held(self) -> Array:
-        """Each cluster's row."""
-        return self.now.argmax(axis=0)
+    def pooled(self, groups: Array, count: int) -> "Overlap":
+        """With a column for each group of clusters."""
+        now, then = (column_sums(each, groups, count) for each in (self.now, self.then))
+        return Overlap(self.ids, now, then, now.argmax(axis=0), self.is_exact)
 
 
 class Grouping(NamedTuple):
@@ -93,9 +77,7 @@ class Grouping(NamedTuple):
     @classmethod
     def by_id(cls, clusters: Clusters, ids: Array) -> Self:
         """`ids` has that of each cluster's segment."""
-        groups = renumbered(ids - ids.min())
-        present = np.zeros(groups.max() + 1, np.int64)
-        present[groups] = ids
+        groups, present = numbered(ids)
         return cls(clusters.pooled(groups, present), groups)
 
 
@@ -116,20 +98,21 @@ class Lineage(msgspec.Struct, omit_defaults=True):
 
     def adopt(self, clusters: Clusters, groups: Array, overlap: Overlap | None) -> Grouping:
         """Give each group, numbered from 0, the id that it inherits or a new one."""
-        found = clusters.pooled(groups, np.arange(count := groups.max() + 1))
-        if overlap is not None:
-            members = np.eye(count)[groups]
-            overlap = overlap._replace(now=overlap.now @ members, then=overlap.then @ members)
-        ids = self._inherit(found, overlap) if self.personas else np.full(count, -1)
+        in_order = dict.fromkeys(groups.tolist())
+        found = clusters.pooled(groups, np.arange(count := len(in_order)))
+        overlap = overlap and overlap.pooled(groups, count)
+        ids = self._inherit(found, overlap) if self.personas else [-1] * count
         # New ids go in the order of the oldest members, so they seldom differ between two reads.
-        for new in dict.fromkeys(groups.tolist()):
+        for new in in_order:
             if ids[new] < 0:
                 ids[new], self.next_id = self.next_id, self.next_id + 1
-        if overlap is not None:
-            self._tell(overlap.ids, ids, overlap.now, overlap.then, found.shares)
-        self._settle(ids, found, overlap is not None and overlap.is_exact)
-        order = ids.argsort()
-        return Grouping(_in_order(found, ids, order), order.argsort()[groups])
+        found.ids = np.array(ids)
+        if overlap and sorted(ids) != overlap.ids.tolist():
+            self._tell(overlap.ids, found.ids, overlap.now, overlap.then, found.shares)
+        self._settle(found, overlap is not None and overlap.is_exact)
+        if ids == sorted(ids):
+            return Grouping(found, groups)
+        return Grouping.by_id(clusters, found.ids[groups])
 
     def name(
         self,
@@ -145,41 +128,26 @@ class Lineage(msgspec.Struct, omit_defaults=True):
             return words(clusters.ids[segments.ids[groups] == number].tolist()) if words else []
 
         names = {number: persona.name for number, persona in self.personas.items()}
-        for number, name in renamed(names, segments, labeller, features, words_of).items():
-            if name is not names[number]:
-                self.personas[number] = msgspec.structs.replace(self.personas[number], name=name)
+        changed = renamed(names, segments, labeller, features, words_of if words else None)
+        for number, name in changed.items():
+            self.personas[number] = msgspec.structs.replace(self.personas[number], name=name)
 
-    def _inherit(self, found: Clusters, overlap: Overlap | None) -> Array:
+    def _inherit(self, found: Clusters, overlap: Overlap | None) -> list[int]:
         """Each group's old id, or -1. Here `overlap` has a column for each group."""
-        ids, known = np.full(len(found), -1), list(self.personas)
-        gaps = np.sqrt(gaps_between(self._homes(found), found.points))
-        stays, returns = _reaches(found)
-        if overlap is not None:
-            before, now, then, is_exact = overlap
-            is_heir = (now >= _MOST_OF * found.shares) & (then >= _MOST_OF * then.sum(1)[:, None])
-            olds, news = (is_heir & (then > 0)).nonzero()
-            for number, new in zip(before[olds].tolist(), news.tolist(), strict=True):
-                if is_exact or gaps[known.index(number), new] <= stays[new]:
-                    ids[new] = number
-        # One that was there last time has changed too much, or it would have an heir.
-        absent = set(known) - set([] if overlap is None else overlap.ids.tolist())
-        near = zip(*((gaps <= returns) & (ids < 0)).nonzero(), strict=True)
-        for _, number, new in sorted((gaps[row, new], known[row], new) for row, new in near):
-            is_free = number in absent and ids[new] < 0 and number not in ids
-            if is_free and self.personas[number].is_as_wide(found, new):
-                ids[new] = number
-        return ids
-
-    def _homes(self, found: Clusters) -> Array:
-        """That of each id, among the `points` of the groups."""
-        width = found.centers.shape[1]
-        homes = [padded(np.frombuffer(each.home), width) for each in self.personas.values()]
-        return found.locate(np.array(homes))
+        personas, size = self.personas.values(), found.centers[0].nbytes
+        # A key gains a column, at the end, when a category shows a new value.
+        homes = bytearray().join([each.home[:size].ljust(size, b"\0") for each in personas])
+        places = found.locate(np.frombuffer(homes).reshape(len(personas), -1))
+        known = np.array(list(self.personas))
+        widths = np.array([each.radius * (each.events >= SETTLED_EVENTS) for each in personas])
+        own = found.points, found.scatters, found.shares, found.sizes, found.radii
+        if overlap is None:
+            overlap = Overlap(known[:0], *np.zeros((2, 0, len(found))), known[:0])
+        before, now, then, _, is_exact = overlap
+        return heirs(known, places, widths, *own, before, now, then, is_exact).tolist()
 
     def _tell(self, before: Array, ids: Array, now: Array, then: Array, shares: Array) -> None:
         """Note the merges and splits. A segment that faded, or came from afar, is in neither."""
-        if sorted(ids.tolist()) == before.tolist():
-            return
         passed, former = np.minimum(now, 3 * then), then.sum(axis=1)[:, None]
         differ = before[:, None] != ids
         is_gone, is_new = differ.all(axis=1, keepdims=True), differ.all(axis=0)
@@ -200,37 +168,16 @@ class Lineage(msgspec.Struct, omit_defaults=True):
                 self.changes.append(SegmentChange(type="merged", ids=sorted(parts), into=[new]))
         del self.changes[:-MOST_SEGMENT_CHANGES]
 
-    def _settle(self, ids: Array, found: Clusters, homes_follow: bool) -> None:
-        for row, (number, size) in enumerate(zip(ids.tolist(), found.sizes.tolist(), strict=True)):
-            persona = self.personas.pop(number, Persona())
-            if homes_follow or persona.events < min(_SETTLED_EVENTS, size + 1):
+    def _settle(self, found: Clusters, homes_follow: bool) -> None:
+        sizes = found.sizes.tolist()
+        for row, number in enumerate(found.ids.tolist()):
+            persona = self.personas.pop(number, _UNBORN)
+            if homes_follow or persona.events < min(SETTLED_EVENTS, sizes[row] + 1):
                 home, radius = found.centers[row].tobytes(), found.radii.item(row)
-                persona = Persona(home, size, persona.name, radius)
+                persona = Persona(home, sizes[row], persona.name, radius)
             self.personas[number] = persona
-        for number in list(self.personas)[: -len(ids) - MOST_SEGMENTS]:
-            del self.personas[number]
-
-
-def _reaches(found: Clusters) -> tuple[Array, Array]:
-    """How far each group may be from the home of an id to keep it, and to take it up again."""
-    radii, apart = np.sqrt(found.scatters), pair_gaps(found.points)
-    deviation = np.sqrt(found.shares @ (found.scatters + (found.points**2).sum(axis=1)))
-    np.fill_diagonal(apart, np.inf)
-    # In many dimensions a radius reaches past other groups, so the nearest of those is a limit too.
-    reach = np.minimum(
-        np.maximum(radii, _OF_DEVIATION * deviation),
-        np.maximum(apart.min(axis=1) ** 0.5, radii / 4),
-    )
-    chance = 2 * radii / np.sqrt(found.sizes + 1)
-    return reach + chance, _TO_RETURN * reach + chance
-
-
-def _in_order(found: Clusters, ids: Array, order: Array) -> Clusters:
-    present = None if found.present is None else found.present[order]
-    columns = {
-        name: getattr(found, name)[order] for name in ("centers", "weights", "radii", "sizes")
-    }
-    return dataclasses.replace(found, ids=ids[order], present=present, **columns)
+        while len(self.personas) > len(sizes) + MOST_SEGMENTS:
+            del self.personas[next(iter(self.personas))]
 
 
 class Told(msgspec.Struct, omit_defaults=True):
@@ -241,16 +188,16 @@ class Told(msgspec.Struct, omit_defaults=True):
 
     def tell(self, ids: list[int], merges_and_splits: list[SegmentChange]) -> list[SegmentChange]:
         """The changes that lead to `ids`. Each id that comes or goes is in one at least."""
-        sources = {number for change in merges_and_splits for number in change.ids}
-        results = {number for change in merges_and_splits for number in change.into or ()}
+        sources, results = set(ids), set(self.ids)
+        for change in merges_and_splits:
+            sources.update(change.ids)
+            results.update(change.into or ())
         changes = [
             SegmentChange(type="born", ids=[number], returned=number < self.next_id)
-            for number in sorted({*ids, *sources} - {*self.ids, *results})
+            for number in sorted(sources - results)
         ]
         changes += merges_and_splits
-        changes += [
-            SegmentChange(type="ended", ids=[number])
-            for number in sorted({*self.ids, *results} - {*ids, *sources})
-        ]
-        self.ids, self.next_id = ids, max(self.next_id, max(ids, default=-1) + 1)
+        for number in sorted(results - sources):
+            changes.append(SegmentChange(type="ended", ids=[number]))
+        self.ids, self.next_id = ids, max(self.next_id - 1, -1, *ids) + 1
         return changes

@@ -3,21 +3,20 @@
 import functools
 import itertools
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from flink_isca.insight.labels import NOTABLE, Labeller, Trait
+from flink_isca.insight.labels import MOST_TRAITS, NOTABLE, Labeller, Trait
 from flink_isca.model.view import Clusters
 
 T = TypeVar("T")
 # The words that tell some clusters, given by their ids, from the others. There may be none.
 TellingWords = Callable[[list[int]], list[str]]
 
-_USUAL_TRAITS, _MOST_TRAITS = 2, 4
+_USUAL_TRAITS = 2
 
 
 class Name(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -32,48 +31,58 @@ def renamed(
     segments: Clusters,
     labeller: Labeller,
     features: Sequence[str],
-    words_of: Callable[[int], list[str]],
+    words_of: Callable[[int], list[str]] | None,
 ) -> dict[int, Name]:
-    """`names`, which has those of absent segments too, with a true one for each of `segments`."""
-    ids, columns = segments.ids.tolist(), {name: column for column, name in enumerate(features)}
-    present, sizes = {number: names[number] for number in ids}, segments.sizes.tolist()
-    taken = Counter(_words_in(name.text) for name in present.values())
-    claims = [
-        {columns[feature]: word for feature, word in name.claims.items() if feature in columns}
-        for name in present.values()
-    ]
-    holds = labeller.holds(segments, claims)
+    """The `names` that change, so that each of `segments` has a true one. Some may be absent."""
+    ids, sizes, weights = segments.ids.tolist(), segments.sizes.tolist(), segments.weights.tolist()
+    present = [names[number] for number in ids]
+    holds = _holding(present, segments, labeller, features)
+    taken = [_words_in(name.text) for name in present]
+    changed: dict[int, Name] = {}
     every_trait: list[list[Trait]] = []
-    for row in (-segments.weights).argsort(kind="stable").tolist():
-        name, words = present[number := ids[row]], words_of(number)
-        is_true = holds[row] and len(claims[row]) == len(name.claims)
-        is_true &= set(name.words) <= set(words or name.words)
+    for row in sorted(range(len(ids)), key=weights.__getitem__, reverse=True):
+        name, words = present[row], words_of(ids[row]) if words_of else []
+        is_true = holds[row] and (not words or set(name.words) <= set(words))
         if name.is_vague or not is_true:
-            every_trait = every_trait or labeller.traits(segments, _MOST_TRAITS)
+            every_trait = every_trait or labeller.traits(segments, MOST_TRAITS)
             choices = (
                 _of_words(words) if words else _of_traits(every_trait, row, sizes[row], features)
             )
-            taken[_words_in(name.text)] -= 1
-            best = _first_free(choices, taken, number, labeller)
-            present[number] = name if best.is_vague and is_true and name.text else best
-            taken[_words_in(present[number].text)] += 1
-    if all(name is names[number] for number, name in present.items()):
-        return dict(names)
+            best = _first_free(choices, taken[:row] + taken[row + 1 :], ids[row], labeller)
+            if not (best.is_vague and is_true and name.text):
+                changed[ids[row]], taken[row] = best, _words_in(best.text)
     # An absent segment reserves no name. If its own is taken, it gets another when it returns.
-    return {
-        number: present.get(number) or (Name() if taken[_words_in(name.text)] else name)
-        for number, name in names.items()
-    }
+    for number in names.keys() - ids if changed else ():
+        if _words_in(names[number].text) in taken:
+            changed[number] = Name()
+    return changed
+
+
+def _holding(
+    names: list[Name], segments: Clusters, labeller: Labeller, features: Sequence[str]
+) -> list[bool]:
+    """Whether what each name says of features is true."""
+    if not (claimed := {feature for name in names for feature in name.claims}):
+        return [True] * len(names)
+    columns = {name: column for column, name in enumerate(features) if name in claimed}
+    claims = [
+        {columns[feature]: word for feature, word in name.claims.items() if feature in columns}
+        for name in names
+    ]
+    found = zip(labeller.holds(segments, claims), claims, names, strict=True)
+    return [holds and len(own) == len(name.claims) for holds, own, name in found]
 
 
 def _first_free(
-    choices: Iterator[Name], taken: Counter[frozenset[str]], number: int, labeller: Labeller
+    choices: Iterator[Name], taken: list[frozenset[str]], number: int, labeller: Labeller
 ) -> Name:
     """If all are taken, the first with the segment's number after it."""
     first = next(choices, None) or Name(labeller.nameless(number))
+    if _words_in(first.text) not in taken:
+        return first
     numbered = (replace(first, text=text, is_vague=True) for text in _numbered(first.text, number))
-    every = itertools.chain([first], choices, numbered)
-    return next(each for each in every if not taken[_words_in(each.text)])
+    every = itertools.chain(choices, numbered)
+    return next(each for each in every if _words_in(each.text) not in taken)
 
 
 def _of_words(words: list[str]) -> Iterator[Name]:
@@ -105,14 +114,14 @@ def _of_traits(
 
 
 def _ever_longer(parts: list[T]) -> list[list[T]]:
-    counts = range(min(_USUAL_TRAITS, len(parts)), min(_MOST_TRAITS, len(parts)) + 1)
+    counts = range(min(_USUAL_TRAITS, len(parts)), min(MOST_TRAITS, len(parts)) + 1)
     return [parts[:count] for count in counts]
 
 
 def shown_names(own: Mapping[int, str], given: Mapping[int, str]) -> dict[int, str]:
     """Each segment's own name, unless the user has given it one. No two have the same words."""
     shown, taken = {}, set()
-    for number in sorted(own, key=lambda number: number not in given):
+    for number in sorted(own, key=lambda number: number not in given) if given else own:
         text = given.get(number, own[number])
         if _words_in(text) in taken:
             text = next(each for each in _numbered(text, number) if _words_in(each) not in taken)

@@ -12,8 +12,10 @@ import numpy as np
 from flink_isca.compiled import jit
 from flink_isca.compiled.distance import squared_distance
 from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import inlined
 
 MOST_NEIGHBOURS = 6
+_NARROW = 16  # Over more features, it is quicker to measure one pair at a time.
 _SHRINKAGE = 0.15  # added to the variance in every direction, as a share of the mean one
 _WIDEST = 160  # With more features, a few hundred clusters say too little of their directions.
 
@@ -36,6 +38,8 @@ class Neighbours(NamedTuple):
 
 @jit
 def pair_gaps(points: Array) -> Array:
+    if points.shape[1] <= _NARROW:
+        return gaps_between(points, points)
     gaps = np.zeros((len(points), len(points)))
     for row in range(len(points)):
         for other in range(row):
@@ -45,29 +49,72 @@ def pair_gaps(points: Array) -> Array:
 
 @jit
 def gaps_between(points: Array, others: Array) -> Array:
-    gaps = np.zeros((len(points), len(others)))
+    gaps, columns = np.empty((len(points), len(others))), transposed(others)
     for row in range(len(points)):
-        for other in range(len(others)):
-            gaps[row, other] = squared_distance(points, row, others, other)
+        fill_gaps(gaps[row], points, row, columns)
     return gaps
 
 
 @jit
-def _nearest(gaps: Array, neighbours: int) -> tuple[Array, Array]:
-    nearest, reach = np.zeros((len(gaps), neighbours), np.int64), np.zeros(len(gaps))
-    found = np.empty(neighbours)
-    for row in range(len(gaps)):
-        found[:] = furthest = np.inf
+def transposed(points: Array) -> Array:
+    columns = np.empty((points.shape[1], len(points)))
+    for row in range(len(points)):
+        for feature in range(len(columns)):
+            columns[feature, row] = points[row, feature]
+    return columns
+
+
+@inlined
+def fill_gaps(gaps: Array, points: Array, row: int, columns: Array) -> None:
+    """From one point to all that `columns` has, a feature at a time, which vectorises."""
+    for other in range(len(gaps)):
+        gaps[other] = 0.0
+    for feature in range(len(columns)):
+        value = points[row, feature]
         for other in range(len(gaps)):
-            if gaps[row, other] < furthest and other != row:
-                place = neighbours - 1
-                while place and gaps[row, other] < found[place - 1]:
+            gaps[other] += (value - columns[feature, other]) ** 2
+
+
+@jit
+def _nearest(gaps: Array, neighbours: int) -> tuple[Array, Array]:
+    count = len(gaps)
+    nearest, reach = np.zeros((count, neighbours), np.int64), np.zeros(count)
+    found, near, bounds = np.empty(neighbours), np.empty(count, np.int64), _bounds(gaps, neighbours)
+    for row in range(count):
+        length = 0
+        for other in range(count):  # with no branch to mispredict
+            near[length] = other
+            length += (gaps[row, other] <= bounds[row]) & (other != row)
+        found[:] = np.inf
+        for other in near[:length]:
+            place, gap = neighbours - 1, gaps[row, other]
+            if gap < found[place]:
+                while place and gap < found[place - 1]:
                     found[place], nearest[row, place] = found[place - 1], nearest[row, place - 1]
                     place -= 1
-                found[place], nearest[row, place] = gaps[row, other], other
-                furthest = found[-1]
+                found[place], nearest[row, place] = gap, other
         reach[row] = np.sqrt(found.sum() / neighbours)
     return nearest, reach
+
+
+@jit
+def _bounds(gaps: Array, neighbours: int) -> Array:
+    """For each cluster, a gap within which it has so many others, and not many more.
+
+    The others are dealt into that many hands, and the bound is the largest of the hands' least.
+    """
+    count = len(gaps)
+    bounds, least = np.zeros(count), np.empty(count)
+    for hand in range(neighbours):
+        least[:] = np.inf
+        for other in range(hand, count, neighbours):
+            own = least[other]
+            for row in range(count):  # The gaps are symmetric, and this order vectorises.
+                least[row] = gaps[other, row] if gaps[other, row] < least[row] else least[row]
+            least[other] = own
+        for row in range(count):
+            bounds[row] = max(bounds[row], least[row])
+    return bounds
 
 
 @jit

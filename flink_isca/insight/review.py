@@ -74,7 +74,7 @@ class Reviews(msgspec.Struct, omit_defaults=True):
         else:
             self.landmarks = Landmarks()
         # In a sparse key the events that the model holds are few, and soon replaced.
-        held = int(shown.sizes.sum())
+        held = shown.events
         soonest = held * (_GROWTH if held > events / 2 else 1)
         soonest = max(soonest, min(events // 8, 128), FIRST_REVIEW)
         latest = max(_EVENTS_PER_CLUSTER * len(shown), _LEAST_REVIEW_GAP)

@@ -2,24 +2,55 @@
 
 import numpy as np
 
+from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
 
-_WIDTH = np.dtype("<i8")
+_WIDTH_BYTES = 8
 
 
-def packed(table: Array, precision: type[np.floating], origin: Array | float = 0.0) -> bytes:
+def packed(table: Array, precision: type[np.floating], origin: Array | None = None) -> bytes:
     """Small numbers do for the offsets from `origin`, as each column has a unit of its own."""
-    offsets = table - origin
-    units = np.abs(offsets).max(axis=0, initial=1e-300)
-    head = np.array(len(units), _WIDTH).tobytes() + (origin + 0 * units).tobytes() + units.tobytes()
-    return head + (offsets / units).astype(precision).tobytes()
+    width, offsets = table.shape[1], np.array(table, float)
+    head = _to_offsets(offsets, np.zeros(width) if origin is None else origin.astype(float))
+    return (
+        width.to_bytes(_WIDTH_BYTES, "little")
+        + head.tobytes()
+        + offsets.astype(precision).tobytes()
+    )
 
 
 def unpacked(data: bytes, precision: type[np.floating], width: int) -> Array:
-    stored = int.from_bytes(data[: _WIDTH.itemsize], "little")
-    origin, units = head = np.frombuffer(data, float, 2 * stored, _WIDTH.itemsize).reshape(2, -1)
-    offsets = np.frombuffer(data, precision, offset=_WIDTH.itemsize + head.nbytes)
-    return padded(offsets.reshape(-1, stored) * units + origin, width)
+    stored = int.from_bytes(data[:_WIDTH_BYTES], "little")
+    head = np.frombuffer(data, float, 2 * stored, _WIDTH_BYTES)
+    offsets = np.frombuffer(data, precision, offset=_WIDTH_BYTES + head.nbytes)
+    table = offsets.astype(float).reshape(-1, stored)
+    _from_offsets(table, head.copy())
+    return padded(table, width)
+
+
+@jit
+def _to_offsets(table: Array, origin: Array) -> Array:
+    """In place. Returns the origin, and then the units."""
+    width = len(origin)
+    head = np.full(2 * width, 1e-300)
+    for column in range(width):
+        head[column] = origin[column]
+    for row in range(len(table)):
+        for column in range(width):
+            table[row, column] -= origin[column]
+            head[width + column] = max(head[width + column], abs(table[row, column]))
+    for row in range(len(table)):
+        for column in range(width):
+            table[row, column] /= head[width + column]
+    return head
+
+
+@jit
+def _from_offsets(table: Array, head: Array) -> None:
+    width = table.shape[1]
+    for row in range(len(table)):
+        for column in range(width):
+            table[row, column] = table[row, column] * head[width + column] + head[column]
 
 
 def padded(table: Array, width: int) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import inlined
 from flink_isca.model.view import Clusters
 
 _FEW_EVENTS, _FEW_SHARE, _MOST_SHARE = 2, 0.0005, 0.02
@@ -20,12 +21,13 @@ def winsorised(clusters: Clusters) -> Clusters:
 
     With no other feature to go by, it is at the edge of the others.
     """
-    events = int(clusters.sizes.sum())
+    events = clusters.events
     most = min(max(_FEW_EVENTS, _FEW_SHARE * events), _MOST_SHARE * events)
     if most < 1 or clusters.space.cosine:
         return clusters
-    is_light = (clusters.sizes <= most) & (clusters.shares <= _MOST_SHARE)
-    wild, edges = _find(clusters.centers, clusters.sizes, is_light, most, _MOST_CODES * events)
+    wild, edges = _find(
+        clusters.centers, clusters.sizes, clusters.shares, most, _MOST_CODES * events
+    )
     if not len(wild):
         return clusters
     centers, radii = clusters.centers.copy(), clusters.radii.copy()
@@ -40,13 +42,14 @@ def winsorised(clusters: Clusters) -> Clusters:
 
 @jit
 def _find(
-    centers: Array, sizes: Array, is_light: Array, most: float, most_codes: float
+    centers: Array, sizes: Array, shares: Array, most: float, most_codes: float
 ) -> tuple[Array, Array]:
     """The row and column of each wild value, and the value that stands in for it."""
     width, room = centers.shape[1], len(centers) + centers.shape[1]
     lows, highs = np.full(width, np.inf), np.full(width, -np.inf)
     for row in range(len(centers)):
-        for column in range(0 if is_light[row] else width):
+        is_light = sizes[row] <= most and shares[row] <= _MOST_SHARE
+        for column in range(0 if is_light else width):
             if not _is_code(centers[row, column]):
                 lows[column] = min(lows[column], centers[row, column])
                 highs[column] = max(highs[column], centers[row, column])
@@ -72,7 +75,7 @@ def _find(
     return wild[:found], edges[:found]
 
 
-@jit
+@inlined
 def _is_code(value: float) -> bool:
     size = abs(value)
     for code in range(len(_CODES) if size > _CODES[0] - 2 else 0):

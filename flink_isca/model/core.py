@@ -1,6 +1,5 @@
 """The model without input checks, for callers that have made them already."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -156,11 +155,8 @@ class Model:
 
     @property
     def published(self) -> Clusters:
-        """The clusters that a summary would show. The ids, centres and weights are copies."""
-        shown = self._read().published
-        return dataclasses.replace(
-            shown, ids=shown.ids.copy(), centers=shown.centers.copy(), weights=shown.weights.copy()
-        )
+        """The clusters that a summary would show. They are shared until the next event."""
+        return self._read().published
 
     def _read(self) -> Reading:
         if self._reading is None:

@@ -8,7 +8,6 @@ Each value that gains a place adds a column at the end.
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from operator import itemgetter
 from typing import Any, Self
 
@@ -151,7 +150,9 @@ class EventModel(Model):
 
     @property
     def published(self) -> Clusters:
-        return replace(super().published, fields=self.fields)
+        shown = self._read().published
+        shown.fields = shown.fields or self.fields
+        return shown
 
     def columns(self, values: Array) -> Array:
         """Events in the columns of the clusters."""
@@ -172,7 +173,7 @@ class EventModel(Model):
 
     def summary(self) -> Summary:
         summary = super().summary()
-        summary.fields = fields = self.fields
+        summary.fields = fields = list(self.published.fields)
         if any(field.item_bytes or field.kind == "category" for field in fields):
             holders: list[Any] = [
                 *summary.clusters,

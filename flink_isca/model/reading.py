@@ -2,49 +2,60 @@
 
 import math
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 
+from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import step
 from flink_isca.limits import EARLIEST_TIME, LATEST_TIME
-from flink_isca.model.kernels.reading import describe
+from flink_isca.model.kernels.reading import (
+    ANCHORS,
+    FRESHNESS,
+    IDS,
+    LASTS,
+    RADII,
+    SIZES,
+    WEIGHTS,
+    describe,
+)
 from flink_isca.model.kernels.state import BORN, MERGED, State
 from flink_isca.model.space import Space
 from flink_isca.model.spec import Spec
 from flink_isca.model.summary import EXEMPLARS, Change, Cluster, Summary
 from flink_isca.model.view import Clusters
 
+_STRIDE = 1_000_003  # a prime above any number of clusters
+_NO_PRESENCE, _NO_EXEMPLARS = np.empty((0, 0)), np.empty((0, 0, 0), np.uint8)
+
 
 class Reading:
     """A reading of a state. It folds the pending spheres away in place, so give it a copy."""
 
     def __init__(self, state: State) -> None:
-        slots, width = state.slots, max(state.longest_id, 1)
+        slots, features, width = state.slots, state.features, state.longest_id
         counts, measures = np.empty((3, slots), np.int64), np.empty((4, slots))
-        centers = np.empty((slots, state.features))
-        present = np.empty((slots if state.has_gaps else 0, state.features))
-        rows = slots if state.longest_id else 0
-        exemplars = np.zeros((rows, EXEMPLARS, width), np.uint8)
+        centers = np.empty((slots, features))
+        present = np.empty((slots, features)) if state.has_gaps else _NO_PRESENCE
+        exemplars = np.zeros((slots, EXEMPLARS, width), np.uint8) if width else _NO_EXEMPLARS
         order = state.spheres["id"][:slots].argsort()
         shown, self.hidden_size, self.weight, self.rmse, self.max_radius = describe(
             state.memory, order, counts, measures, centers, present, exemplars
         )
         self.forced_merges, self.stray_times = state.forced_merges, state.stray_times
-        ids, sizes, self.anchors = counts[:, :shown]
-        weights, radii, self.lasts, self.freshness = measures[:, :shown]
-        knees = state.knees[: state.features] if state.compressed_features else None
-        space = Space(scale_of(state), bool(state.cosine), knees)
+        self.anchors, self.measures = counts[ANCHORS, :shown], measures
+        self.freshness = measures[FRESHNESS, :shown]
+        knees = state.knees[:features].copy() if state.compressed_features else None
         self.published = Clusters(
-            ids,
+            counts[IDS, :shown],
             centers[:shown],
-            weights,
-            radii,
-            sizes,
-            space,
+            measures[WEIGHTS, :shown],
+            measures[RADII, :shown],
+            counts[SIZES, :shown],
+            Space(scale_of(state), bool(state.cosine), knees),
             present[:shown] if len(present) else None,
         )
-        self.exemplars = exemplars[:shown].view(f"S{width}")[..., 0]
+        self.exemplars = exemplars[:shown].view(f"S{width}")[..., 0] if width else None
 
 
 def folded(state: State) -> State:
@@ -67,7 +78,7 @@ def halvings_of(state: State) -> float:
 def summarise(spec: Spec, state: State, reading: Reading) -> Summary:
     space = reading.published.space
     return Summary(
-        time=moments(np.array([state.clock]))[0] if state.timed else None,
+        time=moment(state.clock) if state.timed else None,
         events=state.events,
         stray_times=reading.stray_times,
         features=list(spec.features),
@@ -75,7 +86,7 @@ def summarise(spec: Spec, state: State, reading: Reading) -> Summary:
         compression=[] if space.compression is None else space.compression.tolist(),
         metric="cosine" if spec.cosine else "rms",
         rmse=float(f"{reading.rmse:.6g}"),
-        max_radius=float(f"{reading.max_radius:.6g}") or None,
+        max_radius=float(f"{reading.max_radius:.6g}") if reading.max_radius else None,
         forced_merges=reading.forced_merges,
         hidden_size=reading.hidden_size,
         expired_size=state.expired_size,
@@ -90,9 +101,7 @@ def summarise(spec: Spec, state: State, reading: Reading) -> Summary:
 
 def _clusters(spec: Spec, reading: Reading, timed: bool) -> list[Cluster]:
     shown = reading.published
-    ids, centers, weights, radii = shown.ids, shown.centers, shown.weights, shown.radii
-    if not len(ids):
-        return []
+    figures = _figures(reading.measures, len(shown), reading.weight or 1.0).tolist()
     clusters = [
         Cluster(
             id=number,
@@ -102,45 +111,80 @@ def _clusters(spec: Spec, reading: Reading, timed: bool) -> list[Cluster]:
             weight=weight,
             share=share,
             ldr=ldr,
-            last_update=last if size else None,
+            last_update=datetime.fromtimestamp(last, UTC) if timed and size else None,
         )
-        for number, center, radius, size, weight, share, ldr, last in zip(
-            ids.tolist(),
-            centers.tolist(),
-            _rounded(radii, 6),
-            shown.sizes.tolist(),
-            _rounded(weights, 10),
-            _rounded(weights / (reading.weight or 1.0), 7),
-            _rounded(density_ratios(weights, radii), 3),
-            moments(reading.lasts) if timed else [None] * len(ids),
-            strict=True,
+        for number, center, size, radius, weight, share, ldr, last in zip(
+            shown.ids.tolist(), shown.centers.tolist(), shown.sizes.tolist(), *figures, strict=True
         )
     ]
-    for cluster, texts in zip(clusters, reading.exemplars.tolist(), strict=False):
-        cluster.exemplars = tuple({text.decode(errors="ignore"): 0 for text in texts if text})
+    if reading.exemplars is not None:
+        for cluster, texts in zip(clusters, reading.exemplars.tolist(), strict=True):
+            cluster.exemplars = tuple({text.decode(errors="ignore"): 0 for text in texts if text})
     if shown.present is not None:
         rows = np.flatnonzero((shown.present < 1).any(axis=1))
-        for row, shares in zip(rows, _rounded(shown.present[rows], 3), strict=True):
+        for row, shares in zip(rows, _shares(shown.present[rows]).tolist(), strict=True):
             clusters[row].present = shares
-    for row in np.flatnonzero(reading.anchors >= 0):
-        clusters[row].anchor = spec.settings.anchors[reading.anchors[row]].name
+    if anchors := spec.settings.anchors:
+        for row in np.flatnonzero(reading.anchors >= 0):
+            clusters[row].anchor = anchors[reading.anchors[row]].name
     return clusters
 
 
-def density_ratios(weights: Array, radii: Array) -> Array:
-    """`ldr`: weight per unit of radius, over that of the sphere which holds the median event.
+@jit
+def _figures(measures: Array, count: int, total: float) -> Array:
+    """The radii, weights, shares, `ldr` and last times, as a message gives them.
 
-    Each radius is blended with the typical one, since a sphere of one event has none.
+    `ldr` is weight per unit of radius, over that of the sphere which holds the median event. Each
+    radius is blended with the typical one, since a sphere of one event has none.
     """
-    extents = np.hypot(radii, _weighted_median(radii, weights) or radii.mean() or 1.0)
-    densities = weights / extents
-    return densities / (_weighted_median(densities, weights) or 1.0)
+    weights, radii = measures[WEIGHTS, :count], measures[RADII, :count]
+    figures, mean = np.empty((5, count)), 0.0
+    for radius in radii:
+        mean += radius / count
+    typical, densities = _weighted_median(radii, weights) or mean or 1.0, figures[3]
+    for row in range(count):
+        densities[row] = weights[row] / np.hypot(radii[row], typical)
+    usual = _weighted_median(densities, weights) or 1.0
+    for row in range(count):
+        figures[0, row], figures[1, row] = _rounded(radii[row], 6), _rounded(weights[row], 10)
+        figures[2, row] = _rounded(weights[row] / total, 7)
+        figures[3, row] = _rounded(densities[row] / usual, 3)
+        figures[4, row] = min(max(measures[LASTS, row], EARLIEST_TIME), LATEST_TIME)
+    return figures
 
 
+@jit
+def _shares(present: Array) -> Array:
+    """Rounded, in place."""
+    for row in range(len(present)):
+        for feature in range(present.shape[1]):
+            present[row, feature] = _rounded(present[row, feature], 3)
+    return present
+
+
+@step
 def _weighted_median(values: Array, weights: Array) -> float:
-    order = values.argsort()
-    below = weights[order].cumsum()
-    return float(values[order[below.searchsorted(below[-1] / 2)]])
+    """Each value that is tried narrows the range. The stride keeps sorted ones from being slow."""
+    low, high, half = -np.inf, np.inf, 0.0
+    for weight in weights:
+        half += weight / 2
+    for turn in range(len(values)):
+        value = values[turn * _STRIDE % len(values)]
+        if low < value < high:
+            below = 0.0
+            for row in range(len(values)):
+                below += weights[row] if values[row] <= value else 0.0
+            low, high = (low, value) if below >= half else (value, high)
+    return high
+
+
+@step
+def _rounded(value: float, digits: int) -> float:
+    """To so many significant digits, which keeps a message short."""
+    least, factor = 10.0 ** (digits - 1), 1.0
+    while 0 < value * factor < least and factor < 1e200:
+        factor *= 10
+    return np.rint(value * factor) / factor
 
 
 def _changes(state: State) -> list[Change]:
@@ -152,23 +196,16 @@ def _changes(state: State) -> list[Change]:
         else Change(type="split", ids=[other], into=[other, subject])
         for subject, other, kind, _ in state.log[: state.logged].tolist()
     ]
-    archive = state.archive[: state.archived].tolist()
-    centers = state.archive_centers[: state.archived, : state.features].tolist()
-    return changes + [
-        Change(type="expired", ids=[subject], center=center, size=size)
-        for (subject, size), center in zip(archive, centers, strict=True)
-    ]
+    if archived := state.archived:
+        centers = state.archive_centers[:archived, : state.features].tolist()
+        for (subject, size), center in zip(state.archive[:archived].tolist(), centers, strict=True):
+            changes.append(Change(type="expired", ids=[subject], center=center, size=size))
+    return changes
 
 
-def _rounded(values: Array, digits: int) -> list[Any]:
-    """To so many significant digits, which keeps a message short."""
-    magnitudes = np.floor(np.log10(np.maximum(values, 1e-200)))
-    factors = 10.0 ** np.maximum(digits - 1 - magnitudes, 0)
-    return (np.rint(values * factors) / factors).tolist()
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(min(max(seconds, EARLIEST_TIME), LATEST_TIME), UTC)
 
 
 def moments(seconds: Array) -> list[datetime]:
-    return [
-        datetime.fromtimestamp(time, UTC)
-        for time in seconds.clip(EARLIEST_TIME, LATEST_TIME).tolist()
-    ]
+    return list(map(moment, seconds.tolist()))

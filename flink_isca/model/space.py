@@ -5,12 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
+from flink_isca.compiled import jit
 from flink_isca.compiled.distance import nearest
-from flink_isca.compiled.layout import Array
+from flink_isca.compiled.layout import Array, frozen
 from flink_isca.limits import LARGEST_VALUE
+from flink_isca.model.kernels.compression import compressed, expanded
+
+_NO_KNEES = np.empty(0)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Space:
     """A distance is the root mean square of the scaled differences, or else a cosine distance."""
 
@@ -23,25 +27,26 @@ class Space:
         """The factors that make a plain sum of squared differences the model's own."""
         return (2 if self.cosine else len(self.scale)) ** -0.5 / self.scale
 
+    @property
+    def knees(self) -> Array:
+        """For kernels: `compression`, which is empty if there is none."""
+        return _NO_KNEES if self.compression is None else self.compression.astype(float)
+
     def compressed(self, rows: Array) -> Array:
         """Rows in input units, in the unit of `scale`."""
-        return self._bent(rows, np.arcsinh)
+        return self._bent(rows, False)
 
     def expanded(self, rows: Array) -> Array:
         """The inverse of `compressed`."""
-        return self._bent(rows, np.sinh)
+        return self._bent(rows, True)
 
     def nearest(self, rows: Array, centers: Array) -> tuple[Array, Array]:
         """For events in input units, the row of the nearest centre and the distance to it.
 
         Missing values are left out. An event with no values gets -1 and NaN.
         """
-        if rows.size and not (rows.min() >= -LARGEST_VALUE and rows.max() <= LARGEST_VALUE):
-            rows = np.where(np.abs(rows) <= LARGEST_VALUE, rows, np.nan)
-        if self.cosine:
-            lengths = np.sqrt(np.nansum(rows**2, axis=1, keepdims=True))
-            rows = rows / np.where(lengths, lengths, np.nan)
-        rows, centers = self.compressed(rows), self.compressed(centers)
+        rows = _as_learned(frozen(np.asarray(rows, float)), self.knees, self.cosine)
+        centers = self.compressed(centers)
         places, squares = nearest(rows, centers, self.inverse_scale)
         return places, self.distances(squares)
 
@@ -53,9 +58,40 @@ class Space:
         """The inverse of `distances`."""
         return distances if self.cosine else distances**2
 
-    def _bent(self, rows: Array, curve: np.ufunc) -> Array:
-        if self.compression is None or not len(bent := np.flatnonzero(self.compression)):
+    def _bent(self, rows: Array, back: bool) -> Array:
+        if self.compression is None:
             return rows
-        rows, knees = rows.copy(), self.compression[bent]
-        rows[..., bent] = knees * curve(rows[..., bent] / knees)
+        rows = np.array(rows, float, order="C")
+        bend(rows.reshape(-1, len(self.compression)), self.knees, back)
         return rows
+
+
+@jit
+def bend(rows: Array, knees: Array, back: bool) -> None:
+    """Compress the rows in place, or expand them."""
+    column = np.empty(len(rows))  # A run of one feature's values vectorises.
+    for feature, knee in enumerate(knees):
+        if knee:
+            for row in range(len(rows)):
+                column[row] = rows[row, feature]
+            for row in range(0 if back else len(rows)):
+                column[row] = compressed(column[row], knee)
+            for row in range(len(rows)):
+                rows[row, feature] = expanded(column[row], knee) if back else column[row]
+
+
+@jit
+def _as_learned(events: Array, knees: Array, cosine: bool) -> Array:
+    """With values out of range as missing, and as directions or compressed."""
+    rows = np.empty(events.shape)
+    for row in range(len(rows)):
+        length = 0.0
+        for feature in range(rows.shape[1]):
+            value = events[row, feature]
+            rows[row, feature] = value if abs(value) <= LARGEST_VALUE else np.nan
+        for feature in range(rows.shape[1] if cosine else 0):
+            length += 0.0 if np.isnan(rows[row, feature]) else rows[row, feature] ** 2
+        for feature in range(rows.shape[1] if cosine else 0):
+            rows[row, feature] /= np.sqrt(length) if length else np.nan
+    bend(rows, knees, False)
+    return rows

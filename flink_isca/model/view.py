@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -11,13 +11,17 @@ import numpy as np
 from flink_isca.compiled import jit
 from flink_isca.compiled.distance import squared_distance
 from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import step
 from flink_isca.fields import ClusteredField
 from flink_isca.limits import LARGEST_VALUE
-from flink_isca.model.space import Space
+from flink_isca.model.space import Space, bend
 from flink_isca.model.summary import Summary
 
+_ORIGIN, _FACTOR, _KNEE = range(3)  # the rows of a frame, which turns centres into points
+_ALL_PRESENT = np.ones((0, 0))
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False)
 class Clusters:
     """A row for each cluster, in order of id. Nothing may write to the arrays."""
 
@@ -58,63 +62,48 @@ class Clusters:
         """For each event, the row of its nearest cluster and the distance, or -1 and NaN."""
         return self.space.nearest(rows, self.centers)
 
-    @cached_property
+    @property
+    def events(self) -> int:
+        """Those that the clusters hold."""
+        return sum(self.sizes.tolist())
+
+    @property
     def shares(self) -> Array:
         """They sum to 1, and none is 0: an anchor with no weight must be able to stand alone."""
-        weights = self.weights + (1e-12 * self.weights.sum() or 1.0)
-        return weights / weights.sum()
+        return self._measures[0]
 
-    @cached_property
+    @property
     def scatters(self) -> Array:
         """The radii, in the terms of squared distances between `points`."""
-        return self.space.squares(self.radii)
+        return self._measures[1]
 
-    @cached_property
-    def origin(self) -> Array:
-        """The mean of all, in the unit of the scale."""
-        everything = np.zeros(len(self), np.int64)
-        return average(self.space.compressed(self.centers), self.shares, everything, 1)[0][0]
-
-    @cached_property
+    @property
     def points(self) -> Array:
         """The centres around their mean, scaled so that plain distances are the model's."""
-        return self.locate(self.centers)
+        return self._measures[2]
+
+    @property
+    def presence(self) -> Array:
+        """For kernels: `present`, which has no rows if all had all."""
+        return _ALL_PRESENT if self.present is None else self.present
+
+    @cached_property
+    def _measures(self) -> tuple[Array, Array, Array, Array, Array]:
+        space = self.space
+        return _measure(
+            self.centers, self.weights, self.radii, space.knees, space.inverse_scale, space.cosine
+        )
 
     def locate(self, centers: Array) -> Array:
         """Other rows in input units, among `points`."""
-        points = (self.space.compressed(centers) - self.origin) * self.space.inverse_scale
-        return np.minimum(np.maximum(points, -LARGEST_VALUE, out=points), LARGEST_VALUE, out=points)
+        return _locate(np.ascontiguousarray(centers, float), self._measures[4])
 
     def pooled(self, groups: Array, ids: Array) -> Self:
         """One cluster for each of `ids`. `groups` gives each row's place among them."""
-        space, count, present = self.space, len(ids), None
-        # The mean of a cluster's directions is shorter than its centre, by its radius.
-        lengths = (1 - self.radii)[:, None] if space.cosine else 1.0
-        values = space.compressed(self.centers) * lengths
-        means, shares = average(values, self.shares, groups, count)
-        if self.present is not None:  # a mean comes only from the events that had the feature
-            present = average(self.present, self.shares, groups, count)[0]
-            sums = average(values * self.present, self.shares, groups, count)[0]
-            means = np.divide(sums, present, out=means, where=present > 0)
-        if space.cosine:
-            lengths = np.linalg.norm(means, axis=1)
-            centers = means / np.where(lengths, lengths, 1)[:, None]
-            radii = np.maximum(1 - lengths, 0)
-        else:
-            centers = space.expanded(means)
-            errors = event_errors(
-                self.points, self.shares, self.scatters, groups, self.locate(centers)
-            )
-            radii = np.sqrt(errors / shares)
-        return replace(
-            self,
-            ids=ids,
-            centers=centers,
-            weights=np.bincount(groups, self.weights, count),
-            radii=radii,
-            sizes=np.bincount(groups, self.sizes, count).astype(np.int64),
-            present=present,
-        )
+        own = self.weights, self.sizes, self.presence, self.space.cosine
+        centers, weights, radii, sizes, had = _pool(*self._measures, *own, groups, len(ids))
+        present = None if self.present is None else had
+        return type(self)(ids, centers, weights, radii, sizes, self.space, present, self.fields)
 
 
 def as_array(numbers: Sequence[float]) -> Array:
@@ -139,12 +128,96 @@ def average(points: Array, weights: Array, groups: Array, count: int) -> tuple[A
 
 
 @jit
-def event_errors(
-    points: Array, weights: Array, scatters: Array, groups: Array, centers: Array
-) -> Array:
-    """Each group's weighted sum of squared distances from its events to its centre."""
-    sums = np.zeros(len(centers))
+def _measure(
+    centers: Array, weights: Array, radii: Array, knees: Array, inverse_scale: Array, cosine: bool
+) -> tuple[Array, Array, Array, Array, Array]:
+    """The shares, scatters and points, then the compressed centres and the frame of the points."""
+    (count, width), values = centers.shape, centers.copy()
+    bend(values, knees, False)
+    shares, scatters, frame, total = np.empty(count), np.empty(count), np.zeros((3, width)), 0.0
+    for weight in weights:
+        total += weight
+    least = 1e-12 * total or 1.0
+    for row in range(count):
+        shares[row] = (weights[row] + least) / (total + count * least)
+        scatters[row] = radii[row] if cosine else radii[row] ** 2
+        for feature in range(width):
+            frame[_ORIGIN, feature] += shares[row] * values[row, feature]
+    for feature in range(width):
+        frame[_FACTOR, feature] = inverse_scale[feature]
+        frame[_KNEE, feature] = knees[feature] if len(knees) else 0.0
+    points = values.copy()
+    _move_into(frame, points)
+    return shares, scatters, points, values, frame
+
+
+@jit
+def _locate(centers: Array, frame: Array) -> Array:
+    points = centers.copy()
+    bend(points, frame[_KNEE], False)
+    _move_into(frame, points)
+    return points
+
+
+@step
+def _move_into(frame: Array, values: Array) -> None:
+    for row in range(len(values)):
+        for feature in range(values.shape[1]):
+            point = (values[row, feature] - frame[_ORIGIN, feature]) * frame[_FACTOR, feature]
+            is_far = abs(point) > LARGEST_VALUE
+            values[row, feature] = np.copysign(LARGEST_VALUE, point) if is_far else point
+
+
+@jit
+def _pool(
+    shares: Array,
+    scatters: Array,
+    points: Array,
+    values: Array,
+    frame: Array,
+    weights: Array,
+    sizes: Array,
+    present: Array,
+    cosine: bool,
+    groups: Array,
+    count: int,
+) -> tuple[Array, Array, Array, Array, Array]:
+    """The centres, weights, radii, sizes and presence of the groups."""
+    width, masses, radii = values.shape[1], np.zeros(count), np.zeros(count)
+    centers, totals, events = np.zeros((count, width)), np.zeros(count), np.zeros(count, np.int64)
+    had = np.zeros((count if len(present) else 0, width))
+    sums = np.zeros(had.shape)
     for row, group in enumerate(groups):
-        gap = squared_distance(points, row, centers, group)
-        sums[group] += weights[row] * (scatters[row] + gap)
-    return sums
+        masses[group] += shares[row]
+        totals[group] += weights[row]
+        events[group] += sizes[row]
+    for row, group in enumerate(groups):
+        # The mean of a cluster's directions is shorter than its centre, by its radius.
+        part, length = shares[row] / masses[group], 1 - scatters[row] if cosine else 1.0
+        for feature in range(width):
+            centers[group, feature] += part * length * values[row, feature]
+        for feature in range(width if len(had) else 0):
+            had[group, feature] += part * present[row, feature]
+            sums[group, feature] += part * present[row, feature] * length * values[row, feature]
+    for group in range(len(had)):
+        for feature in range(width):
+            if had[group, feature] > 0:  # A mean comes only from the events that had the feature.
+                centers[group, feature] = sums[group, feature] / had[group, feature]
+    if cosine:
+        for group in range(count):
+            length = 0.0
+            for feature in range(width):
+                length += centers[group, feature] ** 2
+            for feature in range(width if length else 0):
+                centers[group, feature] /= np.sqrt(length)
+            radii[group] = max(1 - np.sqrt(length), 0.0)
+    else:
+        places = centers.copy()
+        _move_into(frame, places)
+        for row, group in enumerate(groups):
+            gap = squared_distance(points, row, places, group)
+            radii[group] += shares[row] * (scatters[row] + gap)
+        for group in range(count):
+            radii[group] = np.sqrt(radii[group] / masses[group])
+        bend(centers, frame[_KNEE], True)
+    return centers, totals, radii, events, had

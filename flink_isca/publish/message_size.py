@@ -56,7 +56,7 @@ def _size(
     named = [field.name + _SHOWN * (field.kind == "category") for field in fields]
     trait = f"typical {max(named, key=_bytes_of, default='')} ({_NUMBER}), "
     rule = max((rule.name for rule in insight.rules), key=_bytes_of, default=None)
-    reason = " " * (250 if rule else 190)
+    reason = " " * (295 if rule else 235)
     shared: dict[str, Any] = {
         "id": _COUNT,
         "center": point,

@@ -117,4 +117,4 @@ class Trigger(msgspec.Struct, omit_defaults=True):
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:
-    return (weights / (weights.sum() or 1)).astype(np.float32)
+    return (weights / (sum(weights.tolist()) or 1)).astype(np.float32)
