@@ -2,16 +2,18 @@
 
 import contextlib
 import difflib
+import functools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
-from typing import Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import Any, Literal, Self, TypeVar, cast, get_args, get_origin
 
 import msgspec
 
 from flink_isca.errors import SettingsError
 
+_MOST_CACHED = 64
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0, "w": 604800.0}
 _DURATION = re.compile(rf"(\d+\.?\d*)\s*({'|'.join(_UNITS)})?")
 
@@ -47,6 +49,23 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 S = TypeVar("S", bound=Section)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def by_identity(function: F) -> F:
+    """Cache a function of settings. They never change, but may hold tables, which have no hash."""
+    known: dict[tuple[int, ...], tuple[Any, Any]] = {}
+
+    @functools.wraps(function)
+    def cached(*arguments: Any) -> Any:
+        if not (found := known.get(key := tuple(map(id, arguments)))):
+            if len(known) >= _MOST_CACHED:
+                known.clear()
+            # While the arguments are kept, no other object can have their ids.
+            found = known[key] = function(*arguments), arguments
+        return found[0]
+
+    return cast(F, cached)
 
 
 def validate(section: type[S], given: Mapping[str, Any]) -> S:

@@ -33,7 +33,7 @@ _WORD = ir.IntType(64)
 def frozen(array: Array) -> Array:
     """numba compiles apart for read-only arrays, so every input is made to look like one."""
     array = np.ascontiguousarray(array).view()
-    array.setflags(write=False)
+    array.setflags(False)  # `write`, which takes longer by name
     return array
 
 

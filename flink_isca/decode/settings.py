@@ -1,6 +1,7 @@
 """The `[input]` and `[[rules]]` settings."""
 
 from collections import Counter
+from functools import cached_property
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -24,7 +25,7 @@ KIND_SETTINGS: dict[Kind, str] = {
 FIELD_LISTS = ("features", "describe", "absent_as_zero", "arrays", *KIND_SETTINGS.values())
 
 
-class InputSettings(Section, frozen=True):
+class InputSettings(Section, frozen=True, dict=True):
     """Which fields of an event mean what. A nested field has a dotted name."""
 
     features: Annotated[
@@ -151,11 +152,11 @@ class InputSettings(Section, frozen=True):
         self._check_registry()
         self._check_kinds()
 
-    @property
+    @cached_property
     def clustered(self) -> tuple[Field, ...]:
         return self._fields(self.features)
 
-    @property
+    @cached_property
     def described(self) -> tuple[Field, ...]:
         return self._fields(self.describe)
 

@@ -142,7 +142,8 @@ class Lineage(msgspec.Struct, omit_defaults=True):
         widths = np.array([each.radius * (each.events >= SETTLED_EVENTS) for each in personas])
         own = found.points, found.scatters, found.shares, found.sizes, found.radii
         if overlap is None:
-            overlap = Overlap(known[:0], *np.zeros((2, 0, len(found))), known[:0])
+            nothing = np.zeros((0, len(found)))
+            overlap = Overlap(known[:0], nothing, nothing, known[:0])
         before, now, then, _, is_exact = overlap
         return heirs(known, places, widths, *own, before, now, then, is_exact).tolist()
 

@@ -68,7 +68,7 @@ def encode(spec: Spec, state: State, vocabulary: bytes) -> bytes:
     return FORMAT.encode(stored)
 
 
-def decode(data: bytes) -> tuple[Spec, State, bytes]:
+def decode(data: bytes | memoryview) -> tuple[Spec, State, bytes]:
     stored = FORMAT.decode(migration.enveloped(data))
     try:
         spec = described(stored.description)

@@ -15,7 +15,7 @@ from flink_isca.model.kernels.scoring import score_rows
 from flink_isca.model.kernels.state import PENDING
 from flink_isca.model.reading import Reading, halvings_of, scale_of, summarise
 from flink_isca.model.settings import ModelSettings
-from flink_isca.model.spec import spec_for
+from flink_isca.model.spec import Spec, spec_for
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters
 
@@ -33,8 +33,10 @@ class Model:
         self, settings: ModelSettings, features: Sequence[str], groups: Sequence[int] | None = None
     ) -> None:
         """`groups` has -1 for a number. The columns of a category or an array share another one."""
-        self._spec = spec_for(settings, features, groups)
-        self._state = self._spec.new()
+        self._begin(spec_for(settings, features, groups))
+
+    def _begin(self, spec: Spec) -> None:
+        self._spec, self._state = spec, spec.new()
         self._reading: Reading | None = None  # the last reading, until the state changes
         self.vocabulary = b""  # how fields become columns: stored here, and never read
 
@@ -228,7 +230,10 @@ class Model:
 
     @classmethod
     def from_bytes(
-        cls, data: bytes, settings: ModelSettings | None = None, keep_scale: bool = True
+        cls,
+        data: bytes | memoryview,
+        settings: ModelSettings | None = None,
+        keep_scale: bool = True,
     ) -> Self:
         """Restore a model, and if `settings` differ from its own, go on under those.
 

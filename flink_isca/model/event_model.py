@@ -8,13 +8,14 @@ Each value that gains a place adds a column at the end.
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 
 from flink_isca.compiled.layout import Array
+from flink_isca.declare import by_identity
 from flink_isca.decode.words import code_of
 from flink_isca.errors import SettingsError, StateError
 from flink_isca.fields import ClusteredField, Field
@@ -23,9 +24,12 @@ from flink_isca.model import compact
 from flink_isca.model.causes import Cause, causes_of
 from flink_isca.model.core import Model
 from flink_isca.model.settings import ModelSettings
+from flink_isca.model.spec import Spec, spec_for
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters
 from flink_isca.model.vocabulary import ABSENT, Arrival, Vocabulary
+
+_ITEM_BYTES = attrgetter("item_bytes")
 
 
 class _Category(msgspec.Struct):
@@ -44,21 +48,11 @@ class EventModel(Model):
     __slots__ = ("_encoding",)
 
     def __init__(self, settings: ModelSettings, fields: Sequence[Field]) -> None:
-        names: list[str] = []
-        groups, categories = [], {}
-        for number, field in enumerate(fields):
-            if field.kind == "category":
-                categories[field.name] = _Category([len(names)])
-            names += [value_name(field.name, "*")] if field.kind == "category" else field.names
-            groups += [number if field.kind in ("category", "array") else -1] * field.length
-        if categories and settings.scale == "cosine":
-            raise SettingsError(
-                f'scale = "cosine" compares directions, and the category {min(categories)!r} has '
-                "none. Describe it instead, or choose another scale."
-            )
-        _check_anchors(settings, names, list(categories))
-        super().__init__(settings, names, groups)
-        self._encoding = _Encoding(tuple(fields), categories)
+        spec, self._encoding = _start(settings, tuple(fields))
+        self._begin(spec)
+        if categories := self._encoding.categories:
+            own = {name: _Category(list(each.columns)) for name, each in categories.items()}
+            self._encoding = _Encoding(self._encoding.fields, own)
 
     @property
     def input_fields(self) -> tuple[Field, ...]:
@@ -67,8 +61,10 @@ class EventModel(Model):
     @property
     def input_width(self) -> int:
         """The columns of an event."""
-        categories = self._encoding.categories.values()
-        return len(self.features) - sum(len(category.columns) - 1 for category in categories)
+        width = len(self._spec.features)
+        for category in self._encoding.categories.values():
+            width -= len(category.columns) - 1
+        return width
 
     @property
     def fields(self) -> list[ClusteredField]:
@@ -174,7 +170,7 @@ class EventModel(Model):
     def summary(self) -> Summary:
         summary = super().summary()
         summary.fields = fields = list(self.published.fields)
-        if any(field.item_bytes or field.kind == "category" for field in fields):
+        if self._encoding.categories or any(map(_ITEM_BYTES, fields)):
             holders: list[Any] = [
                 *summary.clusters,
                 *(each for each in summary.changes if each.center),
@@ -196,7 +192,7 @@ class EventModel(Model):
     @classmethod
     def from_bytes(
         cls,
-        data: bytes,
+        data: bytes | memoryview,
         settings: ModelSettings | None = None,
         keep_scale: bool = True,
         fields: Sequence[Field] | None = None,
@@ -215,6 +211,25 @@ class EventModel(Model):
                 )
             model._encoding.fields = tuple(fields)
         return model
+
+
+@by_identity
+def _start(settings: ModelSettings, fields: tuple[Field, ...]) -> tuple[Spec, _Encoding]:
+    """What every new model of these begins with."""
+    names: list[str] = []
+    groups, categories = [], {}
+    for number, field in enumerate(fields):
+        if field.kind == "category":
+            categories[field.name] = _Category([len(names)])
+        names += [value_name(field.name, "*")] if field.kind == "category" else field.names
+        groups += [number if field.kind in ("category", "array") else -1] * field.length
+    if categories and settings.scale == "cosine":
+        raise SettingsError(
+            f'scale = "cosine" compares directions, and the category {min(categories)!r} has '
+            "none. Describe it instead, or choose another scale."
+        )
+    _check_anchors(settings, names, list(categories))
+    return spec_for(settings, names, groups), _Encoding(fields, categories)
 
 
 def _check_anchors(settings: ModelSettings, names: list[str], categories: list[str]) -> None:

@@ -31,7 +31,7 @@ _NAMES = """
 """
 
 
-def enveloped(data: bytes) -> bytes:
+def enveloped(data: bytes | memoryview) -> bytes | memoryview:
     """Put a released model into the common envelope as version 1, and leave others as they are."""
     return seal(1, msgspec.msgpack.encode(data)) if data[: len(_MAGIC)] == _MAGIC else data
 

@@ -8,8 +8,11 @@ import msgspec
 from flink_isca.insight import migrations
 from flink_isca.insight.describer import Describer
 from flink_isca.insight.observer import Observer
+from flink_isca.model.event_model import EventModel
 from flink_isca.order.silence import KeyClock
+from flink_isca.publish.first_events import FirstEvents
 from flink_isca.publish.trigger import Trigger
+from flink_isca.settings import Settings
 from flink_isca.stored import Format, named
 
 
@@ -31,21 +34,27 @@ class KeyState(msgspec.Struct, omit_defaults=True):
     observer: Observer = msgspec.field(default_factory=Observer)
     describer: Describer = msgspec.field(default_factory=Describer)
     shadow: Shadow = msgspec.field(default_factory=Shadow)
+    first: FirstEvents | None = None  # while they are all that the model has been given
 
 
 class _StoredKey(msgspec.Struct):
-    model: memoryview
+    model: memoryview  # empty if the key has `first` events in its place
     # A `KeyState`, compressed: it holds many small numbers, and the last message's centres twice.
     # A tiny model holds those centres too, so the start of its bytes is the dictionary.
     rest: memoryview
 
 
+# The dictionary for a key with no model, whose bytes would be mostly names. It is part of the
+# format, and stays as it is when a field comes or goes.
+_USUAL = b""
+
+
 def _compress(rest: Any, model: bytes | memoryview) -> bytes:
-    return lz4.block.compress(msgspec.msgpack.encode(rest), dict=model[:2048])
+    return lz4.block.compress(msgspec.msgpack.encode(rest), dict=model[:2048] or _USUAL)
 
 
 def _decompress(rest: bytes | memoryview, model: bytes | memoryview) -> bytes:
-    return lz4.block.decompress(rest, dict=model[:2048])
+    return lz4.block.decompress(rest, dict=model[:2048] or _USUAL)
 
 
 def _from_version_1(stored: list[bytes]) -> dict[str, bytes]:
@@ -70,11 +79,18 @@ _FORMAT = Format("key state", _StoredKey, _from_version_1)
 _decode_rest = msgspec.msgpack.Decoder(KeyState).decode
 
 
-def encode(state: KeyState, model: bytes) -> bytes:
-    return _FORMAT.encode(_StoredKey(memoryview(model), memoryview(_compress(state, model))))
+def encode(state: KeyState, model: EventModel) -> bytes:
+    data = b"" if state.first else model.to_bytes()
+    return _FORMAT.encode(_StoredKey(memoryview(data), memoryview(_compress(state, data))))
 
 
-def decode(data: bytes) -> tuple[KeyState, Any]:
-    """The state, and the bytes of the model."""
+def decode(data: bytes, settings: Settings) -> tuple[KeyState, EventModel]:
+    """To go on under `settings`, which need not be those that the bytes were written under."""
     stored = _FORMAT.decode(data)
-    return _decode_rest(_decompress(stored.rest, stored.model)), stored.model
+    state, own = _decode_rest(_decompress(stored.rest, stored.model)), stored.model
+    if state.first:
+        model = state.first.learned(settings, state.trigger.events)
+        if state.first.are_under(settings):
+            return state, model
+        state.first, own = None, memoryview(model.to_bytes())
+    return state, EventModel.from_bytes(own, settings.model, fields=settings.input.clustered)

@@ -15,6 +15,7 @@ from flink_isca.model.kernels.state import OUTLIER
 from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
 from flink_isca.publish import key_state
+from flink_isca.publish.first_events import FirstEvents
 from flink_isca.publish.key_state import KeyState
 from flink_isca.publish.messages import Assignments, Message, Tombstone
 from flink_isca.publish.trigger import Reason
@@ -32,7 +33,10 @@ class Summarizer:
         for run in self.state.clock.runs(positions, self.settings):
             yield from self._pass_time(record_time_at(int(positions[run.start])))
             self.state.clock.note(positions[run])
-            yield from self._learn(events.cut(run))
+            own, first = events.cut(run), self.state.first
+            if first and not first.add(own, self.model):
+                self.state.first = None
+            yield from self._learn(own)
 
     def on_timer(self, timer: Timer) -> Iterator[Message]:
         if self.is_blank:
@@ -62,21 +66,19 @@ class Summarizer:
         return self.state.clock.heard is None
 
     def to_bytes(self) -> bytes:
-        return key_state.encode(self.state, self.model.to_bytes())
+        return key_state.encode(self.state, self.model)
 
     @classmethod
     def from_bytes(cls, key: str, data: bytes, settings: Settings) -> Self:
         """Continue under `settings`, which need not be those that the bytes were written under."""
         summarizer = cls.__new__(cls)
         summarizer.key, summarizer.settings = key, settings
-        summarizer.state, model = key_state.decode(data)
-        fields = settings.input.clustered
-        summarizer.model = EventModel.from_bytes(model, settings.model, fields=fields)
+        summarizer.state, summarizer.model = key_state.decode(data, settings)
         summarizer.state.describer.follow(settings.input.described)
         return summarizer
 
     def _start(self) -> None:
-        self.state = KeyState()
+        self.state = KeyState(first=FirstEvents.under(self.settings))
         self.model = EventModel(self.settings.model, self.settings.input.clustered)
         self.state.describer.follow(self.settings.input.described)
 
@@ -92,6 +94,7 @@ class Summarizer:
             case "expired":
                 now = self._now
                 self.model.expire_all()
+                self.state.first = None
                 self.state.observer.restart(self.model)
                 self.state.observer.report(now, "expired")
                 yield from self.state.observer.log.take()

@@ -30,6 +30,7 @@ def warm_up() -> None:
     rows[::2, 0] = np.nan
     wide = model.Model(ModelSettings(max_clusters=300), "ab")  # more than are grouped directly
     wide.learn(rows)
+    wide.summary()
     group(Scene(wide.published, "ab").clusters)
     settings = Settings(
         input=InputSettings(features=("a", "b"), key="key", time="at"),
