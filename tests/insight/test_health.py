@@ -42,7 +42,8 @@ def test_a_cluster_that_is_not_fresh_enough_is_yellow_and_says_why():
     summary = model.fit([[0], [10], [20]], timestamps=[0, 3600, 7200]).summary(min_freshness=0.95)
     healths = [(cluster.health.freshness, cluster.health.status) for cluster in summary.clusters]
     assert healths == [(0.917, "yellow"), (0.958, "green"), (1.0, "green")]
-    assert summary.clusters[0].health.reason == "no events lately: it is 8% of the way to expiry"
+    reason = "it has had no events lately, and is 8% of the way to being dropped"
+    assert summary.clusters[0].health.reason == reason
 
 
 def test_fit_is_the_share_of_the_best_rules_conditions_that_are_met():
