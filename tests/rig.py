@@ -4,15 +4,13 @@ import json
 
 import numpy as np
 
-from flink_isca.decode.events import Events
 from flink_isca.decode.json_columns import JsonColumns
 from flink_isca.decode.origin import Origin
 from flink_isca.model.summary import Summary
 from flink_isca.order.batches import pack, unpack
 from flink_isca.order.clock import Clock, Commits
-from flink_isca.order.delivery import Timer
-from flink_isca.order.key_timers import KeyTimers
-from flink_isca.order.lane import Lane
+from flink_isca.order.delivery import InputAlert, steps_of
+from flink_isca.order.sequencer import Sequencer, Upstream
 from flink_isca.publish.key_operator import InBytes, KeyOperator
 from flink_isca.publish.messages import OUTPUTS
 from flink_isca.settings import load
@@ -36,7 +34,7 @@ class InDict(InBytes):
 class Rig:
     def __init__(self, overrides=None, shadow=None):
         self.now, self.watermark = 1000.0, 0
-        self.held, self.key_timers, self.states = {}, None, {}
+        self.stored, self.states = ({}, {}), {}  # what the lane and the watch lane store; the keys
         self.messages = {output: [] for output in OUTPUTS}
         self.restart(overrides, shadow)
 
@@ -47,27 +45,34 @@ class Rig:
         candidate = None if shadow is None else load(overrides=ROLES | (overrides or {}) | shadow)
         self.operator = KeyOperator(self.settings, candidate)
         self.operator.states = InDict(self.states)
-        key_timers = KeyTimers(self.settings, "events", Commits(900, **commits))
-        if self.key_timers:
-            key_timers.restore(self.key_timers, self.now)
-        self.lane = Lane(self.settings, 0, key_timers, self._fetch, self.held, self.now)
+        upstream = Upstream("events", True, Commits(900, **commits))
+        self.lanes = [
+            Sequencer(self.settings, upstream, number, stored.get, list(stored), self.now)
+            for number, stored in enumerate(self.stored)
+        ]
 
     def give(self, events, record_times, partition=0):
         variants, rows = self.operator.variants, np.arange(len(events))
         columns = JsonColumns.of([json.dumps(event).encode() for event in events], variants.fields)
         times = EPOCH + np.broadcast_to(record_times, len(events))
         origin = Origin.in_topic("events", 4e9, times, rows * 0 + partition, rows, None)
-        (batch, *_) = map(unpack, pack(variants.decode(columns, origin), origin, 1, 0))
-        self.lane.on_events(batch.events)
+        batches = map(unpack, pack(variants.decode(columns, origin), origin, 1, 0))
+        for lane, batch in zip(self.lanes, batches, strict=False):
+            lane.on_batch(batch, self.now)
         self._deliver([])
 
     def tick(self, watermark=None, silence=0, seconds=1):
         self.now += seconds
         self.watermark = self.watermark if watermark is None else EPOCH + watermark
-        self._deliver(self.lane.on_time(Clock(self.now, self.watermark, silence)))
+        clock = Clock(self.now, self.watermark, silence)
+        self._deliver([due for lane in self.lanes for due in lane.on_time(clock, None)])
 
     def end(self):
-        self._deliver(self.lane.on_end(self.now))
+        self._deliver([due for lane in self.lanes for due in lane.on_end(self.now, None)])
+
+    @property
+    def held(self):
+        return [number for stored in self.stored for number in stored if number > 0]
 
     @property
     def summaries(self):
@@ -76,14 +81,21 @@ class Rig:
     def latest(self, output="summaries"):
         return {message.key: message for message in self.messages[output]}
 
-    def _fetch(self, number):
-        return self.held[number]
-
     def _deliver(self, deliveries):
         for key, contents in deliveries:
-            given = contents if isinstance(contents, Timer) else Events.from_bytes(contents.data)
-            for output, message in self.operator.deliver(key, given):
-                self.messages[output].append(message)
-        self.held = {n: data for n, data in (self.held | self.lane.take_changes()).items() if data}
-        if self.lane.key_timers.changed:
-            self.key_timers = self.lane.key_timers.to_bytes(self.now)
+            if isinstance(contents, InputAlert):
+                self.messages["alerts"].append(contents.alert)
+                continue
+            assert getattr(contents, "is_new", False) <= (key not in self.states)
+            for given in steps_of(contents):
+                for output, message in self.operator.deliver(key, given):
+                    self.messages[output].append(message)
+        for lane, stored in zip(self.lanes, self.stored, strict=True):
+            store(lane.take_changes(self.now), stored)
+
+
+def store(changes, stored):
+    for number, data in changes.items():
+        stored[number] = data
+        if data is None:
+            del stored[number]

@@ -21,9 +21,9 @@ THEN = {"model.half_life": "7h", "model.max_cluster_age": "24h", "model.scale": 
 def lane():
     """A rig with one stored key, its shadow and 100 waiting events, and what the release made."""
     stored, rig = json.loads((RELEASED / "lane.json").read_text()), Rig()
-    rig.now, rig.key_timers = stored["now"], base64.b64decode(stored["key_list"])
+    rig.now, rig.stored[0][-1] = stored["now"], base64.b64decode(stored["key_list"])
     rig.states["eu"] = base64.b64decode(stored["key_state"])
-    rig.held = {int(number): base64.b64decode(data) for number, data in stored["held"].items()}
+    rig.stored[0].update((int(n), base64.b64decode(data)) for n, data in stored["held"].items())
     return rig, stored
 
 

@@ -15,10 +15,10 @@ from flink_isca.flink.options import LEARN_STAGE, PACK_STAGE, STAGE, TICK_STAGE
 from flink_isca.flink.order import Order
 from flink_isca.flink.pack import PackRecords, batch_rows
 from flink_isca.flink.settings import MAX_PARALLELISM
+from flink_isca.flink.shuffle import SPREAD_UID
 from flink_isca.flink.ticks import Ticks
 from flink_isca.order.clock import TICK
 from flink_isca.publish.key_operator import KeyOperator
-from flink_isca.settings import Settings
 
 _BATCH_SIZE = "python.fn-execution.arrow.batch.size"
 
@@ -34,8 +34,8 @@ def pack_rows(rows: Table, packed: Expression, operator: KeyOperator) -> DataStr
     """The (lane, batch) rows that `PackRows` makes of a table."""
     # Only SQL can unnest an array. Rejected records follow the lanes' batches, and go to the first.
     sql = (
-        f"SELECT CASE WHEN place <= {operator.live.order.lanes} THEN place - 1 ELSE 0 END, batch "
-        "FROM {}, UNNEST(batches) WITH ORDINALITY p(batch, place)"
+        f"SELECT CASE WHEN place <= {operator.live.order.lanes + 1} THEN place - 1 ELSE 0 END, "
+        "batch FROM {}, UNNEST(batches) WITH ORDINALITY p(batch, place)"
     )
     unnested = query(sql, rows.select(packed.alias("batches")))
     stream = keyed_rows(unnested, Types.INT())
@@ -49,7 +49,7 @@ def pack_rows(rows: Table, packed: Expression, operator: KeyOperator) -> DataStr
 
 def order(batches: DataStream, function: Order, name: str = "isca") -> DataStream:
     if not all(map(_is_bounded, sources(batches))):
-        batches = batches.union(_ticks(batches, function.settings, name))
+        batches = batches.union(_ticks(batches, function, name))
     stream = _key_by_first(batches, Types.INT()).process(function, _row_type(Types.STRING()))
     _tune(stream, STAGE)
     return stream.name("order").uid(f"{name}-order").set_max_parallelism(MAX_PARALLELISM)
@@ -87,7 +87,7 @@ def sources(stream: DataStream) -> list[Any]:
     return [step for step in upstream(stream) if step.getInputs().isEmpty()]
 
 
-def _ticks(batches: DataStream, settings: Settings, name: str) -> DataStream:
+def _ticks(batches: DataStream, function: Order, name: str) -> DataStream:
     datagen = _jvm().streaming.api.functions.source.datagen
     beats = datagen.RandomGenerator.booleanGenerator()
     source = datagen.DataGeneratorSource(beats, round(1 / TICK), None)
@@ -96,7 +96,9 @@ def _ticks(batches: DataStream, settings: Settings, name: str) -> DataStream:
         environment.addSource(source, "ticks", Types.BOOLEAN().get_java_type_info())
     )
     stream.uid(f"{name}-ticks").set_parallelism(1)
-    stream = stream.flat_map(Ticks(range(settings.order.lanes)), _row_type(Types.INT()))
+    stream = stream.flat_map(Ticks(function.shuffle_keys), _row_type(Types.INT()))
+    if function.upstream.spread:
+        stream.uid(SPREAD_UID)
     _tune(stream.name("to lanes").set_parallelism(1), TICK_STAGE)
     # Once idle it stays idle, since it gives no watermark, and so it holds back no other.
     aloof = WatermarkStrategy.no_watermarks().with_idleness(Duration.of_millis(1))

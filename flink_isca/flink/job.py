@@ -12,6 +12,7 @@ from pyflink.datastream import StreamExecutionEnvironment
 from flink_isca.flink import file_io, graph, kafka_io, transactions
 from flink_isca.flink.learn import Learn
 from flink_isca.flink.order import Order
+from flink_isca.flink.pack import PackRecords
 from flink_isca.kafka.end_offsets import EndOffsets
 from flink_isca.kafka.reader import Offsets
 from flink_isca.kafka.survey import survey
@@ -38,10 +39,12 @@ def submit(
     jars: list[Path],
     republish_before: float = 0,
     committed: bool = False,
+    spread: bool = False,
 ) -> JobClient:
     """Each key whose state is older than `republish_before` is published again.
 
     `committed` says that the job whose state is resumed stopped in order, with all its output.
+    `spread` says under which keys its lanes are stored: see `shuffle_keys`.
     """
     to_kafka = isinstance(output, Topic)
     configuration = Configuration()
@@ -54,17 +57,17 @@ def submit(
 
     if isinstance(source, TopicSource):
         topic, found = source.topic, survey(source.topic, settings.kafka)
-        batches = kafka_io.read(
-            environment, topic, source.start, source.group, found, settings, operator
-        )
         commits = Commits(
             timeout=settings.kafka.transaction_timeout if to_kafka else math.inf,
             interval=settings.job.checkpoint_interval,
             certain_until=time.time() if committed else 0,
             republish_before=republish_before,
         )
-        upstream = Upstream(topic.name, True, commits, found.bounds, source.start)
+        upstream = Upstream(topic.name, True, commits, found.bounds, source.start, spread)
         order = Order(settings, upstream, EndOffsets(topic, settings.kafka))
+        function = PackRecords(operator, topic.name, order.shuffle_keys)
+        records = kafka_io.read(environment, topic, source.start, source.group, found, settings)
+        batches = graph.pack_records(records, function)
         deliveries = graph.order(batches, order)
     else:
         deliveries = file_io.read(environment, source)

@@ -13,7 +13,6 @@ from pyflink.table import DataTypes, Schema, StreamTableEnvironment, TableDescri
 from flink_isca.decode.settings import KAFKA_KEY
 from flink_isca.errors import SettingsError
 from flink_isca.flink import connectors, graph
-from flink_isca.flink.pack import PackRecords
 from flink_isca.kafka.client import password
 from flink_isca.kafka.outputs import LARGEST_MESSAGE
 from flink_isca.kafka.reader import Offsets
@@ -21,7 +20,6 @@ from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.survey import Survey
 from flink_isca.kafka.topic import Topic
 from flink_isca.order.settings import OrderSettings
-from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.messages import Output
 from flink_isca.settings import Settings
 
@@ -39,9 +37,8 @@ def read(
     group: str,
     survey: Survey,
     settings: Settings,
-    operator: KeyOperator,
 ) -> DataStream:
-    """A topic as batches. `start` counts only when there is no state to resume."""
+    """A topic's records. `start` counts only when there is no state to resume."""
     order, with_key = settings.order, settings.input.key == KAFKA_KEY
     fields = dict.fromkeys(["record", "record_key"][: 1 + with_key], DataTypes.BYTES())
     polled = min(_POLLED_RECORDS, 1 + _POLLED_BYTES // max(survey.largest_record, 1))
@@ -73,8 +70,7 @@ def read(
         )
     records = connectors.source(environment, options, fields, metadata, watermarks)
     # Without a fixed uid, any change to the graph would orphan the stored offsets.
-    records.name("kafka").uid("isca-source")
-    return graph.pack_records(records, PackRecords(operator, topic.name))
+    return records.name("kafka").uid("isca-source")
 
 
 def write(

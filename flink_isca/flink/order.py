@@ -9,13 +9,16 @@ from pyflink.common import Row, Types
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
 from pyflink.datastream.state import MapStateDescriptor
 
+from flink_isca.flink.keyed_state import at_bundle_end
+from flink_isca.flink.shuffle import shuffle_keys
 from flink_isca.flink.worker import settle_worker
 from flink_isca.kafka.end_offsets import EndOffsets
 from flink_isca.order import delivery
 from flink_isca.order.batches import unpack
 from flink_isca.order.clock import END_OF_TIME, Listener
-from flink_isca.order.delivery import InputAlert
-from flink_isca.order.sequencer import Deliveries, Sequencer, TopicSequencer, Upstream
+from flink_isca.order.delivery import Deliveries, InputAlert
+from flink_isca.order.lane import Lane
+from flink_isca.order.sequencer import Sequencer, TopicSequencer, Upstream
 from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -35,22 +38,26 @@ class Order(KeyedProcessFunction):
     ) -> None:
         """`ends` are a topic's."""
         self.settings, self.upstream, self.ends = settings, upstream, ends
+        # Each lane's key in the shuffle and in state. The last is the watch lane's.
+        self.shuffle_keys = shuffle_keys(settings.order.lanes, upstream.spread)
 
     def open(self, context: RuntimeContext) -> None:
         settle_worker("order")
         data = Types.PRIMITIVE_ARRAY(Types.BYTE())
         self._state = context.get_map_state(MapStateDescriptor("lane", Types.LONG(), data))
         self._lanes: dict[int, Sequencer] = {}
+        self._numbers = {key: number for number, key in enumerate(self.shuffle_keys)}
+        self._subtasks = context.get_number_of_parallel_subtasks()
         self._touched: dict[int, Any] = {}  # the backend's key for each lane of this bundle
         self._listener, self._ended = Listener(time.time()), set[int]()
-        # PyFlink tells a function of no bundle's end, and only its state backend hears of one.
         self._backend = context._keyed_state_backend
-        self._commit, self._backend.commit = self._backend.commit, self._store
+        at_bundle_end(context, self._store)
         # A lane's changes go to the JVM together. Flink's option for this would be shared with the
         # learning stage, since all of a job's stream operators have one configuration.
         self._backend._map_state_write_cache_size = _CHANGES_TOGETHER
         metrics = context.get_metrics_group().add_group("isca")
         metrics.gauge("held_bytes", self._held_bytes)
+        metrics.gauge("queued_keys", self._queued_keys)
         self._strays = metrics.counter("stray_record_times")
         if self.ends:
             self.ends.start()
@@ -73,7 +80,7 @@ class Order(KeyedProcessFunction):
             clock = clock._replace(watermark=int((now - max(clock.silence, 0)) * 1000))
         bounds = None
         if self.ends and isinstance(lane, TopicSequencer):
-            bounds = self.ends.seen_from(lane.frontier.place.offsets)
+            bounds = self.ends.seen_from(self._foremost.frontier.place.offsets)
         yield from self._rows(lane, lane.on_time(clock, bounds))
 
     def on_timer(self, _: int, context: KeyedProcessFunction.OnTimerContext) -> Iterator[Row]:
@@ -87,14 +94,16 @@ class Order(KeyedProcessFunction):
         yield from self._rows(lane, lane.on_end(time.time(), bounds))
 
     def _lane(self, context: KeyedProcessFunction.Context) -> Sequencer:
-        number = context.get_current_key()
+        number = self._numbers[context.get_current_key()]
         self._touched[number] = self._backend.get_current_key()
         if number in self._lanes:
             return self._lanes[number]
         kind = TopicSequencer if self.ends else Sequencer
-        blocks = [block for block in self._state.keys() if block > 0]  # noqa: SIM118
-        lane = kind(self.settings, self.upstream, number, self._state.get, blocks, time.time())
-        if doubted := len(lane.lane.key_timers.in_doubt):
+        stored = self._state.get, list(self._state.keys())
+        lane = kind(self.settings, self.upstream, number, *stored, time.time(), self._subtasks)
+        if isinstance(lane, TopicSequencer) and number <= min(self._lanes, default=number):
+            self._foremost = lane  # The watch lane may not know where it is in each partition.
+        if isinstance(lane.lane, Lane) and (doubted := len(lane.lane.key_timers.in_doubt)):
             log.warning(
                 "The last summaries of %d keys may be lost. Publishing them again.", doubted
             )
@@ -107,7 +116,7 @@ class Order(KeyedProcessFunction):
             self._strays.inc(lane.frontier.clock.strays)
             lane.frontier.clock.strays = 0
         for key, contents in due:
-            if isinstance(contents, InputAlert):
+            if isinstance(contents, InputAlert) and not key:
                 log.warning("%s", contents.alert.text)
             yield Row(key, delivery.encode(contents))
 
@@ -120,7 +129,9 @@ class Order(KeyedProcessFunction):
                     self._state.remove(entry)
                 else:
                     self._state.put(entry, data)
-        self._commit()
 
     def _held_bytes(self) -> int:
-        return sum(each.lane.held_bytes for each in self._lanes.values())
+        return sum(each.lane.held.size for each in self._lanes.values())
+
+    def _queued_keys(self) -> int:
+        return sum(each.lane.queued_keys for each in self._lanes.values())

@@ -1,6 +1,8 @@
 """The first stage: decode many records at a time, and split them by lane."""
 
+import itertools
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from pyflink.datastream import ProcessFunction, RuntimeContext
@@ -27,7 +29,7 @@ class Packer:
         return self.of_columns(*self._reader.read(records, origin, self.fields))
 
     def of_columns(self, columns: Columns, origin: Origin) -> list[bytes]:
-        """A batch for each lane in turn, and then the rejected records."""
+        """A batch for each lane in turn, one for the watch lane, and then the rejected records."""
         decoded = self._variants.decode(columns, origin)
         return pack(decoded, origin, self._order.lanes, self._order.delay)
 
@@ -35,8 +37,8 @@ class Packer:
 class PackRecords(ProcessFunction):
     """Kafka's records. A bundle's end sends on what has gathered, so nothing here is state."""
 
-    def __init__(self, operator: KeyOperator, topic: str) -> None:
-        self.packer, self.topic, self.lanes = Packer(operator), topic, operator.live.order.lanes
+    def __init__(self, operator: KeyOperator, topic: str, shuffle_keys: Sequence[int]) -> None:
+        self.packer, self.topic, self.shuffle_keys = Packer(operator), topic, shuffle_keys
         self.with_key = operator.live.input.key == KAFKA_KEY
         self.rows = batch_rows(operator)
 
@@ -63,9 +65,10 @@ class PackRecords(ProcessFunction):
             times, partitions, offsets = (place[rows] for place in places)
             own_keys = None if keys is None else keys[rows]
             origin = Origin.in_topic(self.topic, time.time(), times, partitions, offsets, own_keys)
-            batches = enumerate(self.packer.of_records(values[rows], origin))
+            batches = self.packer.of_records(values[rows], origin)
             # Rejected records follow the lanes' batches, and go to the first lane.
-            self._wire.write(b"".join(keyed_row(n * (n < self.lanes), data) for n, data in batches))
+            lanes = itertools.chain(self.shuffle_keys, itertools.repeat(self.shuffle_keys[0]))
+            self._wire.write(b"".join(map(keyed_row, lanes, batches)))
 
 
 def batch_rows(operator: KeyOperator) -> int:

@@ -113,7 +113,9 @@ def run_files(path: Path, options: LaunchOptions, settings: Settings) -> None:
         own.mkdir(exist_ok=True)
         tally = inputs.Tally()
         if not spool.exists():
-            write_spool(inputs.decode_file(file, launch.operator.variants, tally), spool)
+            write_spool(
+                inputs.decode_file(file, launch.operator.variants, tally), launch.settings, spool
+            )
             log.info("%s", tally)
         if not launch.submit(spool, StateFolder(own)).until(None):
             return

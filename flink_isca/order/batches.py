@@ -8,7 +8,7 @@ import lz4.block
 import msgspec
 import numpy as np
 
-from flink_isca.decode.events import position_of, record_time_at
+from flink_isca.decode.events import VALUES, Events, position_of, record_time_at
 from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.order.delivery import Rejects, encode, rejects_of
 
@@ -74,13 +74,16 @@ unpack = msgspec.msgpack.Decoder(LaneBatch | Rejects).decode
 
 
 def pack(decoded: Decoded, origin: Origin, lanes: int, delay: float) -> list[bytes]:
-    """A batch for each lane in turn, and then the rejected records."""
+    """A batch for each lane in turn, one for the watch lane, and then the rejected records."""
     events, (progress, rows) = decoded.events, Progress.of(origin, delay)
     lane_of_key = np.array([zlib.crc32(key.encode()) for key in events.keys], np.int64) % lanes
     batches = [LaneBatch(b"", progress, b"") for _ in range(lanes)]
+    rows = rows[decoded.rows].astype(np.uint32) if progress.runs else rows
+    timed = Events(events.keys, events.codes, events.table[:, : VALUES.start].copy(), None)
+    batches.append(LaneBatch(timed.to_bytes() if len(events) else b"", progress, rows.tobytes()))
     if progress.runs:
         lane_of_event = lane_of_key.astype(np.min_scalar_type(lanes))[events.codes]
-        rows = rows[decoded.rows[np.argsort(lane_of_event, kind="stable")]].astype(np.uint32)
+        rows = rows[np.argsort(lane_of_event, kind="stable")]
     for lane, own in events.by_group(lane_of_key, lanes):
         batches[lane] = LaneBatch(own.to_bytes(), progress, rows[: len(own)].tobytes())
         rows = rows[len(own) :]

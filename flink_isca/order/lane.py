@@ -6,169 +6,217 @@ gathers for longer. It changes when events are learned, and never their order or
 
 import collections
 import math
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from operator import attrgetter, itemgetter
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from flink_isca.decode.events import Events, StoredBlock, last_position_at, record_time_at
-from flink_isca.errors import StateError
-from flink_isca.order.clock import END_OF_TIME, Clock
-from flink_isca.order.delivery import Delivery, Timer, blocks_of
+from flink_isca.alerts import AlertRecord
+from flink_isca.decode.events import TIME, WEIGHT, last_position_at, record_time_at
+from flink_isca.order.clock import END_OF_TIME, Clock, Commits
+from flink_isca.order.delivery import Deliveries, Delivery, InputAlert, joined
+from flink_isca.order.held import HeldBlock, HeldBlocks, Release
+from flink_isca.order.key_table import Changes, Fetch, KeyTable
 from flink_isca.order.key_timers import KeyTimers
+from flink_isca.order.watch import SilenceWatch
 from flink_isca.settings import Settings
+
+# What a lane stores, by number. Blocks of events are above zero, and the table's entries run down
+# from `_TABLE`.
+_HEAD, _TABLE = -1, -16
 
 _BETWEEN_CHECKS, _SHORTEST_GATHER = 0.2, 0.5  # seconds
 _ACCESSES_PER_SECOND = 250  # over all lanes, while memory lasts
 _WORTH_AN_ACCESS = 1 << 20  # bytes of events
+_FEW_EVENTS = 16  # for each key
 _BEHIND, _PATIENCE_BEHIND = 15.0, 10
 _GATHERED_BYTES = 192 << 20  # over all lanes, which on average hold half of it
 MEMORY_BYTES = 2 * _GATHERED_BYTES  # over all lanes; further events wait in state alone
+# Keys that are served in one bundle, over all lanes and for each subtask that learns. A checkpoint
+# waits until they have been.
+RATION = 12_000
+_LAST_POSITION = last_position_at(END_OF_TIME)
 
 
-@dataclass(slots=True)
-class _Held:
-    number: int
-    first: int  # the least position in it
-    keys: tuple[str, ...]
-    size: int
-    data: bytes | None  # None once it is only in state
+class _Holder:
+    """What both kinds of lane store."""
 
-
-class Lane:
     def __init__(
-        self,
-        settings: Settings,
-        number: int,
-        key_timers: KeyTimers,
-        fetch: Callable[[int], bytes | None],
-        blocks: Iterable[int],
-        now: float,
+        self, settings: Settings, table: KeyTable, fetch: Fetch, stored: Iterable[int]
     ) -> None:
-        """`fetch` gives a stored block by its number, and `blocks` are those that are stored."""
-        self.settings, self.key_timers, self._fetch = settings, key_timers, fetch
-        # Each lane cuts its first gathering short by a different amount, so that they take turns.
-        # Otherwise all would be full at once, and the next stage idle and swamped by turns.
-        self._share = (number + 1) / settings.order.lanes
+        self.settings, self._table = settings, table
         self._memory = MEMORY_BYTES // settings.order.lanes
-        self._held: dict[int, _Held] = {}
-        self._keys: collections.Counter[str] = collections.Counter()  # the blocks that hold each
-        self._changes: dict[int, bytes | None] = {}
-        self._last_release, self._last_check = now, -math.inf
-        self.held_bytes = self._last_block = 0
-        self._released = 0  # bytes since the changes were last taken
-        for block in sorted(blocks):
-            self._hold(block, self._stored(block))
-            self._changes.clear()
-            self._last_block = block
-            if self.held_bytes > self._memory:
-                self._held[block].data = None
+        self.held = HeldBlocks(table, self._memory, fetch, (n for n in stored if n > 0))
 
     @property
     def block_range(self) -> tuple[int, int]:
         """The numbers of the oldest block that is held, and of the newest that ever was."""
-        return next(iter(self._held), self._last_block + 1), self._last_block
-
-    def take_changes(self) -> dict[int, bytes | None]:
-        """The blocks to store, by numbers that give their order, and None for those that left."""
-        changes, self._changes, self._released = self._changes, {}, 0
-        if self.held_bytes > self._memory:
-            for block in self._beyond_memory(b for b in self._held.values() if b.data):
-                block.data = None
-        return changes
+        return next(iter(self.held.blocks), self.held.newest + 1), self.held.newest
 
     def on_events(self, data: bytes) -> None:
         if data:
-            self._last_block += 1
-            self._hold(self._last_block, data)
+            self.held.add(data)
 
-    def on_time(self, clock: Clock) -> list[tuple[str, Delivery]]:
-        """A key's deliveries come together, so that its state is fetched and stored only once."""
-        return sorted(self._due(clock), key=itemgetter(0))
+    def _changes(self, head: bytes | None) -> Changes:
+        changes = self.held.take_changes() | ({_HEAD: head} if head else {})
+        return changes | {_TABLE - n: data for n, data in self._table.take_changes().items()}
 
-    def on_end(self, now: float) -> list[tuple[str, Delivery]]:
-        due: list[tuple[str, Delivery]] = []
-        while self._held:
-            due += self._release(list(self._held.values()), last_position_at(END_OF_TIME), now)
-        due += ((key, Timer("resumed")) for key in self.key_timers.in_doubt)
-        due += ((key, Timer("end")) for key in self.key_timers.finish())
-        return sorted(due, key=itemgetter(0))
 
-    def _due(self, clock: Clock) -> Iterator[tuple[str, Delivery]]:
-        if 0 <= clock.now - self._last_check < _BETWEEN_CHECKS:
-            return
-        self._last_check = clock.now
-        idle = clock.is_idle(self.settings.order)
-        limit = last_position_at(END_OF_TIME if idle else clock.watermark)
-        ready = [block for block in self._held.values() if block.first <= limit]
+class Lane(_Holder):
+    def __init__(
+        self,
+        settings: Settings,
+        number: int,
+        source: str,
+        commits: Commits,
+        fetch: Fetch,
+        stored: list[int],
+        now: float,
+        subtasks: int = 1,
+    ) -> None:
+        """`fetch` gives what is stored under a number, and `stored` are those that there are."""
+        self.key_timers = KeyTimers(settings, source, commits, _table_entries(fetch, stored))
+        if head := fetch(_HEAD):
+            self.key_timers.restore(head, now)
+        super().__init__(settings, self.key_timers.table, fetch, stored)
+        # Each lane cuts its first gathering short by a different amount, so that they take turns.
+        # Otherwise all would be full at once, and the next stage idle and swamped by turns.
+        self._share = (number + 1) / settings.order.lanes
+        self._ration = math.ceil(RATION * subtasks / settings.order.lanes)
+        self._last_release, self._last_check = now, -math.inf
+        self._queue: collections.deque[int] = collections.deque()  # blocks that are due, by key
+        self._queued_from = 0  # the oldest block that their events were in
+        self._released = self._served = 0  # bytes and keys, since the changes were last taken
+
+    @property
+    def block_range(self) -> tuple[int, int]:
+        oldest, newest = super().block_range
+        return self._queued_from if self._queue else oldest, newest
+
+    @property
+    def queued_keys(self) -> int:
+        return len(self._queue) * self._ration
+
+    def take_changes(self, now: float) -> Changes:
+        self._released = self._served = 0
+        timers = self.key_timers
+        return self._changes(timers.to_bytes(now) if timers.changed else None)
+
+    def on_time(self, clock: Clock) -> Deliveries:
         # What is released waits on the JVM's heap until the bundle ends.
-        if self._released < self._memory / 2 and (idle or self._has_gathered(ready, clock)):
-            yield from self._release(ready, limit, clock.now)
-        # While nothing comes, no watermark does either, but record time still passes.
-        record_time = clock.watermark
-        if idle:
-            record_time = max(record_time, self.key_timers.newest) + int(clock.silence * 1000)
-        if self._held:
-            first = min(block.first for block in self._held.values())
-            record_time = min(record_time, record_time_at(first))
-        yield from self.key_timers.timers(clock.now, record_time, self._keys, idle)
+        if self._released >= self._memory / 2 or self._served >= self._ration:
+            return []
+        idle = clock.is_idle(self.settings.order)
+        due = list(self._events_due(clock, idle))
+        if due or not 0 <= clock.now - self._last_check < _BETWEEN_CHECKS:
+            self._last_check = clock.now
+            record_time = self._record_time(clock, idle)
+            due += self.key_timers.timers(clock.now, record_time, idle, self._ration)
+        due = joined(due)
+        self._served += len(due)
+        return due
 
-    def _hold(self, number: int, data: bytes) -> None:
-        head = StoredBlock.of(data)
-        keys = tuple(map(sys.intern, head.keys))
-        self._held[number] = _Held(number, head.first, keys, len(data), data)
-        self._changes[number] = data
-        self._keys.update(keys)
-        self.held_bytes += len(data)
+    def on_end(self, now: float) -> Deliveries:
+        due: Deliveries = []
+        self._queue.clear()
+        while ready := self.held.ready(_LAST_POSITION):
+            due += self._hand_on(*self.held.release(ready, _LAST_POSITION).by_key(), now)
+        due += self.key_timers.finish()
+        return joined(due)
 
-    def _stored(self, number: int) -> bytes:
-        if not (data := self._fetch(number)):
-            raise StateError("Some waiting events are not in state. Go back to an older savepoint.")
-        return data
+    def _events_due(self, clock: Clock, idle: bool) -> Iterator[tuple[str, Delivery]]:
+        held, now = self.held, clock.now
+        if not self._queue:
+            limit = _LAST_POSITION if idle else last_position_at(clock.watermark)
+            if not (ready := self._gathered(clock, limit, idle)):
+                return
+            # A release that came late lets the next come early, as input arrives in bursts.
+            due_at = max(self._last_release + _SHORTEST_GATHER, now - _SHORTEST_GATHER)
+            self._last_release, self._share = min(due_at, now), 1.0
+            self._queued_from = self.block_range[0]
+            self._released += sum(block.size for block in ready)
+            release, ends = held.release(ready, limit).by_key()
+            if len(ends) <= self._ration:
+                yield from self._hand_on(release, ends, now)
+                return
+            self._queue += held.add_again(release, ends[:: -self._ration][::-1])
+        release, ends = held.release([held.blocks[self._queue.popleft()]], _LAST_POSITION).by_key()
+        # Among so many keys, one that came and went would wait long for a timer of its own.
+        quiet_since = clock.watermark - 1000 * self.settings.order.idle
+        yield from self._hand_on(release, ends, now, quiet_since)
 
-    def _beyond_memory(self, blocks: Iterable[_Held]) -> list[_Held]:
-        """Those that do not fit, when the first in the order go first."""
-        blocks = sorted(blocks, key=attrgetter("first"))
-        return blocks[np.cumsum([b.size for b in blocks]).searchsorted(self._memory, "right") :]
-
-    def _has_gathered(self, ready: list[_Held], clock: Clock) -> bool:
-        lanes, keys = self.settings.order.lanes, len(self._keys)
+    def _gathered(self, clock: Clock, limit: int, idle: bool) -> list[HeldBlock]:
+        """The blocks to release, if it is time."""
+        lanes, keys, size = self.settings.order.lanes, self.held.keys, self.held.size / self._share
+        waited = (clock.now - self._last_release) / self._share
         patience = max(_SHORTEST_GATHER, keys * lanes / _ACCESSES_PER_SECOND)
         if clock.now - clock.watermark / 1000 > _BEHIND + 2 * patience:
             patience *= _PATIENCE_BEHIND  # freshness is lost already, and only speed wins it back
-        waited = (clock.now - self._last_release) / self._share
-        gathered = sum(block.size for block in ready) / self._share
-        worthwhile = waited >= _SHORTEST_GATHER and gathered >= keys * _WORTH_AN_ACCESS
-        return worthwhile or waited >= patience or gathered * lanes >= _GATHERED_BYTES
+        if idle or waited >= patience:
+            return self.held.ready(limit)
+        enough = _GATHERED_BYTES / lanes
+        if waited >= _SHORTEST_GATHER:
+            enough = min(enough, keys * _WORTH_AN_ACCESS)
+        ready = self.held.ready(limit) if size >= enough else []
+        if sum(block.rows for block in ready) < _FEW_EVENTS * keys:
+            enough = self._memory / self._share
+        return ready if sum(block.size for block in ready) / self._share >= enough else []
 
-    def _release(
-        self, ready: list[_Held], limit: int, now: float
+    def _hand_on(
+        self, release: Release, ends: np.ndarray, now: float, quiet_since: float = -math.inf
     ) -> Iterator[tuple[str, Delivery]]:
-        if not ready:
-            return
-        if later := self._beyond_memory(ready):
-            limit = later[0].first
-        batches, left = [], collections.Counter[str]()
-        for block in (block for block in ready if block.first <= limit):
-            events = Events.from_bytes(block.data or self._stored(block.number))
-            left.update(block.keys)
-            self.held_bytes -= block.size
-            self._released += block.size
-            due = events.positions <= limit
-            if due.all():
-                del self._held[block.number]
-                self._changes[block.number] = None
-                batches.append(events)
-            else:
-                self._hold(block.number, events.take(np.flatnonzero(~due)).to_bytes())
-                batches.append(events.take(np.flatnonzero(due)))
-        self._keys -= left
-        self._last_release, self._share = now, 1.0
-        events = Events.join(batches)
-        heard = {}
-        for key, own in events.by_key(np.argsort(events.positions, kind="stable")):
-            heard[key] = record_time_at(int(own.positions[-1]))
-            yield from ((key, block) for block in blocks_of(own))
-        self.key_timers.note(heard, now)
+        last = release.order[ends - 1]
+        slots, heard = release.slots[last], record_time_at(release.merged.positions[last])
+        is_new = self.key_timers.note(slots, heard, now)
+        yield from release.deliveries(ends, is_new, self._table)
+        yield from self.key_timers.flush(slots[is_new & (heard <= quiet_since)].tolist())
+
+    def _record_time(self, clock: Clock, idle: bool) -> int:
+        """Up to which each key has been given all its events."""
+        record_time = clock.watermark
+        if idle:  # While nothing comes, no watermark does either, but record time still passes.
+            record_time = max(record_time, self.key_timers.newest) + int(clock.silence * 1000)
+        first = min((block.first for block in self.held.blocks.values()), default=None)
+        return record_time if first is None else min(record_time, record_time_at(first))
+
+
+class WatchLane(_Holder):
+    """One more lane, which is given every event's key and time, and tells which keys are silent."""
+
+    queued_keys = 0
+
+    def __init__(self, settings: Settings, fetch: Fetch, stored: list[int]) -> None:
+        self._watch = SilenceWatch(settings, fetch(_HEAD), _table_entries(fetch, stored))
+        super().__init__(settings, self._watch.table, fetch, stored)
+        self._last_check = -math.inf
+
+    def take_changes(self, now: float) -> Changes:
+        return self._changes(self._watch.to_bytes() if self._watch.changed else None)
+
+    def on_time(self, clock: Clock) -> Deliveries:
+        if 0 <= clock.now - self._last_check < _BETWEEN_CHECKS:
+            return []
+        self._last_check = clock.now
+        if clock.is_idle(self.settings.order):
+            return alert_deliveries(self._hear(_LAST_POSITION) + self._watch.sweep(clock.silence))
+        return alert_deliveries(self._hear(last_position_at(clock.watermark)))
+
+    def on_end(self, now: float) -> Deliveries:
+        return alert_deliveries(self._hear(_LAST_POSITION) + self._watch.sweep())
+
+    def _hear(self, limit: int) -> list[AlertRecord]:
+        alerts = []
+        while ready := self.held.ready(limit):
+            merged, slots, order = self.held.release(ready, limit)
+            times, weights = merged.column(TIME), merged.column(WEIGHT)
+            alerts += self._watch.hear(slots, merged.positions, times, weights, order)
+            self._table.touch(np.concatenate([block.slots for block in ready]))
+            self._watch.drop_forgotten()
+        return alerts
+
+
+def alert_deliveries(alerts: Iterable[AlertRecord]) -> Deliveries:
+    return [(alert.key, InputAlert(alert)) for alert in alerts]
+
+
+def _table_entries(fetch: Fetch, stored: list[int]) -> Iterator[tuple[int, bytes]]:
+    return ((_TABLE - number, fetch(number) or b"") for number in stored if number <= _TABLE)

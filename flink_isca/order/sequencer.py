@@ -1,24 +1,22 @@
 """One lane with all that it stores: batches and ticks in, deliveries out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from flink_isca.alerts import AlertRecord
 from flink_isca.errors import StateError
 from flink_isca.order.batches import LaneBatch
 from flink_isca.order.clock import Clock, Commits
-from flink_isca.order.delivery import NO_KEY, Delivery, EventBlock, InputAlert, Rejects
+from flink_isca.order.delivery import NO_KEY, Deliveries, EventBlock, Rejects
 from flink_isca.order.frontier import Bounds, Frontier, Place
-from flink_isca.order.key_timers import KeyTimers
-from flink_isca.order.lane import Lane
+from flink_isca.order.key_table import Changes, Fetch
+from flink_isca.order.lane import Lane, WatchLane, alert_deliveries
 from flink_isca.order.losses import Losses
 from flink_isca.settings import Settings
 
 # Each state costs a lane an exchange with the JVM in every bundle, so one map holds everything.
-# Blocks of events take the positive numbers.
-_KEY_TIMERS, _PLACE, _LOSSES = -1, -2, -3
-
-Deliveries = list[tuple[str, Delivery]]
+# The lane itself takes the other numbers.
+_PLACE, _LOSSES = -2, -3
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Upstream:
     commits: Commits = field(default_factory=Commits)
     bounds: Bounds | None = None  # a topic's, at the launch
     start: Mapping[int, int] = field(default_factory=dict)  # a topic's first offsets
+    spread: bool = False  # False for a job that release 0.1.0 may have begun
 
 
 class Sequencer:
@@ -40,16 +39,19 @@ class Sequencer:
         settings: Settings,
         upstream: Upstream,
         number: int,
-        fetch: Callable[[int], bytes | None],
-        blocks: Iterable[int],
+        fetch: Fetch,
+        stored: list[int],
         now: float,
+        subtasks: int = 1,
     ) -> None:
-        """`fetch` gives what is stored under a number, and `blocks` are the positive ones."""
+        """`fetch` gives what is stored under a number, and `stored` are those that there are."""
         self.settings, self.upstream, self.number = settings, upstream, number
-        key_timers = KeyTimers(settings, upstream.name, upstream.commits)
-        if saved := fetch(_KEY_TIMERS):
-            key_timers.restore(saved, now)
-        self.lane = Lane(settings, number, key_timers, fetch, blocks, now)
+        self.lane: Lane | WatchLane
+        if number == settings.order.lanes:
+            self.lane = WatchLane(settings, fetch, stored)
+        else:
+            source = upstream.name, upstream.commits
+            self.lane = Lane(settings, number, *source, fetch, stored, now, subtasks)
 
     def on_batch(self, batch: LaneBatch | Rejects, now: float) -> Deliveries:
         if isinstance(batch, Rejects):
@@ -63,12 +65,8 @@ class Sequencer:
     def on_end(self, now: float, bounds: Bounds | None) -> Deliveries:
         return self.lane.on_end(now)
 
-    def take_changes(self, now: float) -> dict[int, bytes | None]:
-        """What to store by number, with None for what to remove."""
-        changes = self.lane.take_changes()
-        if self.lane.key_timers.changed:
-            changes[_KEY_TIMERS] = self.lane.key_timers.to_bytes(now)
-        return changes
+    def take_changes(self, now: float) -> Changes:
+        return self.lane.take_changes(now)
 
 
 class TopicSequencer(Sequencer):
@@ -79,13 +77,17 @@ class TopicSequencer(Sequencer):
         settings: Settings,
         upstream: Upstream,
         number: int,
-        fetch: Callable[[int], bytes | None],
-        blocks: Iterable[int],
+        fetch: Fetch,
+        stored: list[int],
         now: float,
+        subtasks: int = 1,
     ) -> None:
-        super().__init__(settings, upstream, number, fetch, blocks, now)
-        stored = fetch(_PLACE)
-        place = Place.from_bytes(stored) if stored else Place(dict(upstream.start))
+        super().__init__(settings, upstream, number, fetch, stored, now, subtasks)
+        start = upstream.start
+        if isinstance(self.lane, WatchLane) and upstream.bounds and not upstream.spread:
+            start = upstream.bounds.ends  # It joins late, and must not wait for what has been read.
+        saved = fetch(_PLACE)
+        place = Place.from_bytes(saved) if saved else Place(dict(start))
         self.frontier = Frontier(place, settings.order, now)
         self._losses = Losses(upstream.name, upstream.commits, fetch(_LOSSES), place.offsets)
         self._has_event_output = settings.output.assignments or settings.model.outlier_deviations
@@ -94,7 +96,7 @@ class TopicSequencer(Sequencer):
 
     def on_batch(self, batch: LaneBatch | Rejects, now: float) -> Deliveries:
         offsets = self.frontier.place.offsets
-        due = _alerts(self._losses.lost_output(offsets, now))
+        due = alert_deliveries(self._losses.lost_output(offsets, now))
         if isinstance(batch, Rejects):
             self._losses.note_output(now, batch.records)
             return [*due, (NO_KEY, batch)]
@@ -105,7 +107,7 @@ class TopicSequencer(Sequencer):
         return due
 
     def on_time(self, clock: Clock, bounds: Bounds | None) -> Deliveries:
-        due = _alerts(self._check(clock.now, bounds))
+        due = alert_deliveries(self._check(clock.now, bounds))
         clock, placed = self.frontier.on_time(clock, bounds.ends if bounds else None)
         self.lane.on_events(placed)
         due += self._noted(self.lane.on_time(clock), clock.now)
@@ -114,11 +116,11 @@ class TopicSequencer(Sequencer):
         return due
 
     def on_end(self, now: float, bounds: Bounds | None) -> Deliveries:
-        due = _alerts(self._check(now, bounds))
+        due = alert_deliveries(self._check(now, bounds))
         self.lane.on_events(self.frontier.flush(now))
         return due + self._noted(self.lane.on_end(now), now)
 
-    def take_changes(self, now: float) -> dict[int, bytes | None]:
+    def take_changes(self, now: float) -> Changes:
         changes = super().take_changes(now)
         if self.frontier.changed:
             changes[_PLACE], self.frontier.changed = self.frontier.place.to_bytes(), False
@@ -158,7 +160,3 @@ class TopicSequencer(Sequencer):
         if self._has_event_output and any(isinstance(each, EventBlock) for _, each in due):
             self._losses.note_output(now)
         return due
-
-
-def _alerts(alerts: Iterable[AlertRecord]) -> Deliveries:
-    return [(NO_KEY, InputAlert(alert)) for alert in alerts]

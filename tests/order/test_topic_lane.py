@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rig import EPOCH, ROLES
+from rig import EPOCH, ROLES, store
 
 from flink_isca.decode.events import POSITION, Events, position_of, record_time_at
 from flink_isca.decode.origin import Decoded, Origin
@@ -55,8 +55,8 @@ class Job:
     def restart(self, after=0, **commits):
         self.now += after
         upstream = Upstream("events", True, Commits(900, **commits), self.bounds(), self.starts)
-        blocks = [number for number in self.stored if number > 0]
-        self.lane = TopicSequencer(self.settings, upstream, 0, self.stored.get, blocks, self.now)
+        stored = self.stored.get, list(self.stored)
+        self.lane = TopicSequencer(self.settings, upstream, 0, *stored, self.now)
         self.listener = Listener(self.now)
 
     def bounds(self):
@@ -65,7 +65,9 @@ class Job:
     def give(self, partitions, offsets, times, rejected=(), key="eu"):
         decoded, origin = batch_of(partitions, offsets, times, key)
         records = [Rejected.of(b"", origin.locate(row), "format", "") for row in rejected]
-        for data in pack(decoded._replace(rejected=records), origin, 1, self.settings.order.delay):
+        delay = self.settings.order.delay
+        own, _, *rejects = pack(decoded._replace(rejected=records), origin, 1, delay)
+        for data in (own, *rejects):
             self._take(self.lane.on_batch(unpack(data), self.now))
         self.tick(0.01, heard=True)
 
@@ -90,10 +92,7 @@ class Job:
         self.releases += [rows_of(blocks)] if blocks else []
         self.timers += [each.occasion for _, each in due if isinstance(each, Timer)]
         self.alerts += [each.alert for _, each in due if isinstance(each, InputAlert)]
-        for number, data in self.lane.take_changes(self.now).items():
-            self.stored[number] = data
-            if data is None:
-                del self.stored[number]
+        store(self.lane.take_changes(self.now), self.stored)
 
 
 def run(times, random, settings=None):
@@ -250,8 +249,8 @@ def test_events_beyond_the_memory_wait_in_state_and_keep_their_order(monkeypatch
     for offsets in np.split(np.arange(6000), 20):
         job.give(0, offsets, times[0][offsets])
     for _ in range(2):
-        in_memory = sum(len(block.data or b"") for block in job.lane.lane._held.values())
-        assert in_memory <= 4000 < job.lane.lane.held_bytes / 5
+        in_memory = sum(len(block.data or b"") for block in job.lane.lane.held.blocks.values())
+        assert in_memory <= 4000 < job.lane.lane.held.size / 5
         job.restart()
     job.give(1, np.arange(300), times[1])
     job.wait(8)

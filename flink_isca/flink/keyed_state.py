@@ -1,0 +1,154 @@
+"""Each key's model in a `ValueState`, with as few exchanges with the JVM as will do.
+
+An exchange costs as much as learning hundreds of events. PyFlink's own `ValueState` makes three for
+each update of a key, and waits for two of them.
+"""
+
+import collections
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pyflink.common import Types
+from pyflink.datastream import RuntimeContext
+from pyflink.datastream.state import MapStateDescriptor, ValueState, ValueStateDescriptor
+
+from flink_isca.entities.blocks import Pages
+from flink_isca.flink.metrics import Counts, Metrics
+from flink_isca.publish.key_operator import AnySummarizer, KeyStates, counts_of
+from flink_isca.settings import Settings
+
+_LENGTH = struct.Struct(">i")  # before a value, as PyFlink's coder writes it
+_UNANSWERED_WRITES, _UNANSWERED_BYTES = 256, 16 << 20
+_CACHED_BYTES = 128 << 20
+
+
+def at_bundle_end(context: RuntimeContext, action: Callable[[], None]) -> None:
+    """PyFlink tells a function of no bundle's end, and only its state backend hears of one."""
+    backend = context._keyed_state_backend
+    commit = backend.commit
+
+    def finish() -> None:
+        action()
+        commit()
+
+    backend.commit = finish
+
+
+class PipelinedValueState(ValueState):
+    """Bytes, stored just as PyFlink stores them. Writes are awaited when the bundle ends."""
+
+    def __init__(self, context: RuntimeContext, descriptor: ValueStateDescriptor) -> None:
+        self._backend = context._keyed_state_backend
+        self._channel = self._backend._state_handler._underlying
+        self._address = self._backend.get_bag_state_key(descriptor.name, b"", b"", None)
+        self._unanswered: collections.deque[tuple[Any, int]] = collections.deque()
+        self._unanswered_bytes = 0
+        at_bundle_end(context, self._await_all)
+
+    def value(self) -> bytes | None:
+        """The JVM takes requests in order, so this sees every earlier write."""
+        data, _ = self._channel.get_raw(self._current())
+        return data[_LENGTH.size :] or None
+
+    def update(self, value: bytes) -> None:
+        self.clear()
+        self.create(value)
+
+    def create(self, value: bytes) -> None:
+        """`update`, for a key that has no value."""
+        answer = self._channel.append_raw(self._current(), _LENGTH.pack(len(value)) + value)
+        self._sent(answer, len(value))
+
+    def clear(self) -> None:
+        self._sent(self._channel.clear(self._current()), 0)
+
+    def _current(self) -> Any:
+        self._address.bag_user_state.key = self._backend._encoded_current_key
+        return self._address
+
+    def _sent(self, answer: Any, size: int) -> None:
+        self._unanswered.append((answer, size))
+        self._unanswered_bytes += size
+        while (
+            len(self._unanswered) > _UNANSWERED_WRITES or self._unanswered_bytes > _UNANSWERED_BYTES
+        ):
+            self._await_oldest()
+
+    def _await_all(self) -> None:
+        while self._unanswered:
+            self._await_oldest()
+
+    def _await_oldest(self) -> None:
+        answer, size = self._unanswered.popleft()
+        self._unanswered_bytes -= size
+        if error := answer.get().error:
+            raise RuntimeError(error)
+
+
+class _Cached(NamedTuple):
+    data: bytes
+    summarizer: AnySummarizer | None
+
+    @property
+    def size(self) -> int:
+        """About what it takes in memory."""
+        return 4 * len(self.data) + (16 << 10)
+
+
+class InKeyedState(KeyStates):
+    """Flink has chosen the key already. Call `begin` before each delivery, and `end` after it.
+
+    The keys that were served last stay in memory too. Flink starts a new worker whenever it
+    restores, so they cannot drift from the state.
+    """
+
+    def __init__(self, context: RuntimeContext, settings: Settings, metrics: Metrics) -> None:
+        data = Types.PRIMITIVE_ARRAY(Types.BYTE())
+        self._state = PipelinedValueState(context, ValueStateDescriptor("model", data))
+        names = ("entities", "shadow-entities") if settings.entity.field else ()
+        self._variants = [
+            context.get_map_state(MapStateDescriptor(name, Types.STRING(), data)) for name in names
+        ]
+        self._settings, self._metrics = settings, metrics
+        self._cache: collections.OrderedDict[str, _Cached] = collections.OrderedDict()
+        self._cached_bytes = 0
+        self._before: Counts = {}
+
+    def begin(self, key: str, is_new: bool) -> None:
+        summarizer = None
+        if cached := self._cache.pop(key, None):
+            self._cached_bytes -= cached.size
+            self._data, summarizer = cached
+        else:
+            self._data = b"" if is_new else self._state.value() or b""
+        self._summarizer = summarizer or self.summarizer_of(key, self._data, self._settings)
+        self._before = counts_of(self._summarizer)
+
+    def end(self, keep: bool) -> None:
+        """`keep` says that the key may well have more events soon."""
+        own = self._summarizer
+        data = b"" if own.is_blank else own.to_bytes()
+        if data != self._data:
+            if not data:
+                self._state.clear()
+            elif self._data:
+                self._state.update(data)
+            else:
+                self._state.create(data)
+        self._metrics.note(own.key, self._before, counts_of(own), len(data))
+        if keep and data:
+            # A key's entities may hold on to their whole census.
+            cached = self._cache[own.key] = _Cached(data, None if self._variants else own)
+            self._cached_bytes += cached.size
+            while self._cached_bytes > _CACHED_BYTES:
+                self._cached_bytes -= self._cache.popitem(last=False)[1].size
+
+    def load(self, key: str, settings: Settings) -> AnySummarizer:
+        return self._summarizer
+
+    def store(self, summarizer: AnySummarizer) -> None:
+        """`end` does it, once for all the steps of a delivery."""
+
+    def pages(self, key: str, variant: int) -> Pages:
+        return self._variants[variant]
