@@ -19,7 +19,7 @@ class JobSettings(Section, frozen=True):
     checkpoint_interval: Annotated[
         Duration,
         Meta(description="How often state is saved. Output becomes visible at each checkpoint."),
-    ] = Duration.parse("2s")
+    ] = Duration.parse("1s")
 
     def __post_init__(self) -> None:
         if not 0.1 <= self.checkpoint_interval <= 3600:

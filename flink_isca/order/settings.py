@@ -13,7 +13,7 @@ class OrderSettings(Section, frozen=True):
     delay: Annotated[
         Duration,
         Meta(description="How far record times may run backwards in a partition and still count."),
-    ] = Duration.parse("2s")
+    ] = Duration.parse("500ms")
     idle: Annotated[
         Duration,
         Meta(
