@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+import re
 import subprocess
+import tempfile
 import threading
 import time
 
@@ -11,34 +13,53 @@ from meter import FLINK_ISCA
 from traffic import Shape, create, send
 
 from flink_isca import Consumer
+from flink_isca.flink.rest import JobApi
 
-_WARM_UP, _SECONDS, _GRACE = 25, 60, 15
+_WARM_UP, _SECONDS, _GRACE = 20, 55, 8
 _GROUP_EVENTS, _GROUPS_PER_SECOND, _TICKS_PER_SECOND = 30, 2, 10
 
 
 def latencies(source, output, checkpoints, rate):
-    """Seconds for each group, or infinity for one that never showed."""
-    shape = Shape(100_000)
+    return observe(source, output, checkpoints, rate, 16)[0]
+
+
+def observe(source, output, checkpoints, rate, keys, earlier=None):
+    """The seconds of each group, or infinity if it never showed, and those of the last checkpoints.
+
+    `earlier` is a shape whose events a run of its own learns first.
+    """
+    shape = Shape(100_000, keys=keys)
     lines = next(shape.chunks()).splitlines()
     producer, born, shown = create(source), {}, {}
     create(output)
     # The same events come round again and again, so the record's time serves as the event's.
     options = ["--key", "key", *shape.options[-2:], "--checkpoints", checkpoints]
-    job = subprocess.Popen([*FLINK_ISCA, "run", str(source), "--output", str(output), *options])
-    over = threading.Event()
-    watcher = threading.Thread(target=_watch, args=(output, born, shown, over))
+    command = [*FLINK_ISCA, "run", str(source), "--output", str(output), *options]
+    send(producer, source, earlier.records() if earlier else lines[:1000])
+    producer.flush()
+    subprocess.run([*command, "--bounded"], check=True, stderr=subprocess.DEVNULL)
+    over, caught_up = threading.Event(), threading.Event()
+    watcher = threading.Thread(target=_watch, args=(output, born, shown, over, caught_up))
     with contextlib.ExitStack() as stack:
+        log = stack.enter_context(tempfile.TemporaryFile("a+"))
+        job = subprocess.Popen(command, stderr=log)
         stack.callback(job.wait), stack.callback(job.terminate)
-        send(producer, source, lines[:1000])
-        next(Consumer(output).summaries(follow=True))
+        send(producer, source, [re.sub(rb'"k\d+"', b'"ready"', lines[0])])
         watcher.start()
         stack.callback(watcher.join), stack.callback(over.set)
-        _load(producer, source, itertools.cycle(lines), rate, born)
+        caught_up.wait()
+        _load(producer, source, itertools.cycle(lines), rate, keys, born)
         producer.flush()
-    return [shown.get(group, np.inf) - sent for group, sent in born.items()]
+        log.seek(0)
+        running = re.search(r"job (\w+) at http://(\S+)", log.read())
+        history = JobApi(running[2], running[1]).get("/checkpoints")["history"]
+    durations = [
+        own["end_to_end_duration"] / 1000 for own in history if own["status"] == "COMPLETED"
+    ]
+    return [shown.get(group, np.inf) - sent for group, sent in born.items()], durations
 
 
-def _load(producer, source, lines, rate, born):
+def _load(producer, source, lines, rate, keys, born):
     random, began = np.random.default_rng(1), time.monotonic()
     corners = iter(random.permutation(list(itertools.product([-18.0, 18.0], repeat=8))))
     for tick in range((_WARM_UP + _SECONDS + _GRACE) * _TICKS_PER_SECOND):
@@ -46,17 +67,19 @@ def _load(producer, source, lines, rate, born):
         send(producer, source, itertools.islice(lines, int(rate / _TICKS_PER_SECOND)))
         measuring = 0 <= tick / _TICKS_PER_SECOND - _WARM_UP < _SECONDS
         if measuring and not tick % (_TICKS_PER_SECOND // _GROUPS_PER_SECOND):
-            key, center = f"k{len(born) % 16}", next(corners)
+            key, center = f"k{len(born) % keys}", next(corners)
             values = center + random.normal(size=(_GROUP_EVENTS, 8))
             group = Shape(0, keys=1).encode(random, 0, values).replace(b'"k0"', f'"{key}"'.encode())
             born[key, tuple(center)] = time.monotonic()
             send(producer, source, group.splitlines())
 
 
-def _watch(output, born, shown, over):
+def _watch(output, born, shown, over, caught_up):
     for summary in Consumer(output).updates(follow=True):
         if over.is_set():
             return
+        if summary and summary.key == "ready":
+            caught_up.set()
         for key, center in born.keys() - shown.keys() if summary else ():
             if key == summary.key:
                 centers = np.array([cluster.center for cluster in summary.clusters])

@@ -46,7 +46,7 @@ class Job:
     """One lane, with a broker and a wall clock that the test holds."""
 
     def __init__(self, ends, settings=None):
-        self.settings = load(overrides=ROLES | (settings or {}))
+        self.settings = load(overrides=ROLES | {"order.delay": "2s"} | (settings or {}))
         self.now, self.topic_id, self.answers = (EPOCH + YEAR) / 1000, "first", True
         self.starts, self.ends, self.blank = dict.fromkeys(ends, 0), dict(ends), {}
         self.stored, self.releases, self.timers, self.alerts = {}, [], [], []
