@@ -19,6 +19,7 @@ LAYERS = [
     {"publish"},
     {"flink", "kafka", "files", "java"},
     {"motifs", "analysis", "replay"},
+    {"serve"},
     {"cli"},
 ]
 

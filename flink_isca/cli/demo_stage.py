@@ -22,6 +22,7 @@ from flink_isca.kafka.broker import local_broker
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 from flink_isca.publish.warm_up import warm_up
+from flink_isca.serve.server import serving
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +36,8 @@ _JOB_OPTIONS = (
 
 
 @contextlib.contextmanager
-def shop_summaries(seconds: float) -> Iterator[Iterator[Update]]:
-    """Yields what the job publishes, until `seconds` after its first summary."""
+def shop_summaries(seconds: float) -> Iterator[tuple[str, Iterator[Update]]]:
+    """Yields the live page's address, and the summaries until `seconds` after the first."""
     find_java()
     jars("connector")
     warm_up()
@@ -49,6 +50,7 @@ def shop_summaries(seconds: float) -> Iterator[Iterator[Update]]:
             shape = {"num_partitions": 3, "replication_factor": 1}
             admin.create_topics({events.name: shape, summaries.name: shape}, wait_for_metadata=True)
 
+        address = stack.enter_context(serving(Consumer(summaries), KafkaSettings(), "Demo shop"))
         log.info("Starting the job: flink-isca run %s --output %s ...", events, summaries)
         command = [sys.executable, "-m", "flink_isca", "run", str(events), *_JOB_OPTIONS]
         command += ["--output", str(summaries), "--checkpoints", str(scratch / "state")]
@@ -71,7 +73,7 @@ def shop_summaries(seconds: float) -> Iterator[Iterator[Update]]:
             "appear after %d seconds. Ctrl-C ends it all.",
             shop.BOTS_FROM_SECONDS,
         )
-        yield stack.enter_context(contextlib.closing(updates()))
+        yield address, stack.enter_context(contextlib.closing(updates()))
 
 
 class _Traffic:

@@ -16,6 +16,7 @@ from flink_isca.cli.prepare import prepare
 from flink_isca.cli.replay import compare, replay
 from flink_isca.cli.report import report
 from flink_isca.cli.run import run
+from flink_isca.cli.serve import serve
 from flink_isca.cli.summarize import summarize
 from flink_isca.errors import IscaError
 
@@ -49,6 +50,7 @@ class _Commands(click.Group):
         replay,
         report,
         run,
+        serve,
         summarize,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -1,5 +1,6 @@
 """`flink-isca report`"""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -9,25 +10,29 @@ import click
 
 from flink_isca.cli.options import PAGE_SUFFIXES, Config, config_options, output_option
 from flink_isca.cli.sources import ABOUT_OUT, check_keys, consumer_of, key_option
+from flink_isca.errors import MissingOutputError
 
 # A comparison has its verdict at the start. Only it may have been indented.
 _COMPARISON = re.compile(rb'\s*\{\s*(("schema":\s*\d+,\s*)?"verdict"|$)')
+
+title_option = click.option("--title", help="The page's heading. The default is the name of OUT.")
 
 
 @click.command(epilog=ABOUT_OUT)
 @click.argument("out")
 @output_option("--output", PAGE_SUFFIXES, "The page to write.", required=True)
 @key_option
-@click.option("--title", help="The page's heading. The default is the name of OUT.")
+@title_option
 @config_options()
 def report(
     out: str, output: Path, keys: tuple[str, ...], title: str | None, config: Config
 ) -> None:
     """Write one self-contained page about OUT, or about the JSON of a replay."""
-    from flink_isca.analysis.report import history, page
+    from flink_isca.analysis.report import page
+    from flink_isca.analysis.report.store import Store
     from flink_isca.replay.result import Comparison
 
-    title = title or ("Summaries" if out == "-" else Path(out).name or Path(out).resolve().name)
+    title = title or name_of(out)
     consumer = consumer_of(out, config)
     lines: Iterator[bytes] = filter(None, consumer.lines("summaries"))
     first = list(itertools.islice(lines, 1))
@@ -37,10 +42,20 @@ def report(
         check_keys(consumer, [result.key for result in comparison.live.keys], keys)
         html = page.comparison_page(comparison, title, keys)
     else:
-        histories = history.read(lines, keys)
-        check_keys(consumer, histories, keys)
-        html = page.history_page(histories, title, config.settings().insight, keys)
+        store = Store()
+        with contextlib.suppress(MissingOutputError):
+            for line in filter(None, consumer.lines("alerts")):
+                store.add("alerts", line)
+        for line in lines:
+            store.add("summaries", line)
+        store.flush()
+        check_keys(consumer, store.keys(), keys)
+        html = page.history_page(store, title, keys)
     write_page(html, output)
+
+
+def name_of(out: str) -> str:
+    return "Summaries" if out == "-" else Path(out).name or Path(out).resolve().name
 
 
 def write_page(html: str, output: Path) -> None:

@@ -35,7 +35,8 @@ def test_a_result_of_a_later_release_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("file", "words"), [(REPLAY, "Merged 5 clusters into one"), (MESSAGES, "personas in eu")]
+    ("file", "words"),
+    [(REPLAY, "Merged 5 clusters into one"), (MESSAGES, "fell from 29.1% to 1.8% of events")],
 )
 def test_a_page_is_made_of_either(tmp_path, file, words):
     invoke("report", file, "--output", page := tmp_path / "page.html")

@@ -1,4 +1,5 @@
 import re
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -8,63 +9,57 @@ from msgspec.structs import replace
 from support import Record, send
 
 from flink_isca import ISCA
-from flink_isca.analysis.report import history, page, shapes, words
+from flink_isca.analysis.report import page, shapes, words
 from flink_isca.analysis.report.personas import PersonaView
 from flink_isca.cli import main
-from flink_isca.model.summary import Alert
-from flink_isca.publish.messages import Tombstone
-
-
-@pytest.fixture(scope="module")
-def message():
-    return messages(visits(300), model={"max_clusters": 6})[-1]
 
 
 def keys_of(file):
-    return re.findall("<option>(.*)</option>", file.read_text("utf-8"))
+    """Each listed key, and whether it has a view."""
+    rows = re.findall('<th scope="row">(<a [^>]*>)?<bdi>(.*?)</bdi>', file.read_text("utf-8"))
+    return {key: bool(link) for link, key in rows}
 
 
 @pytest.mark.parametrize("width", [2, 5, 40])
-def test_the_overview_says_how_much_of_the_events_variance_it_leaves_out(width):
+def test_the_map_says_how_much_of_the_events_variance_it_leaves_out(width):
     rows = np.random.default_rng(0).normal(size=(3000, width))
     rows[:, :2] *= 4
     _, left_out = shapes.overview(PersonaView(ISCA(scale="none").fit(rows).summary()))
     assert left_out == pytest.approx((width - 2) / (width + 30), abs=0.04)
 
 
-def test_a_long_history_is_thinned_but_keeps_its_ends_and_alerts(message):
-    run = [replace(message, seq=seq, events=seq) for seq in range(1, 3001)]
-    alert = Alert(type="new_group", text="brief", seq=1002, time=None, events=1002)
-    run[1001].alerts = run[1002].alerts = [alert]
-    (found,) = history.read(each.to_json().encode() for each in run).values()
-    assert history.MOST_POINTS / 2 <= len(found.sketches) <= history.MOST_POINTS
-    assert (found.sketches[0].seq, found.sketches[-1].seq) == (1, 3000)
-    assert list(found.alerts.values()) == [alert]
+def test_every_key_is_listed_and_the_worst_and_busiest_have_views(report, message, monkeypatch):
+    run = [replace(message, key=f"k{n}", events=1000 - n) for n in range(40)]
+    run[-1].time -= timedelta(46)
+    monkeypatch.setattr(page, "ROOM", 30_000)
+    found = keys_of(report(run))
+    assert list(found) == ["k39", *(each.key for each in run[:-1])]
+    assert [found[key] for key in ("k39", "k0", "k38")] == [True, True, False]
+    chosen = keys_of(report(run, "--key", "k38", "--key", "k7"))
+    assert [key for key, has_view in chosen.items() if has_view] == ["k7", "k38"]
 
 
-def test_of_many_keys_the_busiest_are_shown_and_any_can_be_chosen(report, message):
-    run = [replace(message, key=f"k{n}", events=n * 7 % 250) for n in range(250)]
-    busiest = [each.key for each in sorted(run, key=lambda each: -each.events)]
-    file = report(run)
-    assert keys_of(file) == busiest[:100]
-    assert "100 of 250 keys" in file.read_text("utf-8")
-    assert keys_of(report(run, "--key", busiest[-1])) == [busiest[-1]]
+def test_a_red_persona_makes_its_key_red_for_the_same_reason(report):
+    rules = [{"name": "buyers", "above": {"basket": 100}}]
+    text = report(messages(visits(600), insight={"rules": rules})).read_text("utf-8")
+    assert re.search(
+        '<h2>3 personas in <bdi>shop</bdi> <span class="pill act">', text.replace("\n", "")
+    )
+    assert text.count('"callout act">It meets only 0% of the business rule') == 2
+    assert "to act on" not in text
 
 
-def test_keys_are_left_out_before_the_page_grows_too_large(report, message, monkeypatch):
-    run = [replace(message, key=f"k{n}") for n in range(12)]
-    monkeypatch.setattr(page, "LARGEST_PAGE", limit := report(run).stat().st_size - 100_000)
-    assert 1 < len(keys_of(file := report(run))) < 12
-    assert file.stat().st_size < 1.01 * limit
-
-
-def test_a_forgotten_key_is_not_shown(report, message):
-    assert keys_of(report([message, replace(message, key="gone"), Tombstone("gone")])) == ["shop"]
+def test_a_share_says_what_it_counts():
+    rows, hours = visits(3000), np.linspace(0, 20 * 3600, 3000)
+    rows = rows[rows[:, 0].argsort()]
+    timeless, timed = messages(rows, np.full(3000, np.nan))[-1], messages(rows, hours)[-1]
+    assert PersonaView(timeless).counted_as == "of all events"
+    assert PersonaView(timed).counted_as == "of events, recent ones counting more"
 
 
 def test_a_topic_is_read_to_its_end(report, message, topic):
     send(address := topic(), [Record(replace(message, key=key).to_json().encode()) for key in "ab"])
-    assert keys_of(report(address)) == ["a", "b"]
+    assert list(keys_of(report(address))) == ["a", "b"]
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""One self-contained HTML page, from a job's messages or from a replay."""
+"""The pages about a job's output or a replay, which `report` writes and `serve` keeps current."""

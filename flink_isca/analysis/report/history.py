@@ -1,38 +1,48 @@
-"""What a page needs from a run of messages. Only each key's newest is decoded in full."""
+"""What a page keeps of one key's run of messages. Its size is bounded."""
 
-from collections import deque
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+import itertools
+import math
+import re
+from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
 
-from flink_isca.analysis.report.words import joined, moment
+from flink_isca.analysis.report.plot import COLOURS
 from flink_isca.fields import ClusteredField
-from flink_isca.model.summary import Alert, Head, SegmentChange, Summary
-from flink_isca.publish.messages import Tombstone, read_update
+from flink_isca.model.summary import Alert, Head, Segment, SegmentChange
 
-MOST_KEYS = 100
-MOST_POINTS = 400  # in a line over time
-MOST_ALERTS = MOST_CHANGES = 200
+OLDER_POINTS, RECENT_POINTS = 300, 100  # in a line over time
+MOST_FORMER, MOST_CHANGES = 200, 200  # personas that are gone, and changes of personas
+_MOST_NUMBERS, _MOST_NAMES, _CLEAREST_COLOURS = 32, 8, 6
 
 
 class Share(msgspec.Struct, gc=False):
+    """The part of a segment that is followed over time."""
+
     id: int
+    label: str
     share: float
     center: list[float]
     recent_share: float | None = None
     name: str = ""
+    anchor: str | None = None
 
 
-class _Skipped(msgspec.Struct, gc=False):
-    pass
+def title_of(segment: Share | Segment) -> str:
+    """Without a name, the label serves, less the figures that change with every message."""
+    return segment.name or segment.anchor or re.sub(r" \([-+.,\de%]+\)", "", segment.label)
+
+
+class _Sighting(msgspec.Struct, gc=False):
+    last_update: str | None = None
 
 
 class Sketch(Head, kw_only=True):
     """A message without the contents of its clusters, which are nearly all of it."""
 
     time: datetime | None
+    reason: str = ""
     events: int
     features: list[str]
     fields: tuple[ClusteredField, ...] = ()
@@ -40,81 +50,155 @@ class Sketch(Head, kw_only=True):
     segments: list[Share]
     segment_changes: tuple[SegmentChange, ...] = ()
     alerts: list[Alert]
-    clusters: list[_Skipped]
+    clusters: list[_Sighting]
 
     @property
     def field_names(self) -> list[str]:
         """Unlike `features`, these stay the same when a category gains a value."""
         return [field.name for field in self.fields] or self.features
 
+    @property
+    def numbers(self) -> list[int]:
+        """The columns whose spread is followed. They keep their places."""
+        columns = [field.column for field in self.fields if field.kind == "number"]
+        return (columns if self.fields else list(range(len(self.scale))))[:_MOST_NUMBERS]
 
-@dataclass
-class History:
-    newest: Sketch
-    line: bytes = b""  # the newest message, unless the key is too quiet to be shown
-    messages: int = 0
-    alerts: dict[tuple[int, str], Alert] = field(default_factory=dict)
-    changes: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=MOST_CHANGES))
-    _kept: list[Sketch] = field(default_factory=list)
-    _stride: int = 1
 
-    def add(self, sketch: Sketch, line: bytes) -> None:
-        if self.messages and sketch.seq > self.newest.seq:  # the first one's are all births
-            names = {each.id: each.name for each in (*self.newest.segments, *sketch.segments)}
-            told = (_sentence(change, names) for change in sketch.segment_changes)
-            self.changes.extend((moment(sketch), text) for text in told)
-        self.newest, self.line = sketch, line
-        if self.messages % self._stride == 0:
-            self._kept.append(sketch)
-            if len(self._kept) >= MOST_POINTS:
-                self._kept, self._stride = self._kept[::2], 2 * self._stride
-        self.messages += 1
-        for alert in sketch.alerts:
-            self.alerts[alert.seq, alert.text] = alert
+class Stamp(msgspec.Struct, frozen=True, gc=False):
+    """A point of a key's stream. Without times, the count of events places it."""
+
+    time: datetime | None
+    events: int | None
+
+
+class Reading(msgspec.Struct, gc=False):
+    """One message's figures for the charts over time."""
+
+    stamp: Stamp
+    clusters: int
+    shares: dict[int, float]
+    scales: list[float]
+    spreads: list[float]  # between the segments
+
+
+class Life(msgspec.Struct, gc=False):
+    """A persona, present or former. Every part of a page calls it by `name`."""
+
+    id: int
+    name: str
+    slot: int  # among the colours
+    first: Stamp
+    last: Stamp
+    share: float = 0  # in its last message
+    peak: float = 0
+    earlier_names: list[str] = []
+    is_present: bool = True
 
     @property
-    def sketches(self) -> list[Sketch]:
-        """Evenly thinned, from the first to the newest."""
-        return self._kept if self._kept[-1] is self.newest else [*self._kept, self.newest]
-
-    def summary(self) -> Summary:
-        return Summary.from_json(self.line)
+    def colour(self) -> str:
+        return COLOURS[self.slot % len(COLOURS)]
 
 
-def read(lines: Iterable[bytes], keys: Collection[str] = ()) -> dict[str, History]:
-    """Each key's history, the busiest first. Of the busiest, or of `keys`, it has the `line`."""
-    histories: dict[str, History] = {}
-    whole: dict[str, History] = {}
-    for line in lines:
-        sketch = read_update(line, Sketch)
-        if isinstance(sketch, Tombstone):
-            histories.pop(sketch.key, None)
-            whole.pop(sketch.key, None)
-            continue
-        history = histories.get(sketch.key)
-        if not history or not _continues(history.newest, sketch):
-            history = histories[sketch.key] = History(sketch)
-        history.add(sketch, line if not keys or sketch.key in keys else b"")
-        whole[sketch.key] = history
-        if not keys and len(whole) > 2 * MOST_KEYS:
-            for key in _busiest_first(whole)[MOST_KEYS:]:
-                whole.pop(key).line = b""
-    return {key: histories[key] for key in _busiest_first(histories)}
+class History(msgspec.Struct):
+    fields: list[str]
+    numbers: list[str]
+    seq: int = 0
+    messages: int = 0
+    lives: dict[int, Life] = {}
+    changes: list[tuple[Stamp, SegmentChange]] = []
+    listed: list[str] = []  # the ids of the newest message's alerts
+    # Encoded readings, which a new message then need not decode:
+    older: list[bytes] = []
+    recent: list[bytes] = []
+    stride: int = 1
+
+    @classmethod
+    def begun_by(cls, sketch: Sketch) -> "History":
+        return cls(sketch.field_names, [sketch.features[at] for at in sketch.numbers])
+
+    def is_continued_by(self, sketch: Sketch) -> bool:
+        """Or else the job has started afresh, and its ids mean other things."""
+        return sketch.seq >= self.seq and sketch.field_names == self.fields
+
+    def add(self, sketch: Sketch) -> None:
+        stamp = Stamp(sketch.time, sketch.events)
+        shares = {
+            each.id: each.share if each.recent_share is None else each.recent_share
+            for each in sketch.segments
+        }
+        if self.messages and sketch.seq > self.seq:  # the first one's are all births
+            self.changes += [(stamp, change) for change in sketch.segment_changes]
+            del self.changes[:-MOST_CHANGES]
+        self._follow(sketch.segments, shares, stamp)
+        numbers = sketch.numbers
+        scales = [sketch.scale[at] for at in numbers]
+        spreads = [_spread(sketch.segments, at) for at in numbers]
+        self._keep(Reading(stamp, len(sketch.clusters), shares, scales, spreads))
+        self.seq = sketch.seq
+
+    def readings(self) -> list[Reading]:
+        """The latest, and before them an even choice back to the first."""
+        decode = msgspec.msgpack.Decoder(Reading).decode
+        return [decode(each) for each in (*self.older, *self.recent)]
+
+    def personas(self) -> dict[int, Life]:
+        """The present ones by share, and then those that left last. No two have the same name."""
+        lives = sorted(
+            self.lives.values(), key=lambda life: (-(life.last.events or 0), -life.share)
+        )
+        found, taken = {}, set()
+        for life in sorted(lives, key=lambda life: not life.is_present):
+            name = f"{life.name} #{life.id}" if life.name in taken else life.name
+            found[life.id] = msgspec.structs.replace(life, name=name)
+            taken.add(name)
+        return found
+
+    def _keep(self, reading: Reading) -> None:
+        self.recent.append(msgspec.msgpack.encode(reading))
+        if len(self.recent) > RECENT_POINTS:
+            oldest = self.recent.pop(0)
+            if (self.messages - RECENT_POINTS) % self.stride == 0:
+                self.older.append(oldest)
+            if len(self.older) > OLDER_POINTS:
+                self.older, self.stride = self.older[::2], 2 * self.stride
+        self.messages += 1
+
+    def _follow(self, segments: list[Share], shares: dict[int, float], stamp: Stamp) -> None:
+        taken = set()
+        for life in self.lives.values():
+            life.is_present &= life.id in shares
+            if life.is_present:
+                taken.add(life.slot)
+        for segment in sorted(segments, key=lambda each: -each.share):
+            name = title_of(segment)
+            if is_new := segment.id not in self.lives:
+                self.lives[segment.id] = Life(segment.id, name, -1, stamp, stamp)
+            life = self.lives[segment.id]
+            if is_new or (not life.is_present and life.slot in taken):
+                life.slot = next(each for each in self._slots() if each not in taken)
+            if name != life.name:
+                others = [each for each in life.earlier_names if each != name]
+                life.name, life.earlier_names = name, [*others, life.name][-_MOST_NAMES:]
+            life.last, life.share, life.is_present = stamp, segment.share, True
+            life.peak = max(life.peak, shares[life.id])
+            taken.add(life.slot)
+        if (excess := len(self.lives) - len(shares) - MOST_FORMER) > 0:
+            former = (life for life in self.lives.values() if not life.is_present)
+            for life in sorted(former, key=lambda life: life.last.events or 0)[:excess]:
+                del self.lives[life.id]
+
+    def _slots(self) -> Iterator[int]:
+        """Of the clearest colours the longest unused comes first, so that an heir looks new."""
+        used = dict.fromkeys(range(_CLEAREST_COLOURS), -1)
+        for life in self.lives.values():
+            if life.slot in used:
+                used[life.slot] = max(used[life.slot], life.last.events or 0)
+        yield from sorted(used, key=used.__getitem__)
+        yield from itertools.count(_CLEAREST_COLOURS)
 
 
-def _sentence(change: SegmentChange, names: dict[int, str]) -> str:
-    subject, heirs = (
-        joined([f'"{names[id_]}"' if names.get(id_) else f"segment {id_}" for id_ in ids])
-        for ids in (change.ids, change.into or [])
-    )
-    deed = {"born": "came back" if change.returned else "appeared", "ended": "ended"}
-    return f"{subject} {deed.get(change.type) or f'{change.type} into {heirs}'}."
-
-
-def _continues(last: Sketch, sketch: Sketch) -> bool:
-    """Or else the job has started afresh, and its ids mean other things."""
-    return sketch.seq >= last.seq and sketch.field_names == last.field_names
-
-
-def _busiest_first(histories: dict[str, History]) -> list[str]:
-    return sorted(histories, key=lambda key: (-histories[key].newest.events, key))
+def _spread(segments: list[Share], column: int) -> float:
+    total = sum([each.share for each in segments]) or 1
+    mean = sum([each.share * each.center[column] for each in segments]) / total
+    squares = [each.share * (each.center[column] - mean) ** 2 for each in segments]
+    return math.sqrt(sum(squares) / total)

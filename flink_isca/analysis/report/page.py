@@ -1,90 +1,102 @@
-"""Fill in the templates. All text goes through Jinja's escaping, or through `plot.text`."""
+"""The frame round the views, and the file that holds them all."""
 
-import functools
+import base64
+import gzip
+import hashlib
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
 
-from flink_isca.analysis.report import shapes, variants, words
-from flink_isca.analysis.report.history import MOST_KEYS, History
-from flink_isca.analysis.report.personas import PersonaView, concerns
-from flink_isca.analysis.report.timeline import Timeline
+import msgspec
+
+from flink_isca.analysis.report import variants, views
+from flink_isca.analysis.report.store import Store
+from flink_isca.analysis.report.views import render
 from flink_isca.extras import require
-from flink_isca.insight.settings import InsightSettings
 from flink_isca.replay.result import Comparison
 
-LARGEST_PAGE = 9_500_000  # bytes, of which Plotly takes about half
+ROOM = 4_000_000  # bytes for the keys' views. Plotly takes about as much again.
+MOST_CHARTED = 100  # keys
+MOST_LISTED = 100_000
 
 
-def history_page(
-    histories: Mapping[str, History], title: str, limits: InsightSettings, keys: Sequence[str] = ()
-) -> str:
-    """For `keys`, or else for as many of the busiest as there is room for."""
+def history_page(store: Store, title: str, keys: Sequence[str] = ()) -> str:
+    """Every key is listed. `keys`, or else the worst and the busiest, have charts."""
+    rows = store.rows(most=MOST_LISTED)
+    worst, busiest = (row.key for row in rows), store.keys()
+    turns = itertools.chain.from_iterable(zip(busiest, worst, strict=False))
+    chosen = list(dict.fromkeys(keys or turns))
 
-    def section(history: History) -> str:
-        summary = history.summary()
-        view = PersonaView(summary) if summary.segments else None
-        timeline = Timeline(history, view)
-        parts = {"history": history, "view": view, "timeline": timeline}
-        return _render("key.html", summary=summary, limits=limits, **parts)
+    def view_of(place: int, key: str) -> str:
+        detail = store.detail(key)
+        return views.key(detail, bool(keys) or place < MOST_CHARTED) if detail else ""
 
-    chosen = keys or [key for key, history in histories.items() if history.line]
-    sections = ((key, section(histories[key])) for key in chosen)
-    return _page(title, "", sections, len(histories))
+    made = ((key, view_of(place, key)) for place, key in enumerate(chosen))
+    if len(chosen) == 1:
+        ((key, opening),) = made
+        sections, shown = {}, {key}
+    else:
+        sections = _fitting(made)
+        key, opening = None, views.overview(store, shown=(shown := set(sections)))
+    others = {"alerts": _packed(views.alerts(store, shown=shown))}
+    if key is not None:
+        others["overview"] = _packed(views.overview(store, shown=shown))
+    listed = zip(rows, views.key_rows(rows, shown), strict=True)
+    table = [(row.key, row.status, str(html)) for row, html in listed]
+    others["rows"] = _packed(msgspec.json.encode(table).decode())
+    return _file(title, opening, {"home": key, "keys": list(sections.items()), **others})
 
 
 def comparison_page(comparison: Comparison, title: str, keys: Sequence[str] = ()) -> str:
-    """The keys with findings come first."""
-    places = {result.key: place for place, result in enumerate(comparison.live.keys)}
-    chosen = keys or dict.fromkeys([*(finding.key for finding in comparison.findings), *places])
-    sections = (
-        (key, _render("variants.html", pairs=variants.pairs(comparison, places[key])))
-        for key in chosen
+    """The verdicts come first. Those keys that a candidate changes for the worse have a view."""
+    places = variants.places(comparison)
+    made = (
+        (key, render("variants.html", key=key, pairs=variants.pairs(comparison, places[key])))
+        for key in keys or itertools.islice(places, MOST_CHARTED)
     )
-    return _page(title, _render("verdict.html", comparison=comparison), sections, len(places))
+    is_single = len(keys or places) == 1
+    only, sections = (next(made)[1], {}) if is_single else ("", _fitting(made))
+    values = {"places": places, "linked": sections, "only": only}
+    opening = render("verdict.html", comparison=comparison, **values)
+    return _file(title, opening, {"keys": list(sections.items())})
 
 
 def plain_page(title: str, template: str, **values: Any) -> str:
-    """The same frame round one section, which belongs to no key."""
-    return _page(title, "", [("", _render(template, **values))], 1)
+    """The same frame round one view, which belongs to no key."""
+    return _file(title, render(template, **values), {"keys": []})
 
 
-def _page(title: str, opening: str, sections: Iterable[tuple[str, str]], all_keys: int) -> str:
-    plotly = (files(require("plotly", "report")) / "package_data/plotly.min.js").read_text("utf-8")
-    room = LARGEST_PAGE - len(plotly.encode()) - len(opening.encode())
-    fitting: dict[str, str] = {}
-    for key, section in itertools.islice(sections, MOST_KEYS):
-        if (room := room - len(section.encode()) - 6 * len(key.encode())) < 0 and fitting:
+def live_page(title: str, opening: str) -> str:
+    """It fetches its scripts, and every further view."""
+    return render("page.html", title=title, opening=opening, contents=None)
+
+
+def scripts() -> dict[str, str]:
+    """By the names under which they are served."""
+    plotly = files(require("plotly", "report")) / "package_data/plotly.min.js"
+    folder = files(__package__) / "templates"
+    own = [(folder / name).read_text("utf-8") for name in ("charts.js", "page.js")]
+    return {"plotly.js": plotly.read_text("utf-8"), "page.js": "\n".join(own)}
+
+
+def _fitting(made: Iterable[tuple[str, str]]) -> dict[str, str]:
+    sections, room = {}, ROOM
+    for key, view in made:
+        sections[key] = _packed(view)
+        if (room := room - len(sections[key]) - len(key)) < 0:
             break
-        fitting[key] = section
-    parts = {"opening": opening, "sections": fitting, "all_keys": all_keys}
-    return _render("page.html", title=title, plotly=plotly, **parts)
+    return sections
 
 
-def _render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+def _packed(text: str) -> str:
+    """A view is mostly repetition, and a browser can unpack this itself."""
+    return base64.b64encode(gzip.compress(text.encode(errors="replace"), 4, mtime=0)).decode()
 
 
-@functools.cache
-def _environment() -> Any:
-    jinja = require("jinja2", "report")
-    environment = jinja.Environment(
-        loader=jinja.PackageLoader("flink_isca.analysis.report"),
-        autoescape=True,
-        undefined=jinja.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals.update(shapes=shapes, concerns=concerns)
-    for word in (
-        words.members,
-        words.number,
-        words.percent,
-        words.counted,
-        words.description,
-        words.moment,
-    ):
-        environment.filters[word.__name__] = word
-    return environment
+def _file(title: str, opening: str, contents: dict[str, Any]) -> str:
+    """Only these very scripts may run in it."""
+    sources = [source.replace("\r\n", "\n") for source in scripts().values()]
+    hashes = [base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in sources]
+    values = {"contents": contents, "sources": sources, "hashes": hashes}
+    return render("page.html", title=title, opening=opening, **values)

@@ -1,16 +1,18 @@
 """One summary, arranged for people: who the segments are and how they are doing."""
 
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from flink_isca.analysis.report.episodes import Episode
+from flink_isca.analysis.report.history import Life, title_of
 from flink_isca.analysis.report.plot import COLOURS, GREY
 from flink_isca.analysis.report.words import percent, short
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.annotation import Scene
 from flink_isca.insight.labels import Trait
-from flink_isca.insight.settings import InsightSettings
-from flink_isca.model.summary import SEGMENT_TRAITS, Alert, Cluster, Segment, Summary
+from flink_isca.model.summary import SEGMENT_TRAITS, Segment, Summary
 from flink_isca.model.view import Clusters
 
 MOST_FEATURES = 10  # in one chart
@@ -27,7 +29,6 @@ class PersonaCard(NamedTuple):
     title: str
     colour: str
     facts: list[Fact]
-    alert: Alert | None  # the newest one about it
     rows: Array  # of its clusters
     standing: Array  # each feature's deviations from the average
 
@@ -35,9 +36,10 @@ class PersonaCard(NamedTuple):
 class PersonaView:
     """Of a summary that has segments. `personas` has the heaviest first."""
 
-    def __init__(self, summary: Summary) -> None:
+    def __init__(self, summary: Summary, lives: Mapping[int, Life] | None = None) -> None:
         scene = Scene(Clusters.of(summary), summary.features)
         self.summary, self.clusters = summary, scene.clusters
+        self.counted_as = _counted_as(summary)
         clusters, listed = self.clusters, sorted(summary.segments, key=lambda each: -each.share)
         self.groups = np.zeros(len(clusters.ids), np.int64)
         for place, segment in enumerate(listed):
@@ -54,10 +56,9 @@ class PersonaView:
         self.personas = [
             PersonaCard(
                 segment,
-                segment.name or segment.anchor or _title(traits) or segment.label,
-                COLOURS[place % len(COLOURS)],
+                lives[segment.id].name if lives else title_of(segment),
+                lives[segment.id].colour if lives else COLOURS[place % len(COLOURS)],
                 [self._fact(trait, segment) for trait in traits],
-                _alert_about(segment, summary),
                 np.flatnonzero(self.groups == place),
                 standings[place],
             )
@@ -103,39 +104,23 @@ class PersonaView:
             free.pop(colour, None)
             self.personas[place] = persona._replace(colour=colour)
 
-    def with_status(self, status: str) -> tuple[int, float]:
-        """How many clusters have it, and their share."""
-        listed = self.summary.clusters
-        shares = [each.share for each in listed if each.health and each.health.status == status]
-        return len(shares), sum(shares)
 
-
-def _alert_about(segment: Segment, summary: Summary) -> Alert | None:
-    """A new group is a segment's concern only if the segment is mostly that group."""
+def alerts_about(segment: Segment, alerts: Iterable[Episode]) -> list[Episode]:
+    """Of those in force. A new group is a segment's concern only if it is mostly that group."""
     is_bursting = segment.health and segment.health.activity == "bursting"
-    for alert in reversed(summary.alerts):
+
+    def is_about(alert: Episode) -> bool:
         is_within = alert.cluster in segment.members and (alert.type != "new_group" or is_bursting)
-        if alert.segment == segment.id or is_within:
-            return alert
-    return None
+        return bool(is_within) if alert.segment is None else alert.segment == segment.id
+
+    return [alert for alert in alerts if not alert.end and is_about(alert)]
 
 
-def _title(traits: list[Trait]) -> str:
-    """For a segment that has no name."""
-    if traits and traits[0].word == "typical":
-        return "Close to the average"
-    title = ", ".join(trait.phrase for trait in traits[:2])
-    return title[:1].upper() + title[1:]
-
-
-def concerns(point: Cluster | Segment, limits: InsightSettings) -> dict[str, str]:
-    """The colour of each part of a point's health that is not green."""
-    if not (health := point.health):
-        return {}
-    found = {
-        "drift": "red" * ((health.drift or 0) > limits.max_drift),
-        "fit": "red" * (health.fit is not None and health.fit < limits.min_fit),
-        "freshness": "yellow" * (health.freshness < limits.min_freshness),
-        "density": "yellow" * health.needs_review,
-    }
-    return {part: colour for part, colour in found.items() if colour}
+def _counted_as(summary: Summary) -> str:
+    """What a segment's `share` is a share of."""
+    if summary.entity:
+        return "of entities"
+    total = sum(cluster.size for cluster in summary.clusters) or 1
+    if any(abs(each.share - each.size / total) > 0.001 for each in summary.segments):
+        return "of events, recent ones counting more"
+    return "of all events" if total > 0.995 * summary.events else "of the events in clusters"

@@ -1,18 +1,18 @@
 """The look that all charts share. Figures are plain Plotly JSON, which is quick to build."""
 
 import html
+import re
 from typing import Any
 
 import numpy as np
 
 Figure = dict[str, Any]
 
-COLOURS = (
-    *("#3366d6", "#e8821e", "#17a398", "#9b59c7", "#d6568c", "#8a6d3b", "#56b4e9", "#7f9c2a"),
-    *("#1d3a7a", "#a84a12", "#0b615a", "#5b2f7d", "#86284f", "#c4a35a", "#48708a", "#46571a"),
-)
-GREY, INK, RED = "#9aa3b2", "#394150", "#cf3434"
-AXIS = {"gridcolor": "#eceef2", "linecolor": "#d5d9e0", "zeroline": False, "automargin": True}
+# The style sheet gives each a value for the light page and for the dark one.
+COLOURS = tuple(f"var(--c{number})" for number in range(12))
+GREY, INK, RED, CARD = "var(--muted)", "var(--ink)", "var(--red)", "var(--card)"
+GRID, RULE = "var(--grid)", "var(--rule)"
+AXIS = {"gridcolor": GRID, "linecolor": RULE, "zeroline": False, "automargin": True}
 _LONGEST_NAME = 26
 
 
@@ -24,9 +24,9 @@ def figure(traces: list[Figure], height: int, **layout: Any) -> Figure:
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "showlegend": False,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "dragmode": False,
         "hovermode": "closest",
-        "hoverlabel": {"namelength": -1},
+        "hoverlabel": {"bgcolor": CARD, "font": {"color": INK}, "align": "left"},
     }
     axes = {name: AXIS | layout.get(name, {}) for name in ("xaxis", "yaxis")}
     return {"data": traces, "layout": defaults | layout | axes}
@@ -36,6 +36,24 @@ def line(x: Any, y: Any, name: str, colour: str, **more: Any) -> Figure:
     mode = "lines" if len(x) > 30 else "lines+markers"
     style = {"line": {"color": colour, "width": 2}, "marker": {"size": 5, "color": colour}}
     return {"x": x, "y": rounded(y), "name": text(name), "mode": mode, **style, **more}
+
+
+def hint(title: str, figures: str) -> str:
+    """A hover template: a user's text in bold, and under it Plotly's own placeholders."""
+    return f"<b>{wrapped(title)}</b><br>{figures}<extra></extra>"
+
+
+def wrapped(given: str, width: int = 40, lines: int = 5) -> str:
+    """Plotly breaks no lines. A feature's name may break where its words meet."""
+    if len(given) <= width:
+        return text(given)
+    parts = [""]
+    for word in re.split(r"(?<=[ _=.])(?!\d)|(?<=[a-z])(?=[A-Z])", given):
+        if parts[-1] and len(parts[-1] + word.rstrip()) > width:
+            parts.append("")
+        parts[-1] += word
+    parts[lines - 1 :] = ["".join(parts[lines - 1 :])] if len(parts) >= lines else []
+    return "<br>".join(text(part.rstrip(), width + 2) for part in parts)
 
 
 def text(given: str, longest: int = 160) -> str:
@@ -57,4 +75,5 @@ def rounded(values: Any) -> list[float | None]:
 
 
 def faded(colour: str, opacity: float) -> str:
-    return f"rgba({','.join(map(str, bytes.fromhex(colour[1:])))},{opacity})"
+    """The page's script puts the colour's value in place, and this makes its alpha."""
+    return f"{colour}{round(255 * opacity):02x}"

@@ -16,72 +16,102 @@ _REACH = 2.0  # deviations from a radar's middle ring to its rim
 _BLANK = {"showticklabels": False, "showgrid": False}
 
 
-def radar(view: PersonaView, persona: PersonaCard) -> Figure:
-    features = [*view.features, view.features[0]]
-    angles = [360 * place / len(view.features) for place in range(len(features))]
-    names = [view.summary.features[feature] for feature in features]
-    ring = {"type": "scatterpolar", "theta": angles, "mode": "lines"}
+def profile(view: PersonaView, persona: PersonaCard) -> Figure:
+    """A radar needs three features to have a shape. Fewer are bars."""
+    names = [view.summary.features[feature] for feature in view.features]
+    heights = rounded(persona.standing[view.features].clip(-_REACH, _REACH))
+    hints = [
+        f"{plot.wrapped(name)}: {number(persona.segment.center[feature])}"
+        for name, feature in zip(names, view.features, strict=True)
+    ]
+    if len(names) < 3:
+        places = list(range(len(names)))
+        bars = {"type": "bar", "orientation": "h", "x": heights, "y": places, "width": 0.5}
+        bars |= {"marker": {"color": persona.colour}, "hoverinfo": "text", "hovertext": hints}
+        xaxis: Figure = {"range": [-_REACH - 0.1, _REACH + 0.1], "tickvals": [-_REACH, 0, _REACH]}
+        xaxis |= {"ticktext": ["low", "average", "high"], "gridcolor": plot.RULE, "tickangle": 0}
+        yaxis = {"tickvals": places, "ticktext": [plot.wrapped(name, 14, 2) for name in names]}
+        yaxis |= {"range": [len(names) - 0.5, -0.5], "showgrid": False}
+        return figure([bars], 50 + 36 * len(names), xaxis=xaxis, yaxis=yaxis)
+    angles = [360 * place / len(names) for place in range(len(names) + 1)]
     own = {
-        "r": rounded(persona.standing[features].clip(-_REACH, _REACH)),
+        "type": "scatterpolar",
+        "theta": angles,
+        "r": [*heights, heights[0]],
         "mode": "lines+markers",
         "fill": "toself",
         "fillcolor": plot.faded(persona.colour, 0.2),
         "line": {"color": persona.colour},
         "hoverinfo": "text",
         "hoveron": "points",
-        "hovertext": [
-            plot.text(f"{name}: {number(persona.segment.center[feature])}")
-            for name, feature in zip(names, features, strict=True)
-        ],
+        "hovertext": [*hints, hints[0]],
     }
-    dotted = {"color": plot.GREY, "dash": "dot", "width": 1.5}
-    ticks = {"tickvals": angles[:-1], "ticktext": [plot.text(name, 18) for name in names[:-1]]}
+    ticks = {"tickvals": angles[:-1], "ticktext": [plot.wrapped(name, 14, 3) for name in names]}
+    ring = {"range": [-_REACH - 0.2, _REACH + 0.3], "tickvals": [0], "showticklabels": False}
+    ring |= {"gridcolor": plot.GREY, "griddash": "dot", "ticks": "", "showline": False}
     polar = {
         "bgcolor": "rgba(0,0,0,0)",
-        "radialaxis": {"range": [-_REACH - 0.2, _REACH + 0.3], "visible": False},
+        "radialaxis": ring,
         "angularaxis": {"rotation": 90, "direction": "clockwise", "ticks": "", **ticks}
-        | {"tickfont": {"size": 10}, "gridcolor": "#eceef2", "linecolor": "#d5d9e0"},
+        | {"tickfont": {"size": 11}, "gridcolor": plot.GRID, "linecolor": plot.RULE},
     }
-    average = ring | {"r": [0] * len(angles), "line": dotted, "hoverinfo": "skip"}
-    side = min(30 + 5 * max(map(len, names)), 118)
-    margin = {"l": side, "r": side, "t": 28, "b": 28}
-    return figure([average, ring | own], 240, polar=polar, margin=margin, dragmode=False)
+    side = 14 + 6 * min(max(map(len, names)), 14)
+    return figure([own], 250, polar=polar, margin={"l": side, "r": side, "t": 36, "b": 44})
 
 
-def parallel(view: PersonaView) -> Figure:
-    """Drawn as plain lines, since Plotly's own kind needs WebGL."""
-    features, clusters = view.features, view.clusters
-    centers = clusters.centers[:, features]
-    middles = np.array([persona.segment.center for persona in view.personas])[:, features]
-    # A few far clusters would otherwise press all the others to the floor.
-    bulk = np.quantile(centers, [0.01, 0.99], 0, weights=clusters.shares, method="inverted_cdf")
-    lows, highs = np.vstack([bulk, middles]).min(axis=0), np.vstack([bulk, middles]).max(axis=0)
-    spans, places = np.where(highs > lows, highs - lows, 1), list(range(len(features)))
-    faint, bold = [], []
-    for persona, middle in zip(view.personas, middles, strict=True):
-        heights = ((centers[_drawn(view, persona)] - lows) / spans).clip(0, 1).round(3)
+def parallel(view: PersonaView) -> Figure | None:
+    """Drawn as plain lines, since Plotly's own kind needs WebGL.
+
+    The axes lie one under another, so that every name has room on a phone too.
+    """
+    features, clusters, space = view.features, view.clusters, view.clusters.space
+    if len(features) < 2 or len(clusters) < 2:
+        return None
+    middles = np.array([persona.segment.center for persona in view.personas])
+    # A few far clusters would otherwise press all the others to one end.
+    bulk = np.quantile(
+        clusters.centers, [0.01, 0.99], 0, weights=clusters.shares, method="inverted_cdf"
+    )
+    ends = np.quantile(np.vstack([bulk, middles]), [0, 1], 0)
+    lows, highs = space.compressed(ends)
+
+    def along(centers: Array) -> Array:
+        parts = (space.compressed(centers) - lows) / np.where(highs > lows, highs - lows, 1)
+        return parts[:, features].clip(0, 1).round(3)
+
+    places, faint, bold = list(range(len(features))), [], []
+    for persona, middle, own in zip(view.personas, middles, along(middles), strict=True):
+        lines = along(clusters.centers[_drawn(view, persona)]).tolist()
         faint.append(
             {
-                "x": [*places, None] * len(heights),
-                "y": rounded(np.column_stack([heights, np.full(len(heights), np.nan)])),
+                "x": [part for each in lines for part in (*each, None)],
+                "y": [*places, None] * len(lines),
                 "mode": "lines",
-                "line": {"color": plot.faded(persona.colour, 0.18), "width": 1},
+                "line": {"color": plot.faded(persona.colour, 0.16), "width": 1},
                 "hoverinfo": "skip",
+                "meta": persona.segment.id,
             }
         )
-        hints = [plot.text(f"{persona.title}: {number(value)}") for value in middle]
-        line = plot.line(places, (middle - lows) / spans, "", persona.colour, hovertext=hints)
-        bold.append(line | {"hoverinfo": "text", "line": {"color": persona.colour, "width": 3.5}})
-    ends = [
-        {"x": place, "y": height, "text": short(value), "showarrow": False}
-        for height, values in ((-0.05, lows), (1.05, highs))
-        for place, value in enumerate(values)
+        line = plot.line(own.tolist(), places, "", persona.colour, meta=persona.segment.id)
+        line |= {"text": [number(value) for value in middle[features]]}
+        line["hovertemplate"] = plot.hint(persona.title, "%{text}")
+        bold.append(line | {"line": {"color": persona.colour, "width": 3}})
+    note = {"showarrow": False, "yanchor": "bottom", "yshift": 3, "font": {"size": 11}}
+    note["bgcolor"] = plot.faded(plot.CARD, 0.85)
+    notes = [
+        note | {"x": x, "y": place, "xanchor": side, "text": words}
+        for place, feature in enumerate(features)
+        for x, side, words in (
+            (0, "left", short(ends[0, feature])),
+            (0.5, "center", f"<b>{plot.name(view.summary.features[feature])}</b>"),
+            (1, "right", short(ends[1, feature])),
+        )
     ]
-    names = [plot.name(view.summary.features[feature]) for feature in features]
-    xaxis = {"tickvals": places, "ticktext": names, "gridcolor": "#c9ced8", "side": "top"}
-    xaxis |= {"range": [-0.4, len(places) - 0.6], "showline": False}
-    yaxis = {"visible": False, "range": [-0.1, 1.1]}
-    return figure(faint + bold, 360, annotations=ends, xaxis=xaxis, yaxis=yaxis)
+    xaxis = {"visible": False, "range": [-0.02, 1.02]}
+    yaxis = {"tickvals": places, "showticklabels": False, "gridcolor": plot.GREY}
+    yaxis["range"] = [len(places) - 0.85, -0.4]
+    height = max(380, 56 * len(places))
+    return figure(faint + bold, height, annotations=notes, xaxis=xaxis, yaxis=yaxis)
 
 
 def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figure, float]:
@@ -108,12 +138,13 @@ def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figur
                 "x": rounded(flat[rows, 0]),
                 "y": rounded(flat[rows, 1]),
                 "mode": "markers",
-                "marker": marker | {"line": {"color": "white", "width": 0.5}},
-                "hoverinfo": "text",
+                "marker": marker | {"line": {"color": plot.CARD, "width": 0.5}},
                 "hovertext": [
-                    plot.text(f"{each.id}: {percent(each.share)}, {description(each)}")
+                    f"Cluster {each.id}, {percent(each.share)}: {plot.wrapped(description(each))}"
                     for each in drawn
                 ],
+                "hovertemplate": plot.hint(persona.title, "%{hovertext}"),
+                "meta": persona.segment.id,
             }
         )
     xaxis, yaxis = (
@@ -121,6 +152,11 @@ def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figur
     )
     left_out = 1 - kept * between / (between + within) if between + within else 0.0
     return figure(traces, 380, xaxis=xaxis, yaxis=yaxis), max(left_out, 0.0)
+
+
+def has_breadth(view: PersonaView) -> bool:
+    """Whether an overview has two directions to show."""
+    return len(view.clusters) > 2 and len(view.summary.features) > 1
 
 
 def _directions(view: PersonaView) -> Array:
@@ -145,13 +181,13 @@ def _meaning(view: PersonaView, direction: Array) -> Figure:
         f"{'more' if direction[at] > 0 else 'less'} {plot.name(view.summary.features[at])}"
         for at in strongest
     )
-    return {"text": f"{', '.join(words)} →" if strongest else "", "font": {"size": 12}}
+    return {"text": f"{',<br>'.join(words)} →" if strongest else "", "font": {"size": 12}}
 
 
 def dendrogram(view: PersonaView) -> Figure | None:
     """The top of Ward's tree. A branch has its persona's colour while it lies within one."""
     count = len(view.groups)
-    if not 2 <= count <= MOST_CLUSTERS:
+    if not 3 <= count <= MOST_CLUSTERS:
         return None
     require("scipy.cluster.hierarchy", "report")
     linkage = Hierarchy(view.summary).linkage
@@ -191,21 +227,23 @@ def dendrogram(view: PersonaView) -> Figure | None:
     return figure(traces, 380, xaxis={"visible": False}, yaxis={"title": {"text": "merge height"}})
 
 
-def radius_histogram(view: PersonaView) -> Figure:
-    radii = view.clusters.radii
-    edges = np.linspace(0, radii.max() or 1, 25)
+def radius_histogram(view: PersonaView) -> Figure | None:
+    if len(radii := view.clusters.radii) < 10 or not radii.any():
+        return None
+    edges = np.linspace(0, radii.max(), 25)
     traces = [
         {
             "type": "bar",
             "x": rounded((edges[:-1] + edges[1:]) / 2),
             "y": np.histogram(radii[persona.rows], edges)[0].tolist(),
-            "name": plot.text(persona.title),
+            "hovertemplate": plot.hint(persona.title, "%{y} clusters"),
+            "meta": persona.segment.id,
             "marker": {"color": persona.colour},
         }
         for persona in view.personas
     ]
     titles = {"xaxis": {"title": {"text": "radius"}}, "yaxis": {"title": {"text": "clusters"}}}
-    return figure(traces, 260, barmode="stack", bargap=0.08, **titles)
+    return figure(traces, 380, barmode="stack", bargap=0.08, **titles)
 
 
 def _drawn(view: PersonaView, persona: PersonaCard) -> Array:

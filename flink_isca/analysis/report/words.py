@@ -3,10 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Protocol
 
 from flink_isca.model.summary import Cluster, Segment, Summary
+
+_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -50,10 +52,29 @@ def description(point: Cluster | Segment) -> str:
     return f"{point.anchor}: {point.label}" if point.anchor else point.label
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are two."""
+    unit = next((unit for unit, length in _UNITS.items() if seconds >= 2 * length), "second")
+    return counted(int(seconds // _UNITS[unit]), unit)
+
+
 class Dated(Protocol):
-    time: datetime | None
-    events: int
+    @property
+    def time(self) -> datetime | None: ...
+
+    @property
+    def events(self) -> int | None: ...
 
 
 def moment(event: Dated) -> str:
-    return f"{event.time:%Y-%m-%d %H:%M} UTC" if event.time else f"event {event.events:,}"
+    if event.time:
+        return clock(event.time)
+    return "unknown" if event.events is None else f"event {event.events:,}"
+
+
+def clock(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

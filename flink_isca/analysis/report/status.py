@@ -1,0 +1,147 @@
+"""How a key and each of its personas are doing, and why. Every colour on a page comes from here."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from flink_isca.analysis.report import words
+from flink_isca.analysis.report.episodes import Episode
+from flink_isca.analysis.report.history import History, Life
+from flink_isca.model.summary import Head, Health
+
+STATUSES = ("alert", "act", "silent", "watch", "empty", "healthy")  # the worst first
+_OF_HEALTH = {"red": "act", "yellow": "watch", "green": "healthy"}
+_UNEXPLAINED = {
+    "red": "it has shifted, or fits no business rule",
+    "yellow": "it has had no events lately, or has few and scattered ones",
+}
+_MOST_REASONS = 3
+_DAY = 86_400
+_LONGEST_PATIENCE = 35  # days
+_AT_REST = ("idle", "end", "expired", "read")  # reasons for a message
+
+
+class Condition(NamedTuple):
+    status: str
+    reason: str = ""  # a sentence, unless it is healthy
+
+
+class _Persona(msgspec.Struct, gc=False):
+    id: int
+    share: float
+    health: Health | None = None
+
+
+class _Seen(msgspec.Struct, gc=False):
+    last_update: datetime | None = None
+
+
+class Vitals(Head, kw_only=True):
+    """The part of a key's newest message that its status goes by."""
+
+    time: datetime | None
+    reason: str = ""
+    events: int
+    entity: str | None = None
+    entities: int | None = None
+    degraded: bool = False
+    segments: list[_Persona]
+    clusters: list[_Seen]
+
+
+class KeyRow(msgspec.Struct, kw_only=True, gc=False):
+    """A key in the overview, and in `/api/keys`."""
+
+    key: str
+    status: str
+    reasons: list[str]  # the first few
+    alerts: int  # in force
+    time: datetime | None  # of its newest event
+    behind: float | None = None  # seconds, from that to the newest event of any key
+    seq: int
+    events: int
+    entities: int | None
+    personas: int
+
+    @classmethod
+    def of(cls, vitals: Vitals, history: History, in_force: Sequence[Episode]) -> "KeyRow":
+        """As it stands by itself. `seen_at` then sets it against the other keys."""
+        personas = history.personas()
+        told = (alert.told(personas) for alert in in_force if alert.type != "silent")
+        conditions = [Condition("alert", text) for text in told]
+        for segment in sorted(vitals.segments, key=lambda each: -each.share):
+            status, reason = _by_health(segment.health)
+            if reason:
+                conditions.append(Condition(status, f'"{personas[segment.id].name}": {reason}.'))
+        if vitals.degraded:
+            conditions.append(Condition("watch", "Many of its values are missing."))
+        if not vitals.segments:
+            conditions.append(Condition("empty", "It has no personas."))
+        conditions.sort(key=lambda each: STATUSES.index(each.status))
+        reasons = [each.reason for each in conditions[:_MOST_REASONS]]
+        if len(conditions) > _MOST_REASONS:
+            reasons.append(f"And {len(conditions) - _MOST_REASONS} more.")
+        return cls(
+            key=vitals.key,
+            status=conditions[0].status if conditions else "healthy",
+            reasons=reasons,
+            alerts=len(in_force),
+            time=vitals.time,
+            seq=vitals.seq,
+            events=vitals.events,
+            entities=vitals.entities,
+            personas=len(vitals.segments),
+        )
+
+    def seen_at(self, newest: float | None, is_silent: bool) -> "KeyRow":
+        """`newest` is the newest time of any key. A silent key's health is old news."""
+        if self.time and newest is not None:
+            self.behind = max(newest - self.time.timestamp(), 0)
+        if is_silent:
+            span = f"for {words.duration(self.behind)}" if self.behind else "lately"
+            alerts = self.reasons if self.status == "alert" else []
+            self.reasons = [f"Silent {span}, while other keys had events.", *alerts]
+            self.status = "silent"
+        return self
+
+
+def silent_after(vitals: Vitals, history: History) -> float | None:
+    """The time of other keys at which this one counts as silent, if no alert has said so.
+
+    That is three times its longer pauses, in the days on which it is known to have had events.
+    """
+    if not vitals.time:
+        return None
+    times = [each.last_update for each in vitals.clusters]
+    times += [stamp.time for life in history.lives.values() for stamp in (life.first, life.last)]
+    days: list[date] = sorted({time.date() for time in (*times, vitals.time) if time})
+    pauses = sorted((later - earlier).days for earlier, later in itertools.pairwise(days[-31:]))
+    patience = 3 * pauses[len(pauses) * 9 // 10] if pauses else 1
+    if vitals.reason not in _AT_REST:  # it may have had events that no message has shown yet
+        patience = _LONGEST_PATIENCE
+    return vitals.time.timestamp() + _DAY * min(patience, _LONGEST_PATIENCE)
+
+
+def condition_of(
+    health: Health | None, alerts: Iterable[Episode], row: KeyRow, personas: Mapping[int, Life]
+) -> Condition:
+    """A persona's, given the alerts in force about it."""
+    if told := [alert.told(personas) for alert in alerts]:
+        return Condition("alert", told[0])
+    if row.status == "silent":
+        return Condition("silent")
+    status, reason = _by_health(health)
+    return Condition(status, f"{words.capitalised(reason)}." if reason else "")
+
+
+def why_not_green(health: Health) -> str:
+    return health.reason or _UNEXPLAINED.get(health.status, "")
+
+
+def _by_health(health: Health | None) -> Condition:
+    if not health:
+        return Condition("healthy")
+    return Condition(_OF_HEALTH[health.status], why_not_green(health))
