@@ -9,7 +9,7 @@ from msgspec import Meta
 from flink_isca.declare import Duration, Section
 from flink_isca.errors import SettingsError
 from flink_isca.model.settings import Finite
-from flink_isca.model.summary import LONGEST_NAME, LONGEST_RULE_NAME, MOST_SEGMENTS
+from flink_isca.model.summary import LONGEST_NAME, LONGEST_RULE_NAME, MOST_SEGMENTS, Limits
 
 
 class BusinessRule(Section, frozen=True, kw_only=True):
@@ -110,6 +110,10 @@ class InsightSettings(Section, frozen=True, kw_only=True):
     @property
     def wanted(self) -> int | None:
         return None if self.segments == "auto" else self.segments
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(str(self.window), self.max_drift, self.min_freshness, self.min_fit)
 
     def names_for(self, key: str) -> dict[int, str]:
         general = {each.segment: each.name for each in self.names if each.key is None}

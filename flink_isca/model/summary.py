@@ -34,6 +34,15 @@ class Health(msgspec.Struct, omit_defaults=True, gc=False):
     reason: str | None = None  # why it is not green
 
 
+class Limits(msgspec.Struct, frozen=True, gc=False):
+    """The job's settings by which a `Health` got its colour."""
+
+    window: str
+    max_drift: float | None  # JSON has null for infinity
+    min_freshness: float
+    min_fit: float
+
+
 class Cluster(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """A published cluster. `size` counts events, and `weight` is their decayed, weighted mass."""
 
@@ -119,6 +128,8 @@ class Summary(msgspec.Struct, kw_only=True):
     stray_times: int = 0
     entity: str | None = None  # the field. With it, each `size` counts entities.
     entities: int | None = None  # how many have a profile
+    weighted_by: str | None = None  # the field of `input.weight`
+    limits: Limits | None = None
     features: list[str]
     fields: list[ClusteredField] = []
     described: list[Field] = []

@@ -207,6 +207,7 @@ class EntitySummarizer:
         summary.key, summary.reason, summary.entity = self.key, reason, state.entity
         summary.events, summary.late = self.events, state.clock.late
         summary.stray_times = state.index.strays
+        summary.limits = self.settings.insight.limits
         for number, cluster in enumerate(summary.clusters, state.step.next_cluster):
             cluster.id = number
         is_young = state.timing.now - state.timing.since < settings.entity.window

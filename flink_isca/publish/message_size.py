@@ -92,6 +92,7 @@ def _size(
     ended = SegmentChange(type="ended", ids=[_COUNT], returned=True)
     pieces = [
         (1, _frame(fields, described)),
+        (1, [settings.input.weight, insight.limits]),
         (1, [{"anchor": name} for name in anchors]),
         (budget, [cluster, _COUNT]),  # with its id among a segment's members
         (segments, [segment, ended, ended]),

@@ -189,6 +189,8 @@ class Summarizer:
         state.observer.annotate(summary, self.model, self.settings.insight, self._words, is_final)
         state.describer.annotate(summary, self.model)
         summary.described = list(self.settings.input.described)
+        summary.weighted_by = self.settings.input.weight
+        summary.limits = self.settings.insight.limits
         self.model.clear_changes()
         state.trigger.remember(self.model, is_final)
         return summary

@@ -49,12 +49,20 @@ def test_a_red_persona_makes_its_key_red_for_the_same_reason(report):
     assert "to act on" not in text
 
 
+def test_the_limits_are_the_jobs_own_and_not_the_commands(report):
+    run = messages(visits(3000), insight={"window": "2m", "max_drift": 0.75, "min_freshness": 0.4})
+    text = " ".join(report(run, "--set", "insight.max_drift=9").read_text("utf-8").split())
+    for words_ in ("shifted in 2m", "“act” above 0.75.", "“watch” under 0.4."):
+        assert words_ in text
+
+
 def test_a_share_says_what_it_counts():
     rows, hours = visits(3000), np.linspace(0, 20 * 3600, 3000)
     rows = rows[rows[:, 0].argsort()]
     timeless, timed = messages(rows, np.full(3000, np.nan))[-1], messages(rows, hours)[-1]
     assert PersonaView(timeless).counted_as == "of all events"
     assert PersonaView(timed).counted_as == "of events, recent ones counting more"
+    assert PersonaView(replace(timeless, weighted_by="paid")).counted_as == "of the total paid"
 
 
 def test_a_topic_is_read_to_its_end(report, message, topic):

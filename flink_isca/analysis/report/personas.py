@@ -120,6 +120,10 @@ def _counted_as(summary: Summary) -> str:
     """What a segment's `share` is a share of."""
     if summary.entity:
         return "of entities"
+    if summary.weighted_by:
+        return f"of the total {summary.weighted_by}" + ", recent events counting more" * bool(
+            summary.time
+        )
     total = sum(cluster.size for cluster in summary.clusters) or 1
     if any(abs(each.share - each.size / total) > 0.001 for each in summary.segments):
         return "of events, recent ones counting more"
