@@ -9,6 +9,7 @@ from numba import types
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.compiled.vectors import intrinsic
 from flink_isca.decode.raw import byte_at
+from flink_isca.decode.simd import trailing_zeros, word_at
 
 DOT, MINUS, PLUS, ZERO, LOWER_E = b".-+0e"
 LOWER_CASE = 0x20
@@ -17,7 +18,9 @@ _SHORT = 15  # digits, up to which one division rounds correctly
 _MOST_DIGITS = 19  # that 64 bits hold
 _LOWEST, _HIGHEST = -300, 288  # the powers of ten between which no such number over- or underflows
 _EXACT_POWERS = 10.0 ** np.arange(_SHORT + 1)
+_WHOLE_POWERS = 10 ** np.arange(9)
 _ONE = np.uint64(1)
+_ZEROS, _BEYOND_NINE, _HIGH_BITS = (np.uint64(0x0101010101010101 * n) for n in (ZERO, 0x76, 0x80))
 
 
 def _wide_power(power: int) -> tuple[int, int, int]:
@@ -79,9 +82,24 @@ def _read_exponent(data: np.ndarray, at: int, power: int) -> tuple[int, int]:
 
 @inlined
 def _read_digits(data: np.ndarray, at: int, value: int) -> tuple[int, int]:
-    while is_digit(data, at):
-        value, at = value * 10 + byte_at(data, at) - ZERO, at + 1
-    return at, value
+    """Eight at a time, since a loop that ends at a different digit each time is mispredicted."""
+    while True:
+        digits = word_at(data, at) ^ _ZEROS
+        count = trailing_zeros(((digits + _BEYOND_NINE) | digits) & _HIGH_BITS) >> np.uint64(3)
+        # In two steps, since a shift by all 64 bits is undefined.
+        half = np.uint64(32) - np.uint64(4) * count
+        value = value * _WHOLE_POWERS[count] + np.int64(_value_of(digits << half << half))
+        at += np.int64(count)
+        if count < 8:
+            return at, value
+
+
+@inlined
+def _value_of(digits: np.uint64) -> np.uint64:
+    """Join neighbours, then pairs, then fours."""
+    pairs = (digits * np.uint64(10 << 8 | 1) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
+    fours = (pairs * np.uint64(100 << 16 | 1) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
+    return fours * np.uint64(10_000 << 32 | 1) >> np.uint64(32)
 
 
 @step

@@ -3,7 +3,12 @@
 A field is known by the hash of its dotted path, so `{"a": {"b": 1}}` and `{"a.b": 1}` agree, and
 the second item of `{"a": [1, 2]}` is `a.1`. While a record is read, the byte behind it is made a
 newline, which ends any token. With `PADDING` behind the last, the loops need no bounds checks.
+
+Records mostly name the same fields in the same order. So the name that last followed this one is
+tried first, by comparing bytes, and only a name that differs is read and hashed.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +22,12 @@ from flink_isca.decode.json_numbers import (
     read_number,
 )
 from flink_isca.decode.raw import byte_at
+from flink_isca.decode.simd import WIDTH, equal_run, plain_run
 
 ABSENT, NUMBER, TEXT, NESTED = range(4)  # what a field holds
 SOUND, BROKEN, NOT_OBJECT, TOO_DEEP, ARRAY = range(5)  # what a record is
 MAX_DEPTH = 64
-PADDING = 16
+PADDING = 2 * WIDTH
 
 QUOTE, BACKSLASH, COMMA, COLON, SPACE, NEWLINE = b'"\\,: \n'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
@@ -30,6 +36,11 @@ LOWER_A, LOWER_U = b"au"
 _ROOT = np.uint64(0xCBF29CE484222325)  # FNV-1a
 _PRIME = np.uint64(0x100000001B3)
 _UNNAMED = np.uint64(1)  # the path of what no field can name
+_GUESSES = 1024
+# A name as it once came, with its comma and colon: in which object, where, and what it means.
+_GUESS = np.dtype(
+    [("context", "u8"), ("start", "i8"), ("size", "i8"), ("path", "u8"), ("field", "i8")]
+)
 _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 # NaN and Infinity are not JSON, but Python writes them.
@@ -71,6 +82,7 @@ def scan(
     prefixes = np.empty(MAX_DEPTH + 1, np.uint64)  # for each open container, its path and a dot
     items = np.empty(MAX_DEPTH + 1, np.int64)  # the items seen in an array; -1 in an object
     owners = np.full(MAX_DEPTH + 1, -1, np.int64)  # the field that it is, if any
+    guesses = np.zeros(_GUESSES, _GUESS)
     for record in range(np.uint64(len(starts))):
         end = ends[record]
         behind, data[end] = data[end], NEWLINE
@@ -79,27 +91,37 @@ def scan(
             verdicts[record], data[end] = NOT_OBJECT, behind
             continue
         depth, prefixes[1], items[1] = 1, _ROOT, -1 if byte_at(data, at) == OPEN_OBJECT else 0
-        at, just_opened = at + 1, True
+        at, just_opened, path = at + 1, True, _ROOT
         while depth and 0 <= at < end:
-            at = _skip_space(data, at, end)
-            if byte_at(data, at) == (CLOSE_OBJECT if items[depth] < 0 else CLOSE_ARRAY):
-                if owners[depth] >= 0:
-                    spans[record, owners[depth], 1] = at + 1
-                at, depth, just_opened = at + 1, depth - 1, False
-                continue
-            if not just_opened:
-                if byte_at(data, at) != COMMA:
-                    break
-                at = _skip_space(data, at + 1, end)
-            if items[depth] < 0:
-                at, path = _read_name(data, at, end, prefixes[depth])
-                if at < 0:
-                    break
+            guess = guesses[(path * _PRIME >> np.uint64(32)) % np.uint64(_GUESSES)]
+            context = prefixes[depth] + np.uint64(just_opened)
+            if items[depth] < 0 and _is_at(data, at, end, guess, context):
+                at, path, field = at + guess.size, guess.path, guess.field
             else:
-                path = _extend_by_index(prefixes[depth], items[depth]) if names_items else _UNNAMED
-                items[depth] += 1
+                before, at = at, _skip_space(data, at, end)
+                if byte_at(data, at) == (CLOSE_OBJECT if items[depth] < 0 else CLOSE_ARRAY):
+                    if owners[depth] >= 0:
+                        spans[record, owners[depth], 1] = at + 1
+                    path = prefixes[depth] + _UNNAMED
+                    at, depth, just_opened = at + 1, depth - 1, False
+                    continue
+                if not just_opened:
+                    if byte_at(data, at) != COMMA:
+                        break
+                    at = _skip_space(data, at + 1, end)
+                if items[depth] >= 0:
+                    index, items[depth] = items[depth], items[depth] + 1
+                    path = _extend_by_index(prefixes[depth], index) if names_items else _UNNAMED
+                    field = fields[_slot_of(path, hashes, fields)]
+                else:
+                    at, path, is_intact = _read_name(data, at, end, prefixes[depth])
+                    if at < 0:
+                        break
+                    field = fields[_slot_of(path, hashes, fields)]
+                    if is_intact and at < end:
+                        guess.context, guess.start, guess.size = context, before, at - before
+                        guess.path, guess.field = path, field
 
-            field = fields[_slot_of(path, hashes, fields)]
             first, number = at, np.nan
             just_opened = byte_at(data, at) == OPEN_OBJECT or byte_at(data, at) == OPEN_ARRAY
             if just_opened:
@@ -185,30 +207,42 @@ def _skip_space(data: np.ndarray, at: int, end: int) -> int:
 
 
 @inlined
-def _read_name(data: np.ndarray, at: int, end: int, path: np.uint64) -> tuple[int, np.uint64]:
-    """Pass `"name":`. Returns where the value begins, or -1, and the path to it."""
+def _is_at(data: np.ndarray, at: int, end: int, guess: Any, context: np.uint64) -> bool:
+    """Whether the guess's bytes come next, and then at once the value."""
+    start, size, after = guess.start, guess.size, at + guess.size
+    if guess.context != context or after >= end:
+        return False
+    while size > WIDTH and equal_run(data, start, at) == WIDTH:
+        start, at, size = start + WIDTH, at + WIDTH, size - WIDTH
+    return equal_run(data, start, at) >= size and byte_at(data, after) > SPACE
+
+
+@inlined
+def _read_name(data: np.ndarray, at: int, end: int, path: np.uint64) -> tuple[int, np.uint64, bool]:
+    """Pass `"name":`. Returns where the value begins, or -1, and the path to it.
+
+    Also returns whether the name's bytes are still as they came.
+    """
     if byte_at(data, at) != QUOTE:
-        return -1, path
-    at += 1
-    while byte_at(data, at) > QUOTE and byte_at(data, at) != BACKSLASH:
-        path, at = _extend(path, np.uint8(byte_at(data, at))), at + 1
-    after, last = _read_string(data, at)  # as a rule, nothing is left but the quote
+        return -1, path, False
+    after, last = _read_string(data, at + 1)
     if after < 0:
-        return -1, path
-    for letter in range(at, last):
+        return -1, path, False
+    for letter in range(at + 1, last):
         path = _extend(path, np.uint8(byte_at(data, letter)))
-    after = _skip_space(data, after, end)
-    return (_skip_space(data, after + 1, end) if byte_at(data, after) == COLON else -1), path
+    colon = _skip_space(data, after, end)
+    value = _skip_space(data, colon + 1, end) if byte_at(data, colon) == COLON else -1
+    return value, path, last + 1 == after
 
 
 @inlined
 def _read_string(data: np.ndarray, at: int) -> tuple[int, int]:
     """Returns the position after the closing quote, or -1, and where the unescaped text ends."""
-    while byte_at(data, at) != QUOTE:
-        if byte_at(data, at) < SPACE or byte_at(data, at) == BACKSLASH:
-            return _unescape(data, at)
-        at += 1
-    return at + 1, at
+    run = WIDTH
+    while run == WIDTH:
+        run = plain_run(data, at)
+        at += run
+    return (at + 1, at) if byte_at(data, at) == QUOTE else _unescape(data, at)
 
 
 @step
