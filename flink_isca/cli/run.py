@@ -1,11 +1,14 @@
 """`flink-isca run`"""
 
+import contextlib
+import sys
 from pathlib import Path
 
 import click
 
 from flink_isca.cli.options import Config, event_options
 from flink_isca.cli.signals import interrupt_on_termination
+from flink_isca.flink.fork_server import fork_server
 from flink_isca.java.process import is_submitted
 from flink_isca.kafka.topic import Topic, locate
 from flink_isca.settings import overrides_in
@@ -64,11 +67,14 @@ def run(
     candidate = config.settings_with(overrides_in(shadow)) if shadow else None
     interrupt_on_termination()
 
-    from flink_isca.flink.launch import LaunchOptions
-    from flink_isca.flink.run import run_files, run_topic
+    with contextlib.ExitStack() as stack:
+        python = sys.executable if is_submitted() else str(stack.enter_context(fork_server()))
 
-    options = LaunchOptions(out, checkpoints, savepoint, candidate, force)
-    if isinstance(place, Topic):
-        run_topic(place, start, bounded, options, settings)
-    else:
-        run_files(place, options, settings)
+        from flink_isca.flink.launch import LaunchOptions
+        from flink_isca.flink.run import run_files, run_topic
+
+        options = LaunchOptions(out, checkpoints, savepoint, candidate, force, python)
+        if isinstance(place, Topic):
+            run_topic(place, start, bounded, options, settings)
+        else:
+            run_files(place, options, settings)

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +12,8 @@ from typing import Any
 from pyflink import java_gateway, pyflink_gateway_server
 
 from flink_isca.errors import SetupError
+from flink_isca.flink.fork_server import WORKER_ENVIRONMENT
+from flink_isca.java.class_archive import ClassArchive
 from flink_isca.java.process import LOOPBACK, ProcessLog, free_port, jvm
 
 _JVM_OPTIONS = (
@@ -33,6 +34,7 @@ def embedded_flink(
     chosen: Mapping[str, str],
     parallelism: int = 1,
     jvm_options: Sequence[str] = (),
+    jars: Sequence[Path] = (),
 ) -> Iterator[dict[str, str]]:
     """Start the JVM that PyFlink will talk to. Yields the options of a cluster inside it.
 
@@ -44,28 +46,28 @@ def embedded_flink(
     with tempfile.TemporaryDirectory(prefix="flink-isca-") as scratch:
         port_file = Path(scratch, "port")
         environment = dict(os.environ, _PYFLINK_CONN_INFO_PATH=str(port_file))
-        # One thread each, and few allocator arenas, or the workers' memory creeps up.
-        environment |= {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
-        # Or a file such as `kafka.py` in the working folder would be the workers' library.
-        environment["PYTHONSAFEPATH"] = "1"
+        environment |= WORKER_ENVIRONMENT
         pyflink_gateway_server.prepare_environment_variables(environment)
         arguments = [
             *_JVM_OPTIONS,
             *jvm_options,
             "-XX:+IgnoreUnrecognizedVMOptions",
             "--add-opens=jdk.proxy2/jdk.proxy2=ALL-UNNAMED",
+            "--add-opens=java.management/com.sun.jmx.mbeanserver=ALL-UNNAMED",  # for the archive
             *pyflink_gateway_server.get_jvm_opts(environment),
             f"-Djava.io.tmpdir={scratch}",
             f"-Dlog4j2.level={chosen.get('env.log.level', 'WARN')}",
             *chosen.get("env.java.opts.all", "").split(),
-            *("-cp", pyflink_gateway_server.construct_flink_classpath(environment)),
-            "org.apache.flink.client.python.PythonGatewayServer",
         ]
-        with jvm(arguments, log, environment) as process:
+        flink = pyflink_gateway_server.construct_flink_classpath(environment)
+        classpath = os.pathsep.join([flink, *map(str, jars)])
+        program = ["-cp", classpath, "org.apache.flink.client.python.PythonGatewayServer"]
+        archive = ClassArchive(classpath, jvm_options)
+        with jvm([*arguments, *archive.options, *program], log, environment) as process:
             while not port_file.exists():
                 if process.poll() is not None:
                     raise SetupError(f"Flink did not start. See {log.path}.")
-                time.sleep(0.02)
+                time.sleep(0.01)
             os.environ["PYFLINK_GATEWAY_PORT"] = str(int.from_bytes(port_file.read_bytes()[:4]))
             # Otherwise a local job would run its Python functions inside this process.
             os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
@@ -73,6 +75,7 @@ def embedded_flink(
             try:
                 _confine_to_loopback(gateway.jvm)
                 yield _cluster_options(parallelism) | network_options(parallelism)
+                archive.keep(gateway)
             finally:
                 gateway.shutdown()
                 del os.environ["PYFLINK_GATEWAY_PORT"]
@@ -99,7 +102,6 @@ def _cluster_options(parallelism: int) -> dict[str, str]:
         "parallelism.default": str(parallelism),
         "web.submit.enable": "false",
         "metrics.fetcher.update-interval": "900ms",
-        "python.executable": sys.executable,
         "taskmanager.memory.managed.size": "256m",
         # Python workers take none of it: their share would be a limit that nothing enforces.
         "python.fn-execution.memory.managed": "false",

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import re
 import socket
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from pyflink.util.exceptions import JavaException
 from flink_isca.errors import SettingsError, SetupError
 from flink_isca.files import folder
 from flink_isca.files.disk import OWNER_ONLY, check_disks, writing_to
-from flink_isca.flink import lease, submitted, transactions, worker_ports
+from flink_isca.flink import lease, submitted, transactions, wire, worker_ports
 from flink_isca.flink.checkpoints import Checkpoint, Metadata, StateFolder, is_stop
 from flink_isca.flink.destination import has_summaries
 from flink_isca.flink.embedded import embedded_flink
@@ -27,6 +28,7 @@ from flink_isca.flink.failures import explain
 from flink_isca.flink.job import TopicSource, submit
 from flink_isca.flink.monitor import EmbeddedJob, JobMonitor, WorkerNews
 from flink_isca.flink.options import job_options
+from flink_isca.java.jars import jars
 from flink_isca.java.process import ProcessLog, find_java, is_submitted
 from flink_isca.kafka import client, outputs
 from flink_isca.kafka.lease import BrokerLeases, Lease
@@ -56,6 +58,7 @@ class LaunchOptions:
     savepoint: str | None = None
     candidate: Settings | None = None
     force: bool = False  # start although the output and the state do not belong together
+    python: str = sys.executable  # for an embedded job's workers
 
 
 class Launch:
@@ -81,7 +84,7 @@ class Launch:
         self._log: ProcessLog | None = None
 
     @contextlib.contextmanager
-    def flink(self, *jvm_options: str) -> Iterator[None]:
+    def flink(self, *jvm_options: str, reads_topic: bool = False) -> Iterator[None]:
         """Holds the state folder, and a JVM to talk to."""
         with writing_to(self._folders), contextlib.ExitStack() as stack:
             self._create_folders()
@@ -90,14 +93,18 @@ class Launch:
             if self.embedded:
                 if self.state.local is None:
                     raise SettingsError("An embedded job needs --checkpoints to be a path.")
+                wire.warm_up()
                 warm_up()  # or each worker would compile the kernels for itself
                 if self.settings.entity.field:
                     warm_up_entities()
                 self._log = ProcessLog(self.state.local / "flink.log", WorkerNews())
                 chosen = self.settings.flink
                 parallelism = chosen.get("parallelism.default", self.settings.job.parallelism or 1)
-                flink = embedded_flink(self._log, chosen, int(parallelism), jvm_options)
-                self._flink_options = stack.enter_context(flink)
+                uses_kafka = reads_topic or isinstance(self.output, Topic)
+                connector = jars("connector") if uses_kafka else []
+                flink = embedded_flink(self._log, chosen, int(parallelism), jvm_options, connector)
+                python = {"python.executable": self.options.python}
+                self._flink_options = stack.enter_context(flink) | python
             else:
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
                 chosen_jars = self.settings.flink.get("pipeline.jars")
@@ -167,14 +174,14 @@ class Launch:
         self.state.write_note("kafka-cluster", self._cluster_id.encode())
 
         uses_kafka = isinstance(source, TopicSource) or isinstance(self.output, Topic)
-        jars = submitted.missing_jars() if uses_kafka else []
+        missing = submitted.missing_jars() if uses_kafka else []
         job = submit(
             source,
             self.output,
             self.settings,
             self.operator,
             options,
-            jars,
+            missing,
             republish_before=time.time() if republishing else 0,
             committed=bool(resumed and is_stop(resumed.path)),
         )

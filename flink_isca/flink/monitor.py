@@ -26,7 +26,7 @@ from flink_isca.kafka.progress import CaughtUp
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.25
 _REPORT_SECONDS = 2.0
 _STOP_SECONDS, _CANCEL_SECONDS = 30.0, 5.0
 _LOSS = re.compile(rb"(?:Input was lost|Output may be lost): .*")

@@ -71,7 +71,7 @@ def _run_topic(
         group = settings.kafka.group or _group_of(output)
         source = TopicSource(topic, reader.offsets_at(start), group)
     launch = Launch(options, settings)
-    with launch.flink(), contextlib.ExitStack() as stack:
+    with launch.flink(reads_topic=True), contextlib.ExitStack() as stack:
         launch.check_continuity(launch.state)
         if not bounded:
             monitor = launch.submit(source, launch.state)

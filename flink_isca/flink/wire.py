@@ -105,6 +105,12 @@ def text_rows(*columns: Sequence[str | None]) -> bytes:
     return _write_texts(texts.data, texts.starts, texts.ends, nulls).tobytes()
 
 
+def warm_up() -> None:
+    read_records([b""], with_key=False)
+    keyed_row(0, b"")
+    text_rows([""])
+
+
 @jit(nogil=True)
 def _read_records(
     chunk: np.ndarray,

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -61,12 +62,17 @@ def find_java() -> str:
     if java is None:
         where = f"in JAVA_HOME ({home})" if home else "on the PATH"
         raise SetupError(f"There is no Java {where}. {advice}")
-    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
-    version = re.search(r'version "((\d+)[^"]*)"', answer.stderr)
+    version = re.search(r'version "((\d+)[^"]*)"', java_version(java))
     if not version or int(version[2]) < _OLDEST_JAVA:
         found = f"is Java {version[1]}" if version else "does not run"
         raise SetupError(f"{java} {found}. {advice}")
     return java
+
+
+@functools.cache
+def java_version(java: str) -> str:
+    """All that it says of itself."""
+    return subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
 
 
 def free_port() -> int:

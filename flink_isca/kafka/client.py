@@ -49,6 +49,7 @@ def consumer(
         "auto_offset_reset": "earliest",
         "max_poll_records": 20_000,
         "fetch_max_wait_ms": 100,
+        "retry_backoff_ms": 20,  # a new consumer waits this long before it asks for partitions
     }
     return _connect(KafkaConsumer, topic, settings, **usual | options)
 
