@@ -89,7 +89,7 @@ def _read_digits(data: np.ndarray, at: int, value: int) -> tuple[int, int]:
         # In two steps, since a shift by all 64 bits is undefined.
         half = np.uint64(32) - np.uint64(4) * count
         value = value * _WHOLE_POWERS[count] + np.int64(_value_of(digits << half << half))
-        at += np.int64(count)
+        at += int(np.int64(count))
         if count < 8:
             return at, value
 
