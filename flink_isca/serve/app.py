@@ -76,7 +76,7 @@ class Site:
         return Response(source, headers=headers, media_type="text/javascript")
 
     def _status(self, _: Request) -> Response:
-        return _json(self._pulse.feed())
+        return _json(self._pulse.liveness())
 
     def _keys(self, request: Request) -> Response:
         text, status = request.query_params.get("q", ""), _choice(request, "status", STATUSES)

@@ -35,7 +35,7 @@ class Notice(msgspec.Struct):
     text: str
 
 
-class Feed(msgspec.Struct):
+class Liveness(msgspec.Struct):
     """What `/api/status` gives."""
 
     state: State
@@ -68,13 +68,13 @@ class Pulse:
                     self._probe(admin, topic.name)
             over.wait(PROBE_SECONDS)
 
-    def feed(self) -> Feed:
+    def liveness(self) -> Liveness:
         state, text = self._state()
         headline, level = _LOOKS[state]
         notices = [Notice(level, text)] if text else []
         if state != "lost":
             notices += [Notice("watch", each) for each in self._others() if each != text]
-        return Feed(state, headline, level, notices, self._follower.version)
+        return Liveness(state, headline, level, notices, self._follower.version)
 
     def _state(self) -> tuple[State, str]:
         follower, now = self._follower, time.monotonic()

@@ -50,7 +50,8 @@ def test_a_red_persona_makes_its_key_red_for_the_same_reason(report):
 
 
 def test_the_limits_are_the_jobs_own_and_not_the_commands(report):
-    run = messages(visits(3000), insight={"window": "2m", "max_drift": 0.75, "min_freshness": 0.4})
+    limits = {"window": "2m", "max_drift": 0.75, "min_freshness": 0.4}
+    run = messages(visits(9000), model={"max_clusters": 10}, insight=limits)
     text = " ".join(report(run, "--set", "insight.max_drift=9").read_text("utf-8").split())
     for words_ in ("shifted in 2m", "“act” above 0.75.", "“watch” under 0.4."):
         assert words_ in text

@@ -71,7 +71,7 @@ class Stamp(msgspec.Struct, frozen=True, gc=False):
     events: int | None
 
 
-class Reading(msgspec.Struct, gc=False):
+class Measurement(msgspec.Struct, gc=False):
     """One message's figures for the charts over time."""
 
     stamp: Stamp
@@ -133,12 +133,12 @@ class History(msgspec.Struct):
         numbers = sketch.numbers
         scales = [sketch.scale[at] for at in numbers]
         spreads = [_spread(sketch.segments, at) for at in numbers]
-        self._keep(Reading(stamp, len(sketch.clusters), shares, scales, spreads))
+        self._keep(Measurement(stamp, len(sketch.clusters), shares, scales, spreads))
         self.seq = sketch.seq
 
-    def readings(self) -> list[Reading]:
+    def readings(self) -> list[Measurement]:
         """The latest, and before them an even choice back to the first."""
-        decode = msgspec.msgpack.Decoder(Reading).decode
+        decode = msgspec.msgpack.Decoder(Measurement).decode
         return [decode(each) for each in (*self.older, *self.recent)]
 
     def personas(self) -> dict[int, Life]:
@@ -153,7 +153,7 @@ class History(msgspec.Struct):
             taken.add(name)
         return found
 
-    def _keep(self, reading: Reading) -> None:
+    def _keep(self, reading: Measurement) -> None:
         self.recent.append(msgspec.msgpack.encode(reading))
         if len(self.recent) > RECENT_POINTS:
             oldest = self.recent.pop(0)

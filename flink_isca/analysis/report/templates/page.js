@@ -198,10 +198,10 @@ function lost(error) {
 async function keepCurrent(version) {
   try {
     if (!document.hidden || !version) {
-      const feed = await (await ask("api/status")).json();
-      announce(feed);
-      if (feed.version !== version || location.hash !== shown.hash) await show();
-      version = feed.version;
+      const liveness = await (await ask("api/status")).json();
+      announce(liveness);
+      if (liveness.version !== version || location.hash !== shown.hash) await show();
+      version = liveness.version;
     }
   } catch (error) {
     lost(error);
