@@ -38,7 +38,13 @@ def read_incidents(path: Path, settings: Settings | None = None) -> list[Inciden
         for name in _TIMES
     ]
     key = _key_column(files[0], settings)
-    starts, ends = (list(_rows(file, name, key)) for file, name in zip(files, _TIMES, strict=True))
+    try:
+        starts, ends = (
+            list(_rows(file, name, key)) for name, file in zip(_TIMES, files, strict=True)
+        )
+    except InputError as error:
+        problem, advice, _ = str(error).partition("Use --set input.time_unit")  # that is for events
+        raise InputError(problem + "Write it as 2026-05-28 14:30." * bool(advice)) from None
     # A table of dates alone means whole days.
     rest = 0 if any(time % DAY for _, _, time in starts + ends) else DAY - 1e-3
     incidents = []

@@ -67,6 +67,7 @@ def test_dates_alone_are_whole_days_and_no_key_is_any(read):
         ("host,start,end\na,2026-05-28 12:00,2026-05-27 12:00", "line 2: .* ends before"),
         ("host,start\na,2026-05-28 12:00", "no field 'end'"),
         ("site,rack,start,end\na,b,2026-05-28,2026-05-29", "Name the one"),
+        ("host,start,end\na,46170.5,46170.6", "spreadsheet.* Write it as 2026"),
         ("host,start,end\na,01/02/2026,02/02/2026", "day_first"),
     ],
 )
