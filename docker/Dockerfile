@@ -26,8 +26,8 @@ RUN cpu=${CPU:-$([ "$(uname -m)" = x86_64 ] && echo x86-64-v3 || echo neoverse-n
         > "$(python -c 'import site; print(site.getsitepackages()[0])')/cpu.pth" \
     && flink-isca prepare
 
-RUN mkdir /opt/flink/plugins/s3-fs-presto \
-    && ln -s /opt/flink/opt/flink-s3-fs-presto-*.jar /opt/flink/plugins/s3-fs-presto/ \
+RUN mkdir /opt/flink/plugins/s3-fs-hadoop \
+    && ln -s /opt/flink/opt/flink-s3-fs-hadoop-*.jar /opt/flink/plugins/s3-fs-hadoop/ \
     && install -d -o flink -g flink /state
 
 USER 9999

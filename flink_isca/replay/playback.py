@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from flink_isca import inputs
+from flink_isca.alerts import AlertRecord
 from flink_isca.consumer import Consumer
 from flink_isca.decode.events import Events, gathered
 from flink_isca.decode.origin import Decoded, Origin
@@ -21,6 +22,7 @@ from flink_isca.files.reader import FileInput
 from flink_isca.kafka.topic import Topic
 from flink_isca.offline import _collector_paused, report_fading
 from flink_isca.order.record_clock import by_record_clock
+from flink_isca.order.watch import SilenceWatch
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.published import published_fields
 from flink_isca.replay.alerts import add_alerts
@@ -79,7 +81,11 @@ def replay(
             (EntityTrial, assess_entities) if live.entity.field else (Trial, assess)
         )
         trials: dict[str, Any] = {}
+        watches = [SilenceWatch(settings) for settings in feed.variants]
+        alerts: list[list[AlertRecord]] = [[] for _ in watches]
         for batch in gathered(reading.events(feed, show or (lambda *_: None))):
+            for variant, watch in enumerate(watches):
+                alerts[variant] += watch.on_events(feed.events_of(variant, batch))
             for key, events in batch.by_key():
                 if key not in trials:
                     trials[key] = trial_of(key, feed, operators)
@@ -96,7 +102,9 @@ def replay(
         raise InputError(
             f"The outcome {request.outcome!r} must be a number, or true and false, and must vary."
         )
-    alerts = [[a for own in trials.values() for a in own.alerts[at]] for at in range(len(variants))]
+    for variant, watch in enumerate(watches):
+        alerts[variant] += watch.on_end()
+        alerts[variant] += (alert for own in trials.values() for alert in own.alerts[variant])
     add_alerts(variants, alerts, incidents)
     if isinstance(reading, _File) and not live.entity.field:
         summaries = [key.summary for key in variants[0].keys if key.summary]

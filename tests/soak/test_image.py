@@ -19,7 +19,7 @@ import psutil
 import pytest
 from cluster import FLINK
 from ruamel.yaml import YAML
-from soak.application import _S3_PLUGIN
+from soak.application import S3_PLUGIN
 from soak.object_store import BUCKET, ObjectStore
 from support import Record, blob_events, send_in_every_compression
 from trial import Trial
@@ -59,7 +59,7 @@ def buildah(*arguments):
 
 def make_stand_in(folder):
     """Once, since it takes minutes."""
-    recipe = hashlib.sha256(f"{VERSION} {PACKAGES} {STAND_IN}".encode()).hexdigest()
+    recipe = hashlib.sha256(f"{VERSION} {S3_PLUGIN} {PACKAGES} {STAND_IN}".encode()).hexdigest()
     if buildah("images", "--quiet", "--filter", f"label=recipe={recipe}"):
         return
     system = ["--variant=minbase", f"--include={PACKAGES}", "bookworm", folder / "system"]
@@ -70,7 +70,7 @@ def make_stand_in(folder):
     for script in folder.glob("flink/bin/*.sh"):
         script.chmod(0o755)
     (folder / "flink" / "log").mkdir()
-    shutil.copy(*fetched(_S3_PLUGIN, "Flink's S3 plugin"), folder / "flink" / "opt")
+    shutil.copy(*fetched(S3_PLUGIN, "Flink's S3 plugin"), folder / "flink" / "opt")
     shutil.copy(ssl.get_default_verify_paths().cafile, folder / "authorities.pem")
     (folder / "Dockerfile").write_text(STAND_IN)
     buildah("bud", CHROOT, "--pull-never", f"--label=recipe={recipe}", "-t", BASE, folder)
