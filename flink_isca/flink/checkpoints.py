@@ -60,6 +60,10 @@ class Metadata:
             ) from None
         self.number: int = self._parsed.getCheckpointId()
 
+    def has(self, uid: str) -> bool:
+        states = self._parsed.getOperatorStates()
+        return any(state.getOperatorUid().orElse("") == uid for state in states)
+
     def twin_without(self, uid: str, name: str) -> str:
         """Write it anew, less the state of the operators whose uid ends like this."""
         states = self._parsed.getOperatorStates()

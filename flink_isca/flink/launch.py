@@ -28,6 +28,7 @@ from flink_isca.flink.failures import explain
 from flink_isca.flink.job import TopicSource, submit
 from flink_isca.flink.monitor import EmbeddedJob, JobMonitor, WorkerNews
 from flink_isca.flink.options import job_options
+from flink_isca.flink.shuffle import SPREAD_UID
 from flink_isca.java.jars import jars
 from flink_isca.java.process import ProcessLog, find_java, is_submitted
 from flink_isca.kafka import client, outputs
@@ -172,6 +173,10 @@ class Launch:
         if republishing:
             log.info("%s has no summaries, so each key's is published again.", self.output)
         self.state.write_note("kafka-cluster", self._cluster_id.encode())
+        # A checkpoint tells how its lanes are keyed. For a last-state upgrade, a note does.
+        spread = not path or self.state.read_note("lanes") == b"spread"
+        spread = resumed.has(SPREAD_UID) if resumed else spread
+        self.state.write_note("lanes", b"spread" * spread)
 
         uses_kafka = isinstance(source, TopicSource) or isinstance(self.output, Topic)
         missing = submitted.missing_jars() if uses_kafka else []
@@ -184,6 +189,7 @@ class Launch:
             missing,
             republish_before=time.time() if republishing else 0,
             committed=bool(resumed and is_stop(resumed.path)),
+            spread=spread,
         )
         embedded = None
         if self._log:

@@ -117,7 +117,9 @@ class JobMonitor:
                 if (
                     caught_up
                     and caught_up(self._offsets_read())
+                    and not self._has_queued_keys()
                     and self._settle()
+                    and not self._has_queued_keys()
                     and self._stop(drain=True)
                 ):
                     break
@@ -221,6 +223,12 @@ class JobMonitor:
         self._alarms = self._alarms + 1 if alarming else 0
         if self._alarms == 6:
             log.warning("%s See `flink-isca consume OUT --rejected`.", tally)
+
+    def _has_queued_keys(self) -> bool:
+        """The last savepoint would have to wait for them all, and might time out."""
+        with contextlib.suppress(OSError):
+            return bool(self._rest and any(self._rest.metrics(r"isca\.(queued_keys)").values()))
+        return False
 
     def _offsets_read(self) -> dict[int, int]:
         with contextlib.suppress(OSError):
