@@ -10,7 +10,6 @@
 | formats | The same rows as Avro and as Protobuf, and with half of the records bad |
 | before | The `flink_isca` in the folder `--against`, on short numeric JSON too |
 | shapes | Generated events of other shapes |
-| latency | Nothing. It times new groups, at half of the job's rate. |
 
 A peer is run as `PROGRAM {spark,hashmap} SERVERS TOPIC KEY TIME FEATURES`, and reads to the end.
 A broker of your own keeps the topics from one run to the next.
@@ -23,10 +22,9 @@ from dataclasses import replace
 import numpy as np
 from bench import Bench, add_broker_option, benching
 from formats import FORMATS
-from latency import latencies
 from traffic import Shape
 
-PARTS = "peers", "formats", "before", "shapes", "latency"
+PARTS = "peers", "formats", "before", "shapes"
 PEERS = {"Spark": "spark", "Java": "hashmap"}
 SHORT = 4_000_000
 SHAPES = {
@@ -91,14 +89,6 @@ def main():
             for name, (shape, *arguments) in SHAPES.items():
                 bench.job(name, shape, *arguments)
             bench.job("a file", Shape(SHORT), from_file=True)
-        if "latency" in options.parts:
-            topics = bench.new_topic(), bench.new_topic()
-            seconds = np.sort(latencies(*topics, bench.scratch / "state", rate / 2))
-            slowest = np.quantile(seconds, 0.99, method="higher")
-            print(
-                f"latency at {rate / 2:,.0f} events/s, {len(seconds)} groups: "
-                f"median {np.median(seconds):.1f} s, 99% {slowest:.1f} s"
-            )
 
 
 if __name__ == "__main__":

@@ -12,21 +12,21 @@ from flink_isca.compiled.decimals import NOT_DECIMAL, SCALES, lost_bits, value_o
 from flink_isca.compiled.steps import step
 
 _SAMPLE = 8
-_HEADER = 10  # bytes before each column: its places, its width and its least number
+COLUMN_HEADER = 10  # bytes before each column: its places, its width and its least number
 
 
 @jit(nogil=True)
 def encode_block(table: np.ndarray) -> np.ndarray:
     rows, columns = table.shape
-    out, at = np.empty(columns * (_HEADER + 8 * rows), np.uint8), 0
+    out, at = np.empty(columns * (COLUMN_HEADER + 8 * rows), np.uint8), 0
     values, wholes = np.empty(rows), np.empty(rows, np.int64)
     bits = values.view(np.int64)
     for column in range(columns):
         for row in range(rows):
             values[row] = table[row, column]
-        places = _to_decimals(values, wholes)
+        places = to_decimals(values, wholes)
         numbers = bits if places == NOT_DECIMAL else wholes
-        at += _write_column(numbers, places, out[at:])
+        at += write_column(numbers, places, out[at:])
     return out[:at]
 
 
@@ -38,7 +38,7 @@ def decode_block(data: np.ndarray, table: np.ndarray) -> None:
     as_floats = numbers.view(np.float64)
     for column in range(columns):
         places = data[at]
-        at += _read_column(data[at:], numbers)
+        at += read_column(data[at:], numbers)
         if places != NOT_DECIMAL:
             scale = SCALES[places]
             for row in range(rows):
@@ -48,7 +48,7 @@ def decode_block(data: np.ndarray, table: np.ndarray) -> None:
 
 
 @step
-def _to_decimals(values: np.ndarray, wholes: np.ndarray) -> int:
+def to_decimals(values: np.ndarray, wholes: np.ndarray) -> int:
     """The fewest places with which all values come back. A sample rules out most of the rest."""
     for places in range(NOT_DECIMAL):
         scale, lost = SCALES[places], 0
@@ -62,7 +62,7 @@ def _to_decimals(values: np.ndarray, wholes: np.ndarray) -> int:
 
 
 @step
-def _write_column(numbers: np.ndarray, places: int, out: np.ndarray) -> int:
+def write_column(numbers: np.ndarray, places: int, out: np.ndarray) -> int:
     rows, least, most = len(numbers), numbers[0], numbers[0]
     for row in range(rows):
         least, most = min(least, numbers[row]), max(most, numbers[row])
@@ -74,21 +74,21 @@ def _write_column(numbers: np.ndarray, places: int, out: np.ndarray) -> int:
     for byte in range(8):
         out[2 + byte] = least >> 8 * byte
     for byte in range(width):
-        plane = out[_HEADER + byte * rows :]
+        plane = out[COLUMN_HEADER + byte * rows :]
         for row in range(rows):
             plane[row] = (numbers[row] - least) >> 8 * byte
-    return _HEADER + width * rows
+    return COLUMN_HEADER + width * rows
 
 
 @step
-def _read_column(data: np.ndarray, numbers: np.ndarray) -> int:
+def read_column(data: np.ndarray, numbers: np.ndarray) -> int:
     rows, width, least = len(numbers), int(data[1]), 0
     for byte in range(8):
         least |= int(data[2 + byte]) << 8 * byte
     for row in range(rows):
         numbers[row] = least
     for byte in range(width):
-        plane = data[_HEADER + byte * rows :]
+        plane = data[COLUMN_HEADER + byte * rows :]
         for row in range(rows):
             numbers[row] += np.int64(plane[row]) << 8 * byte
-    return _HEADER + width * rows
+    return COLUMN_HEADER + width * rows

@@ -8,8 +8,8 @@ import numpy as np
 from flink_isca.compiled.compiler import jit
 from flink_isca.compiled.decimals import NOT_DECIMAL, SCALES, value_of
 from flink_isca.compiled.steps import step
-from flink_isca.decode.block_encoding import _HEADER, _read_column, _to_decimals, _write_column
-from flink_isca.decode.events import _FORMAT, POSITION, Events, StoredBlock
+from flink_isca.decode.block_encoding import COLUMN_HEADER, read_column, to_decimals, write_column
+from flink_isca.decode.events import BLOCK_FORMAT, POSITION, Events, StoredBlock
 from flink_isca.decode.words import code_of
 
 
@@ -40,7 +40,7 @@ class MergedBlocks:
         bounds, first = np.append(0, ends), self._first
         out, stops = _write_blocks(self._data, self._starts, self._rows, rows, bounds)
         tables, ids = out.data, None if self._ids is None else self._ids[rows]
-        rooms = (self.columns * (_HEADER * np.arange(len(ends)) + 8 * bounds[:-1])).tolist()
+        rooms = (self.columns * (COLUMN_HEADER * np.arange(len(ends)) + 8 * bounds[:-1])).tolist()
         for (start, end), room, stop, least, texts in zip(
             itertools.pairwise(bounds.tolist()),
             rooms,
@@ -83,7 +83,7 @@ def bytes_of(block: StoredBlock, keys: list[str], codes: np.ndarray | None = Non
     block.keys = keys
     if codes is not None and len(keys) > 1:
         block.codes = codes.astype(np.min_scalar_type(len(keys))).tobytes()
-    return _FORMAT.encode(block)
+    return BLOCK_FORMAT.encode(block)
 
 
 def _shape(block: StoredBlock) -> tuple[object, ...]:
@@ -97,7 +97,7 @@ def _find_columns(data: np.ndarray, rows: np.ndarray, columns: int) -> np.ndarra
     for block in range(len(rows)):
         for column in range(columns):
             starts[column, block] = at
-            at += _HEADER + data[at + 1] * rows[block]
+            at += COLUMN_HEADER + data[at + 1] * rows[block]
     return starts
 
 
@@ -122,7 +122,7 @@ def _read_blocks(
     at = 0
     for block in range(len(rows)):
         own, places = numbers[at : at + rows[block]], data[starts[block]]
-        _read_column(data[starts[block] :], own)
+        read_column(data[starts[block] :], own)
         if as_values and places != NOT_DECIMAL:
             floats, scale = values[at : at + rows[block]], SCALES[places]
             for row in range(len(own)):
@@ -136,10 +136,10 @@ def _write_blocks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each new block starts where it would if none were narrow. Also returns where each ends."""
     columns, blocks = len(starts), len(bounds) - 1
-    out = np.empty(columns * (_HEADER * blocks + 8 * len(order)), np.uint8)
+    out = np.empty(columns * (COLUMN_HEADER * blocks + 8 * len(order)), np.uint8)
     stops = np.empty(blocks, np.int64)
     for block in range(blocks):
-        stops[block] = columns * (_HEADER * block + 8 * bounds[block])
+        stops[block] = columns * (COLUMN_HEADER * block + 8 * bounds[block])
     numbers, taken = np.empty(rows.sum(), np.int64), np.empty(len(order), np.int64)
     wholes, taken_values = np.empty(len(order), np.int64), taken.view(np.float64)
     for column in range(columns):
@@ -153,9 +153,9 @@ def _write_blocks(
             start, end = bounds[block], bounds[block + 1]
             own = taken[start:end]
             if is_mixed:
-                places = _to_decimals(taken_values[start:end], wholes[start:end])
+                places = to_decimals(taken_values[start:end], wholes[start:end])
                 own = own if places == NOT_DECIMAL else wholes[start:end]
-            stops[block] += _write_column(own, places, out[stops[block] :])
+            stops[block] += write_column(own, places, out[stops[block] :])
     return out, stops
 
 

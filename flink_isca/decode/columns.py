@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from flink_isca.decode.json_scan import ABSENT, NESTED, NUMBER, TEXT
 from flink_isca.decode.numbers import read_lists, read_numbers, with_whole_numbers
@@ -39,6 +40,13 @@ class Columns(ABC):
     @abstractmethod
     def record(self, row: int) -> bytes:
         """A record as it came."""
+
+    def arrow_text(self, field: int) -> pa.Array:
+        """`text`, for work that Arrow does."""
+        return self.text(field).to_arrow()
+
+    def records(self, rows: list[int]) -> list[bytes]:
+        return list(map(self.record, rows))
 
     def lists(self, field: int) -> pl.Series:
         """A field as lists of numbers, with null where it is no array."""

@@ -62,9 +62,10 @@ class Decoder:
         ids = batch.entities(self.entity) if self.entity else batch.ids()
         events = Events(keys, codes, table, ids, words=words)
         rows = np.flatnonzero(batch.accepted)
+        faulty = sorted(batch.faults)
         rejected = [
-            Rejected.of(columns.record(row), origin.locate(row), *batch.faults[row])
-            for row in sorted(batch.faults)
+            Rejected.of(record, origin.locate(row), *batch.faults[row])
+            for row, record in zip(faulty, columns.records(faulty), strict=True)
         ]
         return Decoded(events.take(rows) if rejected else events, rejected, rows)
 

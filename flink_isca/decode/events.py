@@ -58,7 +58,7 @@ class StoredBlock(msgspec.Struct, omit_defaults=True, gc=False):
 
     @staticmethod
     def of(data: bytes | memoryview) -> "StoredBlock":
-        return _FORMAT.decode(data)
+        return BLOCK_FORMAT.decode(data)
 
 
 def _from_version_1(block: list[Any]) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def _from_version_1(block: list[Any]) -> dict[str, Any]:
     return head | named(rest, "codes table ids")
 
 
-_FORMAT = Format("block of events", StoredBlock, _from_version_1)
+BLOCK_FORMAT = Format("block of events", StoredBlock, _from_version_1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,7 +198,7 @@ class Events:
             word_columns=self.words.columns,
             texts=self.words.used_in(self.table),
         )
-        return _FORMAT.encode(block)
+        return BLOCK_FORMAT.encode(block)
 
     @classmethod
     def from_bytes(cls, data: bytes | memoryview) -> Self:

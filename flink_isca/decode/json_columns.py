@@ -15,12 +15,13 @@ from flink_isca.decode.columns import NESTED, NUMBER, TEXT, Columns
 from flink_isca.decode.numbers import read_lists
 from flink_isca.decode.raw import EMPTY, HEADER_BYTES, MAX_RECORD_BYTES, TOO_LARGE, RawRecords
 
+_parse = json.JSONDecoder(parse_int=float).decode
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 
 
 class JsonColumns(Columns):
     def __init__(self, records: RawRecords, fields: Sequence[str]) -> None:
-        self.records, self.fields = records, fields
+        self.raw, self.fields = records, fields
         self.bodies = bodies = _without_preambles(records)
         self._scanned = _scannable(records.data)
         shape = (len(records), len(fields))
@@ -40,9 +41,9 @@ class JsonColumns(Columns):
             verdicts[~bodies.are_utf8()] = json_scan.BROKEN
         unsound = np.flatnonzero(verdicts)
         self.kinds[unsound], self.plain_numbers[unsound] = 0, np.nan
-        self.unreadable = {
-            row: _why(records[row], bodies[row], verdicts[row]) for row in unsound.tolist()
-        }
+        whole, own = (spans.take(unsound).to_list() for spans in (records, bodies))
+        reasons = map(_why, whole, own, verdicts[unsound].tolist())
+        self.unreadable = dict(zip(unsound.tolist(), reasons, strict=True))
 
     @classmethod
     def of(cls, records: Any, fields: Sequence[str]) -> Self:
@@ -50,6 +51,9 @@ class JsonColumns(Columns):
         return cls(RawRecords.of(records), fields)
 
     def text(self, field: int) -> pl.Series:
+        return pl.Series(self.arrow_text(field))
+
+    def arrow_text(self, field: int) -> pa.Array:
         written = (self.kinds[:, field] == NUMBER) | (self.kinds[:, field] == TEXT)
         return _as_text(self._parts(self._scanned, field, written), written)
 
@@ -60,25 +64,28 @@ class JsonColumns(Columns):
         others = (arrays.byte(0) == json_scan.OPEN_ARRAY) & ~plain
         if not others.any() and not (self.kinds[:, field] == TEXT).any():
             return lists
-        spelled = _as_text(self._parts(self.records.data, field, others), others)
+        spelled = pl.Series(_as_text(self._parts(self.raw.data, field, others), others))
         return lists.zip_with(pl.Series(plain), read_lists(spelled.fill_null(self.text(field))))
 
     def nested(self, field: int) -> RawRecords:
         """The JSON of a field where it is an object or an array. Elsewhere it is empty."""
-        return self._parts(self.records.data, field, self.kinds[:, field] == NESTED)
+        return self._parts(self.raw.data, field, self.kinds[:, field] == NESTED)
 
     def record(self, row: int) -> bytes:
-        return self.records[row]
+        return self.raw[row]
+
+    def records(self, rows: list[int]) -> list[bytes]:
+        return self.raw.take(np.array(rows, np.int64)).to_list()
 
     def _parts(self, data: np.ndarray, field: int, chosen: np.ndarray) -> RawRecords:
         starts, ends = (self._spans[:, field, side] * chosen.astype(np.int64) for side in (0, 1))
         return RawRecords.within(data, starts, ends)
 
 
-def _as_text(parts: RawRecords, valid: np.ndarray) -> pl.Series:
+def _as_text(parts: RawRecords, valid: np.ndarray) -> pa.Array:
     validity = pa.py_buffer(np.packbits(valid, bitorder="little"))
     buffers = [validity, *parts.to_arrow().buffers()[1:]]
-    return pl.Series(pa.Array.from_buffers(pa.large_string(), len(parts), buffers))
+    return pa.Array.from_buffers(pa.large_string(), len(parts), buffers)
 
 
 def _without_preambles(records: RawRecords) -> RawRecords:
@@ -140,7 +147,7 @@ def _why(record: bytes, body: bytes, verdict: int) -> str:
             )
     try:
         if verdict == json_scan.BROKEN:
-            json.loads(body.decode(), parse_int=float)
+            _parse(body.decode())
     except UnicodeDecodeError as error:
         return f"the record is not UTF-8, at byte {error.start}"
     except json.JSONDecodeError as error:

@@ -17,6 +17,8 @@ FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _WORDS = dict.fromkeys(_MISSING, "nan") | FLAGS
 # As tables, Python and Java write a whole float. "007.0" and the room "2E10" stay as they are.
 _WHOLE = r"^-?((0|[1-9][0-9]{0,30})\.0+|[1-9](\.[0-9]+)?e\+[0-9]{2}|[1-9]\.[0-9]+E[0-9]{1,2})$"
+_is_whole = re.compile(_WHOLE).match
+_FEW = 1000  # texts, which Python checks sooner than Polars compiles the pattern
 _VALUE = re.compile(r"(?i)[-+\u2212(.$€£¥ ]*\d[-+\d.,:/' \xa0\u202fetz)%$€£¥]*( \D{1,6})?")
 
 
@@ -81,6 +83,8 @@ def read_lists(text: pl.Series) -> pl.Series:
 
 def with_whole_numbers(text: pl.Series) -> pl.Series:
     """7.0 as 7, so that a key or a code is the same whether it was sent as an integer or not."""
+    if len(text) <= _FEW and not any(map(_is_whole, text.drop_nulls().to_list())):
+        return text
     if not (spelled := text.str.contains(_WHOLE)).any():
         return text
     numbers = {spelling: Decimal(spelling) for spelling in text.filter(spelled).unique()}

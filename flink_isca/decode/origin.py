@@ -32,7 +32,7 @@ class Origin:
         keys: Sequence[bytes | None] | None,
     ) -> Self:
         def locate(row: int) -> Position:
-            return {"topic": topic, "partition": int(partitions[row]), "offset": int(offsets[row])}
+            return {"topic": topic, "partition": partitions.item(row), "offset": offsets.item(row)}
 
         return cls(locate, now, record_times, partitions, offsets, keys)
 

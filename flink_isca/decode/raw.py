@@ -1,5 +1,6 @@
 """A batch of records as they came: spans of one run of bytes."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -61,6 +62,11 @@ class RawRecords:
 
     def without_first(self, lengths: np.ndarray | int) -> Self:
         return replace(self, starts=np.minimum(self.starts + lengths, self.ends))
+
+    def to_list(self) -> list[bytes]:
+        bounds, joined = _gather(self.data, self.starts, self.ends)
+        data = joined.tobytes()
+        return [data[start:end] for start, end in itertools.pairwise(bounds.tolist())]
 
     def are_utf8(self) -> np.ndarray:
         return _are_utf8(self.data, self.starts, self.ends)

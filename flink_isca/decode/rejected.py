@@ -1,6 +1,7 @@
 """The message for a record that was not learned."""
 
 import base64
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import msgspec
@@ -11,7 +12,7 @@ Cause = Literal["format", "key", "time", "feature", "weight", "id", "entity", "e
 Position = dict[str, str | int]
 
 
-class Rejected(msgspec.Struct, frozen=True, omit_defaults=True):
+class Rejected(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     cause: Cause
     reason: str
     position: Position  # topic, partition and offset, or file and line
@@ -23,7 +24,7 @@ class Rejected(msgspec.Struct, frozen=True, omit_defaults=True):
     def of(cls, record: bytes, position: Position, cause: Cause, reason: str) -> Self:
         kept = record[:KEPT_BYTES]
         text = kept.decode(errors="replace")
-        exact = None if text.encode() == kept else base64.b64encode(kept).decode()
+        exact = None if kept.isascii() or text.encode() == kept else base64.b64encode(kept).decode()
         return cls(cause, reason, position, len(record), text, exact)
 
     @property
@@ -33,6 +34,10 @@ class Rejected(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
+
+    @staticmethod
+    def to_lines(records: Sequence["Rejected"]) -> str:
+        return msgspec.json.Encoder().encode_lines(records)[:-1].decode()
 
     @classmethod
     def from_json(cls, message: str | bytes) -> Self:

@@ -1,5 +1,6 @@
 """Read each role of a batch of records, noting the first fault of each record."""
 
+import functools
 import reprlib
 from collections.abc import Sequence
 
@@ -28,6 +29,8 @@ from flink_isca.limits import LARGEST_VALUE, LONGEST_CATEGORY, LONGEST_ID
 WHOLE_STREAM = "all"  # the key when no field is one
 MAX_WEIGHT = 1e15
 
+_quoted = reprlib.aRepr.repr_str
+
 
 class RoleReader:
     def __init__(self, columns: Columns, origin: Origin, settings: InputSettings) -> None:
@@ -47,7 +50,7 @@ class RoleReader:
             encoded = pa.array(self.origin.keys, pa.binary()).dictionary_encode()
             keys = [key.decode(errors="backslashreplace") for key in encoded.dictionary.to_pylist()]
         else:
-            encoded = self.columns.text(self._field(name)).to_arrow().dictionary_encode()
+            encoded = self.columns.arrow_text(self._field(name)).dictionary_encode()
             keys = with_whole_numbers(pl.Series(encoded.dictionary)).to_list()
         codes = encoded.indices.fill_null(len(keys)).to_numpy()
         if len(distinct := dict.fromkeys(keys)) < len(keys):
@@ -243,13 +246,17 @@ class RoleReader:
         if not (rows := self._claim(wrong)):
             return
         field = self._field(name)
-        for row, text in zip(rows, self.columns.text(field).gather(rows), strict=True):
-            if self.columns.kinds[row, field] == ABSENT:
-                came = "is null or absent"
-            else:
-                came = nested if text is None else f"is {reprlib.repr(text)}"
+
+        @functools.cache
+        def fault(text: str | None, is_absent: bool) -> tuple[Cause, str]:
+            came = nested if text is None else f"is {_quoted(text, 1)}"
+            came = "is null or absent" if is_absent else came
             advice = decimal_advice(name, text) if text and cause in ("feature", "weight") else ""
-            self.faults[row] = cause, f"the {cause} {name!r} {came}; expected {expected}{advice}"
+            return cause, f"the {cause} {name!r} {came}; expected {expected}{advice}"
+
+        texts = self.columns.text(field).gather(rows).to_list()
+        absent = (self.columns.kinds[rows, field] == ABSENT).tolist()
+        self.faults.update(zip(rows, map(fault, texts, absent), strict=True))
 
     def _claim(self, wrong: np.ndarray) -> list[int]:
         rows = np.flatnonzero(wrong & self.accepted)

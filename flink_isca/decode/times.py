@@ -8,6 +8,7 @@ import contextlib
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flink_isca.decode.columns import TEXT, Columns
 from flink_isca.decode.settings import InputSettings
@@ -19,6 +20,7 @@ DAY = 86400.0
 # 1990 in days since 1970, and 2050 in a spreadsheet's days. As seconds, both are on 1 January 1970.
 DAY_COUNTS = 7305, 54789
 
+_TRIED = 16  # times of a batch, before the rest
 _SERIAL_EPOCH = 25569  # 1970-01-01, as a spreadsheet counts
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LARGEST = np.array([1e11, 1e14, 1e17])  # of seconds, ms and us: the year 5138, or 1973 in the next
@@ -39,17 +41,18 @@ _ISO_FORMATS = (
 def read_times(columns: Columns, field: int, settings: InputSettings) -> np.ndarray:
     """NaN where a value is no time, or could be one of several."""
     seconds = np.array(columns.plain_numbers[:, field])
-    is_date = columns.is_date(field)
+    is_date, is_text = columns.is_date(field), columns.kinds[:, field] == TEXT
     if settings.time_format == "serial" and not is_date:
         seconds = np.round((columns.numbers(field) - _SERIAL_EPOCH) * DAY, 3)
     elif settings.time_format and not is_date:
         seconds = _read_pattern(columns.text(field), settings.time_format)
+    elif is_text.all() and (iso := _read_uniform_iso(columns.arrow_text(field))) is not None:
+        seconds = iso
     else:
         if not is_date:
             seconds = _read_counts(seconds, settings.time_unit)
-        if len(rows := np.flatnonzero(columns.kinds[:, field] == TEXT)):
-            text = columns.text(field)
-            text = text if len(rows) == len(text) else text.gather(rows)
+        if len(rows := np.flatnonzero(is_text)):
+            text = columns.text(field).gather(rows)
             seconds[rows] = parse_times(text, settings.time_unit, settings.day_first)
     seconds[(seconds < EARLIEST_TIME) | (seconds > LATEST_TIME)] = np.nan
     return seconds
@@ -57,7 +60,7 @@ def read_times(columns: Columns, field: int, settings: InputSettings) -> np.ndar
 
 def parse_times(text: pl.Series, unit: str = "auto", day_first: bool | None = None) -> np.ndarray:
     """Dates in any usual spelling, and counts since 1970. With no zone, a time is in UTC."""
-    if (seconds := _read_uniform_iso(text)) is not None:
+    if (seconds := _read_uniform_iso(text.to_arrow())) is not None:
         return seconds
     counts = text.str.strip_chars().cast(pl.Float64, strict=False)
     seconds = _read_counts(counts.to_numpy(), unit)
@@ -88,18 +91,18 @@ def _read_counts(counts: np.ndarray, unit: str) -> np.ndarray:
     return seconds
 
 
-def _read_uniform_iso(text: pl.Series) -> np.ndarray | None:
+def _read_uniform_iso(text: pa.Array) -> np.ndarray | None:
     """The usual batch, which Arrow reads several times faster, but only whole or not at all."""
-    first = text.first()
-    if not isinstance(first, str) or text.has_nulls():
+    if not len(text) or text.null_count:
         return None
-    has_zone = any(mark in first[len("2026-05-28") :] for mark in "Z+-")
+    has_zone = any(mark in text[0].as_py()[len("2026-05-28") :] for mark in "Z+-")
     # Only nanoseconds take nine decimals, and they would overflow in other centuries.
-    unit, per_microsecond = ("ns", 1000) if text.str.starts_with("20").all() else ("us", 1)
-    kind = pa.timestamp(unit, "UTC" if has_zone else None)
-    with contextlib.suppress(pa.ArrowInvalid):
-        pa.array([first]).cast(kind)  # a whole batch of failures would be slow
-        return text.to_arrow().cast(kind).cast(pa.int64()).to_numpy() // per_microsecond / 1e6
+    for unit, per_microsecond in (("us", 1), ("ns", 1000)):
+        kind = pa.timestamp(unit, "UTC" if has_zone else None)
+        with contextlib.suppress(pa.ArrowInvalid):
+            text[:_TRIED].cast(kind)  # a whole batch of failures would be slow
+            if unit == "us" or pc.all(pc.starts_with(text, "20")).as_py():
+                return text.cast(kind).cast(pa.int64()).to_numpy() // per_microsecond / 1e6
     return None
 
 

@@ -11,7 +11,7 @@ from pyflink.table import DataTypes, Expression, Table
 
 from flink_isca.flink import connectors, output
 from flink_isca.flink.learn import Learn
-from flink_isca.flink.options import LEARN_STAGE, PACK_STAGE, STAGE, TICK_STAGE
+from flink_isca.flink.options import STAGE, TICK_STAGE, learn_stage
 from flink_isca.flink.order import Order
 from flink_isca.flink.pack import PackRecords, batch_rows
 from flink_isca.flink.settings import MAX_PARALLELISM
@@ -19,14 +19,15 @@ from flink_isca.flink.shuffle import SPREAD_UID
 from flink_isca.flink.ticks import Ticks
 from flink_isca.order.clock import TICK
 from flink_isca.publish.key_operator import KeyOperator
+from flink_isca.publish.messages import largest_message
 
-_BATCH_SIZE = "python.fn-execution.arrow.batch.size"
+_BATCH_SIZE, _ARROW_ROWS = "python.fn-execution.arrow.batch.size", 20_000
 
 
 def pack_records(records: DataStream, function: PackRecords) -> DataStream:
     """The (lane, batch) rows of a topic, made in the source's own task."""
     stream = records.process(function, _row_type(Types.INT())).name("pack")
-    _tune(stream, PACK_STAGE)
+    _tune(stream, STAGE)
     return stream
 
 
@@ -42,7 +43,7 @@ def pack_rows(rows: Table, packed: Expression, operator: KeyOperator) -> DataStr
     pack = next(step for step in upstream(stream) if step.getName().startswith("PythonCalc"))
     # In the source's own task, a slow worker would make the source's partitions look idle.
     pack.setChainingStrategy(_jvm().streaming.api.operators.ChainingStrategy.HEAD)
-    rows_together = min(int(STAGE[_BATCH_SIZE]), batch_rows(operator))
+    rows_together = min(_ARROW_ROWS, batch_rows(operator))
     _set(pack.getOperator().getConfiguration(), STAGE | {_BATCH_SIZE: str(rows_together)})
     return stream
 
@@ -59,7 +60,7 @@ def learn(deliveries: DataStream, function: Learn, name: str = "isca") -> DataSt
     """Every message, as a row of `output.COLUMNS`."""
     kind = connectors.RowData(dict.fromkeys(output.COLUMNS, DataTypes.STRING()))
     stream = _key_by_first(deliveries, Types.STRING()).process(function, kind)
-    _tune(stream, LEARN_STAGE)
+    _tune(stream, learn_stage(largest_message("summaries", function.operator.live)))
     return stream.name("learn").uid(f"{name}-learn").set_max_parallelism(MAX_PARALLELISM)
 
 

@@ -1,5 +1,7 @@
 """The job's Flink metrics. Like all of Flink's, they start from zero at each restart."""
 
+import collections
+from collections.abc import Sequence
 from typing import get_args
 
 from pyflink.metrics import Counter, MetricGroup
@@ -49,13 +51,17 @@ class Metrics:
             if message.reason == "resumed":
                 self._resumed.inc()
         elif isinstance(message, Rejected):
-            self._rejected.inc()
-            self._causes[message.cause].inc()
+            self.count_rejected([message])
         elif isinstance(message, AlertRecord):
             self._all_alerts[message.state].inc()
             self._alerts[message.type, message.state].inc()
             if message.type == "input_lost":
                 self._count_loss(*(int(message.details[name]) for name in ("partition", "records")))
+
+    def count_rejected(self, records: Sequence[Rejected]) -> None:
+        self._rejected.inc(len(records))
+        for cause, count in collections.Counter(record.cause for record in records).items():
+            self._causes[cause].inc(count)
 
     def note(self, key: str, before: Counts, after: Counts, state_bytes: int) -> None:
         """A key's counts at either side of a delivery."""

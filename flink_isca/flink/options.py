@@ -4,21 +4,27 @@ from flink_isca.flink.settings import MAX_PARALLELISM
 from flink_isca.settings import Settings
 
 _BUNDLE_SIZE = "python.fn-execution.bundle.size"
+_BUNDLE_TIME = "python.fn-execution.bundle.time"
+_WAITING_BYTES, _MOST_DELIVERIES = 256 << 20, 2000
 
 # For each Python operator, unless the job's own configuration says otherwise. Short bundles keep
-# the latency down, and large Arrow batches keep Python's share of the work down.
+# the latency down.
 STAGE = {
-    _BUNDLE_SIZE: "120000",
-    "python.fn-execution.bundle.time": "400",
-    "python.fn-execution.arrow.batch.size": "20000",
+    _BUNDLE_SIZE: "250000",
+    _BUNDLE_TIME: "400",
     "python.state.cache-size": "128",  # entries of up to 256 KB, by default
     "python.map-state.read-cache-size": "0",
 }
-PACK_STAGE = STAGE | {_BUNDLE_SIZE: "250000"}
 TICK_STAGE = {_BUNDLE_SIZE: "1"}
-# All that a bundle gives waits on the JVM's heap until its end, and each row may give a message.
-# A block of entities' profiles takes 1 MB, and by default a thousand would wait to be written.
-LEARN_STAGE = STAGE | {_BUNDLE_SIZE: "128", "python.map-state.write-cache-size": "1"}
+
+
+def learn_stage(largest_message: int) -> dict[str, str]:
+    """All that a bundle gives may have to wait on the JVM's heap, and each row may give a message.
+
+    A block of entities' profiles takes 1 MB, and by default a thousand would wait to be written.
+    """
+    rows = min(max(_WAITING_BYTES // largest_message, 1), _MOST_DELIVERIES)
+    return STAGE | {_BUNDLE_SIZE: str(rows), "python.map-state.write-cache-size": "1"}
 
 
 def job_options(settings: Settings, checkpoints: str) -> dict[str, str]:

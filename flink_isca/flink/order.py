@@ -23,8 +23,6 @@ from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_CHANGES_TOGETHER = 1000
-
 
 class Order(KeyedProcessFunction):
     """Takes a batch, or nothing for a tick, and gives (key, delivery) rows.
@@ -52,9 +50,6 @@ class Order(KeyedProcessFunction):
         self._listener, self._ended = Listener(time.time()), set[int]()
         self._backend = context._keyed_state_backend
         at_bundle_end(context, self._store)
-        # A lane's changes go to the JVM together. Flink's option for this would be shared with the
-        # learning stage, since all of a job's stream operators have one configuration.
-        self._backend._map_state_write_cache_size = _CHANGES_TOGETHER
         metrics = context.get_metrics_group().add_group("isca")
         metrics.gauge("held_bytes", self._held_bytes)
         metrics.gauge("queued_keys", self._queued_keys)

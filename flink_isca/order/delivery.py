@@ -13,7 +13,7 @@ from flink_isca.decode.rejected import KEPT_BYTES, Rejected
 Occasion = Literal["check", "idle", "end", "silence", "resumed"]
 
 NO_KEY = ""  # what concerns no key travels under this, which no event can have
-_REJECTS_TOGETHER, _REJECTS_BYTES = 64, 256 << 10
+_REJECTS_TOGETHER, _REJECTS_BYTES = 512, 256 << 10
 
 
 # A file job's spool holds these, so their tags and the order of their fields stay as they are.
