@@ -10,22 +10,22 @@ from flink_isca.replay.feed import Feed
 from flink_isca.replay.findings import findings
 from flink_isca.replay.matching import Final, Matching, Placement
 from flink_isca.replay.result import Finding, KeyResult, Measures, Personas, Point, VariantResult
+from flink_isca.replay.sample import sampled_keys
 from flink_isca.replay.scores import Scores, Separation, error_change, total, typical_error
-from flink_isca.replay.trial import FEW_EVENTS, Trial
+from flink_isca.replay.trial import Trial
 from flink_isca.replay.verdict import Case, judge_variant, pooled
 
 _CENTER_WEIGHT = 1e-3  # of an event's
 # Under decay, the last three times as many events as a model weighs hold 95% of its weight.
 _REMEMBERED, _LEAST_REMEMBERED = 3, 200
 _OTHER_MEMORY = 1.5
-_MANY_SMALL_KEYS, _SAMPLED_KEYS = 64, 32
 
 
 def assess(
     feed: Feed, names: Sequence[str], trials: Mapping[str, Trial]
 ) -> tuple[list[VariantResult], list[Personas]]:
     """The live variant, and then each candidate."""
-    stands_for = _sampled(trials)
+    stands_for = sampled_keys({key: trial.received for key, trial in trials.items()})
     keys = [
         _KeyAssessment(key, trials[key], feed, names, stands_for.get(key)) for key in sorted(trials)
     ]
@@ -49,22 +49,6 @@ def assess(
             variants[at].changes = changes(live, own)
             variants[0].changes |= changes(own, live)
     return variants, personas
-
-
-def _sampled(trials: Mapping[str, Trial]) -> dict[str, float]:
-    """The events that each of many small keys stands for. Most stand for none.
-
-    To find out whether a change of personas is luck costs ten times as much as a small key's
-    events do. So only an even sample of them is compared in full, and it votes for the rest.
-    """
-    small = sorted((own.received, key) for key, own in trials.items() if own.received < FEW_EVENTS)
-    if len(small) <= _MANY_SMALL_KEYS:
-        return {}
-    ends = np.cumsum([events for events, _ in small])
-    stands_for, step = {key: 0.0 for _, key in small}, ends[-1] / _SAMPLED_KEYS
-    for place in ends.searchsorted((np.arange(_SAMPLED_KEYS) + 0.5) * step):
-        stands_for[small[place][1]] += float(step)
-    return stands_for
 
 
 class _KeyAssessment:

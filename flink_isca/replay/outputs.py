@@ -15,6 +15,7 @@ from flink_isca.replay.result import (
     Measures,
     VariantResult,
 )
+from flink_isca.replay.sample import sampled_keys
 from flink_isca.replay.verdict import Case, conclude, judge_variant, pooled
 
 OWN_SCALE = "each summary's own scale"
@@ -24,6 +25,7 @@ _SAME_SCALE = 0.1  # running deviations this close are one scale
 def compare(live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) -> Comparison:
     """Each variant has its keys' newest summaries."""
     cases, both = [], []
+    stands_for = sampled_keys({key: live[key].events for key in live.keys() & own.keys()})
     for key in sorted(live.keys() | own.keys()):
         finals, caveat = (
             (Final(live.get(key)), Final(own.get(key))),
@@ -32,7 +34,8 @@ def compare(live: Mapping[str, Summary], own: Mapping[str, Summary], name: str) 
         if key in live and key in own:
             both.append(finals)
             caveat = _incomparable([finals])
-        cases.append(case_of(key, _evidence(name, *finals), caveat))
+        case = case_of(key, _evidence(name, *finals, stands_for.get(key) == 0), caveat)
+        cases.append(case._replace(stands_for=stands_for.get(key)))
     first, second = variants_of(name, cases)
     add_error_changes(second, [case for case in cases if not case.incomparable])
     if caveat := _incomparable(both):
@@ -52,7 +55,8 @@ def case_of(key: str, evidence: Evidence, incomparable: str) -> Case:
         for final, personas in zip(evidence.finals, evidence.personas, strict=True)
     )
     found = []
-    if evidence.matchings and not old.summary.entity:  # entities get new clusters at every step
+    # Entities get new clusters at every step.
+    if evidence.matchings and not (old.summary.entity or evidence.is_brief):
         spaces, error = (
             (old.clusters.space, new.space_like(old)),
             min(old.summary.rmse, new.summary.rmse),
@@ -61,13 +65,16 @@ def case_of(key: str, evidence: Evidence, incomparable: str) -> Case:
     return Case(before, after, evidence, found, incomparable)
 
 
-def _evidence(name: str, live: Final, own: Final) -> Evidence:
+def _evidence(name: str, live: Final, own: Final, is_brief: bool) -> Evidence:
     if not live.given or not own.given:
         return Evidence(name, (live, own), None)
+    matchings = _matching(live, own), _matching(own, live)
+    if is_brief:
+        return Evidence(name, (live, own), matchings, is_brief=True)
     counts = _fixed_count(live), _fixed_count(own)
     if np.array_equal(live.clusters.centers, own.clusters.centers):  # only the grouping differs
         counts = len(live.segments), len(own.segments)
-    return Evidence(name, (live, own), (_matching(live, own), _matching(own, live)), counts)
+    return Evidence(name, (live, own), matchings, counts)
 
 
 def _fixed_count(final: Final) -> int | None:

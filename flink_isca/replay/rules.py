@@ -110,7 +110,7 @@ def judge_briefly(live: Personas, own: Personas) -> Judgement:
     if judgement := by_cuts(live, own):
         return judgement[0], f"{judgement[1]} They are too few to say which is better."
     if (own.moved or 0) >= _NOTABLY_MOVED:
-        moved = f"{percent(own.moved or 0)} of the events change persona"
+        moved = f"{percent(own.moved or 0)} of the {_members(own)} change persona"
         return "same", f"{moved}, but they are too few to say which is better."
     return "same", UNCHANGED
 

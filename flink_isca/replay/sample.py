@@ -1,12 +1,31 @@
-"""A bounded part of one key's events, on which the final clusters and personas are compared."""
+"""What the final clusters and personas are compared on: some of a key's events, and some keys."""
 
 import collections
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
+FEW_EVENTS = 1000  # a key with fewer is small
+_MANY_SMALL_KEYS, _SAMPLED_KEYS = 64, 32
 _MOST_EVENTS, _MOST_VALUES = 16_384, 1 << 20
 _SEED = np.random.SeedSequence(0)
+
+
+def sampled_keys(events: Mapping[str, int]) -> dict[str, float]:
+    """The events that each of many small keys stands for. Most stand for none.
+
+    To find out whether a change of personas is luck costs ten times as much as a small key's
+    events do. So only an even sample of them is compared in full, and it votes for the rest.
+    """
+    small = sorted((count or 1, key) for key, count in events.items() if count < FEW_EVENTS)
+    if len(small) <= _MANY_SMALL_KEYS:
+        return {}
+    ends = np.cumsum([count for count, _ in small])
+    stands_for, step = {key: 0.0 for _, key in small}, ends[-1] / _SAMPLED_KEYS
+    for place in ends.searchsorted((np.arange(_SAMPLED_KEYS) + 0.5) * step):
+        stands_for[small[place][1]] += float(step)
+    return stands_for
 
 
 class Sample:

@@ -19,11 +19,10 @@ from flink_isca.order.delivery import Timer
 from flink_isca.publish.key_operator import InMemory, KeyOperator
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.matching import Placement
-from flink_isca.replay.sample import Sample
+from flink_isca.replay.sample import FEW_EVENTS, Sample
 from flink_isca.replay.scores import Scores, Separation
 
 _SHORTEST_RUN, _LONGEST_RUN = 16, 512
-FEW_EVENTS = 1000  # a key that has fewer at the end may be played briefly
 _MOST_PERIODS = 100
 _COVERING_RADII = 2.0
 

@@ -2,9 +2,10 @@
 
 import polars as pl
 import pytest
-from commands import replay
+from commands import invoke, replay
 
-from flink_isca.replay import assess
+from flink_isca.replay import sample
+from flink_isca.replay.result import Comparison
 
 KEYS = 80
 
@@ -23,7 +24,7 @@ def many(live, tmp_path):
 def test_the_sample_gives_the_verdict_and_the_clusters_of_a_full_comparison(many, monkeypatch):
     arguments = *many, "--sweep", "model.max_clusters=4,1", "--outcome", "bought"
     brief = replay(*arguments)
-    monkeypatch.setattr(assess, "_MANY_SMALL_KEYS", KEYS)
+    monkeypatch.setattr(sample, "_MANY_SMALL_KEYS", KEYS)
     full = replay(*arguments)
     for result in (brief, full):
         assert [own.verdict for own in result.candidates] == ["same", "worse"]
@@ -35,3 +36,12 @@ def test_the_sample_gives_the_verdict_and_the_clusters_of_a_full_comparison(many
     for name in ("count", "moved", "outcome"):
         assert getattr(brief.personas[2], name) == getattr(full.personas[2], name)
     assert brief.personas[2].lost == pytest.approx(full.personas[2].lost, abs=0.03)
+
+
+def test_compare_samples_the_keys_of_two_outputs_too(many, tmp_path):
+    invoke("summarize", *many, "--output", tmp_path / "live")
+    invoke("summarize", *many, "--output", tmp_path / "one", "--set", "model.max_clusters=1")
+    shown = invoke("compare", tmp_path / "live", tmp_path / "one", "--json").stdout
+    (own,) = Comparison.from_json(shown).candidates
+    assert own.verdict == "worse"
+    assert sum(key.personas.lost is not None for key in own.keys) == 1 + 32
