@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
 _REPORT_SECONDS = 2.0
+_QUEUE_SECONDS = 30.0
 _STOP_SECONDS, _CANCEL_SECONDS = 30.0, 5.0
 _LOSS = re.compile(rb"(?:Input was lost|Output may be lost): .*")
 _REGISTRY = re.compile(rb"The schema registry at \S+ is (?:not )?answering.*")
@@ -102,6 +103,7 @@ class JobMonitor:
         self._restarts = Restarts(embedded.resumed if embedded else None)
         self._deserted = self._alarms = 0
         self._told_of_outage = republishing  # whose messages would pass for those after an outage
+        self._fewest_queued, self._queue_shrank = math.inf, 0.0
         self._interruptions: list[float] = []
 
     def until(self, caught_up: CaughtUp | None) -> bool:
@@ -117,7 +119,6 @@ class JobMonitor:
                 if (
                     caught_up
                     and caught_up(self._offsets_read())
-                    and not self._has_queued_keys()
                     and self._settle()
                     and not self._has_queued_keys()
                     and self._stop(drain=True)
@@ -225,10 +226,16 @@ class JobMonitor:
             log.warning("%s See `flink-isca consume OUT --rejected`.", tally)
 
     def _has_queued_keys(self) -> bool:
-        """The last savepoint would have to wait for them all, and might time out."""
+        """The last savepoint would wait for them all, and might time out.
+
+        While the topic flows the queue may never empty, so it counts only as long as it shrinks.
+        """
+        queued = 0
         with contextlib.suppress(OSError):
-            return bool(self._rest and any(self._rest.metrics(r"isca\.(queued_keys)").values()))
-        return False
+            queued = sum(self._rest.metrics(r"isca\.(queued_keys)").values()) if self._rest else 0
+        if 0 < queued < self._fewest_queued:
+            self._fewest_queued, self._queue_shrank = queued, time.monotonic()
+        return queued > 0 and time.monotonic() - self._queue_shrank < _QUEUE_SECONDS
 
     def _offsets_read(self) -> dict[int, int]:
         with contextlib.suppress(OSError):

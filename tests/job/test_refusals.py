@@ -2,6 +2,8 @@
 
 import pytest
 from commands import refusal
+from kafka import KafkaAdminClient
+from kafka.protocol.api_key import ApiKey
 from support import EVENT_OPTIONS, Record, blob_events, failure, send
 
 from flink_isca.java.process import free_port
@@ -69,6 +71,14 @@ def test_a_message_that_could_not_fit_is_refused_with_a_budget_that_would(source
 def test_a_transaction_timeout_above_the_brokers_is_refused(source, topic):
     run = ["run", source, "--output", topic(0), *EVENT_OPTIONS]
     assert "allows at most 900s" in refusal(*run, "--set", "kafka.transaction_timeout=1h")
+
+
+def test_a_broker_that_cannot_list_transactions_is_refused(source, topic, monkeypatch):
+    """Kafka 2.8 lacks that request, the only one that is looked for."""
+    offered = KafkaAdminClient.api_versions
+    old = {ApiKey.ListTransactions}
+    monkeypatch.setattr(KafkaAdminClient, "api_versions", lambda admin: offered(admin).keys() - old)
+    assert "from 3.0 on" in refusal("run", source, "--output", topic(0), *EVENT_OPTIONS)
 
 
 def test_a_checkpoint_interval_that_a_transaction_would_not_outlast_is_refused(source, topic):

@@ -32,11 +32,9 @@ def manifests(file):
 
 
 class Deployment(contextlib.ExitStack):
-    """`options` follow the arguments of the live job in deploy/jobs.yaml."""
-
-    def __init__(self, folder, *options):
+    def __init__(self, folder):
         super().__init__()
-        self.folder, self._options = folder, list(options)
+        self.folder, self._options = folder, []
         self.bursts = self.sent = 0
 
     def start(self):
@@ -54,13 +52,12 @@ class Deployment(contextlib.ExitStack):
         self.config.write_text(settings)
         self.reader_config.write_text(settings.replace('"isca"', '"isca-reader"'))
         self.kafka = KafkaSettings(**tomllib.loads(settings)["kafka"])
-        self._options += ["--set", f"input.registry={self.registry.url}"]
         text = json.dumps(live).replace("kafka-kafka-bootstrap:9093", self.brokers.servers)
         text = text.replace("/etc/isca/job.toml", str(self.config))
         live = json.loads(text.replace("file:///state", "/state").replace('"/state', f'"{BUCKET}'))
         live["spec"]["flinkConfiguration"] |= self.store.flink_options
-        live["spec"]["job"]["args"] += self._options
         self.job = live["spec"]["job"]
+        self.add_options("--set", f"input.registry={self.registry.url}")
 
         home = install(self.folder / "flink")
         self.flink = Application(self.folder / "pods", live, home, self.store.environment)
@@ -77,6 +74,11 @@ class Deployment(contextlib.ExitStack):
         self._fields |= dict.fromkeys(FEATURES, "double")
         self.evolve_schema()
         return self
+
+    def add_options(self, *options):
+        """For the job, and for the undisturbed run."""
+        self._options += options
+        self.job["args"] += options
 
     def evolve_schema(self):
         """Later events are written with a schema that the job has not seen."""

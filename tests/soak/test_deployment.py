@@ -1,18 +1,21 @@
 """The manifests in deploy/, through the operator's upgrades and a JobManager's failovers."""
 
+import contextlib
+import json
 import os
 import re
 import subprocess
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 from soak.application import LAST_STATE, PATIENCE, install
 from soak.brokers import PASSWORD
-from soak.deployment import Deployment
-from support import PLAIN, failure, flink_isca, listening, wait_for
+from soak.deployment import REGIONS, Deployment
+from support import PLAIN, Background, failure, flink_isca, listening, wait_for
 from webhook import Receiver
 
-from flink_isca.java.process import LOOPBACK
+from flink_isca.java.process import LOOPBACK, free_port
 from flink_isca.kafka import outputs
 from flink_isca.kafka.topic import Topic
 from flink_isca.publish.key_operator import KeyOperator
@@ -44,6 +47,7 @@ def test_upgrades_and_failovers_do_not_show(deployment):
     flink, brokers = deployment.flink, deployment.brokers
     flink.deploy()
     go_on(deployment)
+    deployment.await_output()
     assert flink.workers()
     assert set().union(*map(listening, flink.processes(""))) == {LOOPBACK}
 
@@ -83,6 +87,18 @@ def test_upgrades_and_failovers_do_not_show(deployment):
 
     for _ in range(6):
         deployment.burst()
+    reader = deployment.output, "--config", deployment.reader_config
+    with Background("serve", *reader, "--port", port := free_port()) as serve:
+
+        def api(path):
+            with (
+                contextlib.suppress(OSError),
+                urlopen(f"http://{LOOPBACK}:{port}/api/{path}") as page,
+            ):
+                return json.load(page)
+
+        serve.wait_for(lambda: len(api("keys") or ()) == len(REGIONS) and api("alerts"), PATIENCE)
+        serve.wait_for(lambda: api("status")["state"] == "live" and not api("status")["notices"])
     shown = [str(flink.ask(page)) for page in ("/plan", "/config", "/jobmanager/config")]
     assert deployment.verify()["alert records"]
     assert not flink.crashes["jobmanager"]
@@ -93,7 +109,7 @@ def test_upgrades_and_failovers_do_not_show(deployment):
     latest = deployment.run_undisturbed().latest()
     assert sum(summary.events for summary in latest.values()) == deployment.sent
 
-    reader = deployment.output, "--config", deployment.reader_config, "--bounded"
+    reader = *reader, "--bounded"
     lines = flink_isca("consume", *reader, "--json").stdout.splitlines()
     assert len(lines) == len(list(deployment.consumer().summaries()))
     with Receiver() as hook:
@@ -104,8 +120,10 @@ def test_upgrades_and_failovers_do_not_show(deployment):
 
 def test_a_savepoint_of_flink_2_2_resumes_on_2_3(deployment):
     flink = deployment.flink
+    deployment.add_options("--entity", "customer")
     flink.deploy()
     go_on(deployment)
+    deployment.await_output()
     savepoint = flink.stop_with_savepoint()
 
     flink.home = install(deployment.folder / "flink-2.3", os.environ["FLINK_ISCA_PYTHON_2_3"])
@@ -118,7 +136,7 @@ def test_a_savepoint_of_flink_2_2_resumes_on_2_3(deployment):
     go_on(deployment)
     flink.deploy(flink.suspend())
     go_on(deployment)
-    deployment.verify()
+    assert all(deployment.verify().values())
     assert not flink.crashes["jobmanager"]
 
 

@@ -102,8 +102,9 @@ class Faults:
 def test_random_faults_on_a_cluster_do_not_show(tmp_path, pytestconfig):
     """Each strikes at a random moment after a burst. One in three comes before the job is back."""
     count, chance = pytestconfig.option.faults, random.Random(pytestconfig.option.seed)
-    with Deployment(tmp_path, "--entity", "customer") as deployment:
+    with Deployment(tmp_path) as deployment:
         faults, flink = Faults(deployment.start(), chance), deployment.flink
+        deployment.add_options("--entity", "customer")
         flink.deploy()
         flink.await_checkpoint()
         plan = faults.plan(count)
@@ -123,8 +124,7 @@ def test_random_faults_on_a_cluster_do_not_show(tmp_path, pytestconfig):
         counts = deployment.verify()
     tally = dict(collections.Counter(fault.__name__ for fault in plan))
     print(f"Passed: {counts}, {tally}, pods that crashed: {dict(flink.crashes)}", flush=True)
-    assert counts["steps"]
-    assert counts["entities"]
+    assert all(counts.values())
 
 
 def test_random_faults_in_an_embedded_job_do_not_show(tmp_path, pytestconfig):
