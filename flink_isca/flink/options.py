@@ -32,6 +32,9 @@ def job_options(settings: Settings, checkpoints: str) -> dict[str, str]:
         # Workers inherit it anyway. Handed over explicitly it is logged, with any password in it.
         "python.systemenv.enabled": "false",
         "execution.runtime-mode": "STREAMING",
+        # Each checkpoint ends a bundle, and output shows only then. To end more of them would only
+        # store more of the events that wait.
+        _BUNDLE_TIME: "1500",
         "state.backend.type": "rocksdb",
         # Most of what is written is gone within seconds, and floats hardly compress.
         "state.backend.rocksdb.compression.per.level": "NO_COMPRESSION",
