@@ -2,8 +2,13 @@
 
 import contextlib
 import gc
+import itertools
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+
+import lz4.block
+import msgspec
 
 from flink_isca.decode.events import Events, gathered
 from flink_isca.errors import InputError
@@ -11,8 +16,8 @@ from flink_isca.files.reader import FileInput
 from flink_isca.files.source import folded
 from flink_isca.inputs import Tally, decode_file
 from flink_isca.model.summary import Summary
-from flink_isca.publish.key_operator import KeyOperator
-from flink_isca.publish.messages import Message
+from flink_isca.publish.key_operator import MOST_LIVE_KEYS, KeyOperator
+from flink_isca.publish.messages import Message, Output
 from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -25,49 +30,89 @@ def summarize_file(
     settings: Settings,
     write: Callable[[Message], object] | None = None,
     show: Callable[[float, int], None] | None = None,
-) -> dict[str, Summary]:
-    """Each key's final summary, in order of key. `write` is given every message on the way."""
-    operator, tally = KeyOperator(settings), Tally()
-    newest: dict[str, Summary] = {}
+) -> Iterator[Summary]:
+    """Learn the whole file. Each key's final summary is then made as it is taken, in order of key.
 
-    def emit(messages: Iterable[Message]) -> None:
-        for message in messages:
-            if isinstance(message, Summary):
-                newest[message.key] = message
-            if write:
-                write(message)
+    `write` is given every message on the way.
+    """
+    operator, tally, newest = KeyOperator(settings), Tally(), _Newest()
+    write = write or _discard
 
     def accepted() -> Iterator[Events]:
         for decoded in decode_file(file, operator.variants, tally):
-            emit(decoded.rejected)
+            for record in decoded.rejected:
+                write(record)
             if show:
                 show(file.done, tally.accepted)
             yield decoded.events
 
+    def finals() -> Iterator[Summary]:
+        fading, keys = _Fading(), []
+        for summary in newest.merged(summaries_in(operator.on_end())):
+            fading.add(summary)
+            keys.append(summary.key)
+            yield summary
+        _report_lookalikes(keys)
+        fading.report(settings, tally.weight)
+
+    def summaries_in(messages: Iterable[tuple[Output, Message]]) -> Iterator[Summary]:
+        for _, message in messages:
+            write(message)
+            if isinstance(message, Summary):
+                yield message
+
     for events in gathered(accepted()):
-        emit(message for _, message in operator.on_events(events))
-    with _collector_paused():
-        emit(message for _, message in operator.on_end())
+        for summary in summaries_in(operator.on_events(events)):
+            newest.add(summary)
     if not tally.accepted:
         raise InputError(str(tally))
     log.info("%s", tally)
-    if tally.causes and not write:
+    if tally.causes and write is _discard:
         log.info("With --output DIR the rejected records are kept, each with its reason.")
-    _report_lookalikes(newest)
-    report_fading(newest.values(), settings, tally.weight)
-    return dict(sorted(newest.items()))
+    return finals()
+
+
+def _discard(message: Message) -> None:
+    pass
+
+
+class _Newest:
+    """Each key's newest summary, which is its final one if the end has nothing to add."""
+
+    def __init__(self) -> None:
+        self._summaries: dict[str, Summary | bytes] = {}
+
+    def add(self, summary: Summary) -> None:
+        is_roomy = len(self._summaries) < MOST_LIVE_KEYS
+        packed = summary if is_roomy else lz4.block.compress(msgspec.msgpack.encode(summary))
+        self._summaries[summary.key] = packed
+
+    def merged(self, later: Iterable[Summary]) -> Iterator[Summary]:
+        """With these, which are in order of key, in place of those that they follow."""
+        waiting = sorted(self._summaries, reverse=True)
+        for key, own in itertools.groupby(later, attrgetter("key")):
+            while waiting and waiting[-1] <= key:
+                if (other := waiting.pop()) != key:
+                    yield self._taken(other)
+            self._summaries.pop(key, None)
+            yield list(own)[-1]
+        yield from map(self._taken, reversed(waiting))
+
+    def _taken(self, key: str) -> Summary:
+        if isinstance(own := self._summaries.pop(key), Summary):
+            return own
+        return msgspec.msgpack.decode(lz4.block.decompress(own), type=Summary)
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collecting_seldom() -> Iterator[None]:
     """A summary is a thousand lists and no cycle. Those that pile up would be searched in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    before = gc.get_threshold()
+    gc.set_threshold(200_000, *before[1:])
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.set_threshold(*before)
 
 
 def _report_lookalikes(keys: Iterable[str]) -> None:
@@ -79,18 +124,34 @@ def _report_lookalikes(keys: Iterable[str]) -> None:
             return
 
 
-def report_fading(summaries: Collection[Summary], settings: Settings, weight: float) -> None:
+def report_fading(summaries: Iterable[Summary], settings: Settings, weight: float) -> None:
     """Say how much of a file the final summaries have forgotten. `weight` is what was learned."""
-    if settings.input.time is None or settings.entity.field or not weight:
-        return
-    expired = sum(s.expired_size for s in summaries) / (sum(s.events for s in summaries) or 1)
-    heaviest = (max(s.clusters, key=lambda c: c.share) for s in summaries if s.clusters)
-    left = sum(cluster.weight / cluster.share for cluster in heaviest if cluster.share) / weight
-    if max(expired, 1 - left) >= _NOTABLE_SHARE:
-        log.info(
-            "By the last event, %s of the events had expired and %s of their weight had decayed. "
-            "To summarise all of time, add --set model.half_life=off "
-            "--set model.max_cluster_age=off",
-            f"{expired:.1%}",
-            f"{max(0, 1 - left):.1%}",
-        )
+    fading = _Fading()
+    for summary in summaries:
+        fading.add(summary)
+    fading.report(settings, weight)
+
+
+class _Fading:
+    def __init__(self) -> None:
+        self._events, self._expired, self._weight = 0, 0, 0.0
+
+    def add(self, summary: Summary) -> None:
+        self._events += summary.events
+        self._expired += summary.expired_size
+        heaviest = max(summary.clusters, key=attrgetter("share"), default=None)
+        if heaviest and heaviest.share:
+            self._weight += heaviest.weight / heaviest.share
+
+    def report(self, settings: Settings, weight: float) -> None:
+        if settings.input.time is None or settings.entity.field or not weight:
+            return
+        expired, decayed = self._expired / (self._events or 1), max(0, 1 - self._weight / weight)
+        if max(expired, decayed) >= _NOTABLE_SHARE:
+            log.info(
+                "By the last event, %s of the events had expired and %s of their weight had "
+                "decayed. To summarise all of time, add --set model.half_life=off "
+                "--set model.max_cluster_age=off",
+                f"{expired:.1%}",
+                f"{decayed:.1%}",
+            )

@@ -12,12 +12,13 @@ from flink_isca.analysis.partition import (
     check_count,
     clusters_of,
     distinct_points,
-    graph_groups,
     kmeans_groups,
     regroup,
 )
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import InputError
+from flink_isca.insight.annotation import tidied
+from flink_isca.insight.grouping import groupings
 from flink_isca.insight.lineage import Grouping
 from flink_isca.model.summary import Segment, Summary
 from flink_isca.model.view import Clusters
@@ -65,7 +66,11 @@ def choose_k(
         raise InputError("A net value needs both a cost and a gain")
     clusters, has_rule = clusters_of(summary), min_gain is not None or cost is not None
     method = method or ("kmeans" if has_rule else "graph")
-    own = regroup(summary).segments if method == "graph" and not has_rule else []
+    own = (
+        (summary.segments or regroup(summary).segments)
+        if method == "graph" and not has_rule
+        else []
+    )
     groups_for = _grouper(summary, clusters, method)
     lengths = (len(amounts) for amounts in (cost, gain) if np.ndim(amounts))  # type: ignore[arg-type]
     possible = min([max(distinct_points(clusters), len(own)), *lengths])
@@ -83,8 +88,10 @@ def choose_k(
 
 
 def _grouper(summary: Summary, clusters: Clusters, method: Any) -> Callable[[int], Array]:
-    if method in ("graph", "kmeans"):
-        return functools.partial(graph_groups if method == "graph" else kmeans_groups, clusters)
+    if method == "graph":
+        return groupings(tidied(clusters))
+    if method == "kmeans":
+        return functools.partial(kmeans_groups, clusters)
     return Hierarchy(summary, method).groups
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.errors import InputError
-from flink_isca.insight.annotation import Scene
+from flink_isca.insight.annotation import Scene, tidied
 from flink_isca.insight.grouping import group
 from flink_isca.insight.kmeans import refine, renumbered
 from flink_isca.insight.lineage import Grouping, Lineage, Persona
@@ -21,16 +21,16 @@ def regroup(summary: Summary, k: int | None = None) -> Summary:
 
     Without `k` the summary keeps the segments that it has, or else gets those that suit it.
     """
-    clusters = clusters_of(summary)
     if k is None and summary.segments:
         return msgspec.structs.replace(summary)
+    clusters = clusters_of(summary)
     return regrouped(summary, clusters, graph_groups(clusters, k))
 
 
 def graph_groups(clusters: Clusters, k: int | None) -> Array:
     if k is not None:
         check_count(k, len(clusters))
-    return group(Scene(clusters, ()).clusters, k)
+    return group(tidied(clusters), k)
 
 
 def kmeans(summary: Summary, k: int, seed: int = 0) -> Summary:
@@ -74,7 +74,7 @@ def clusters_of(summary: Summary) -> Clusters:
 
 
 def distinct_points(clusters: Clusters) -> int:
-    return len({point.tobytes() for point in clusters.points})
+    return len(set(map(tuple, clusters.points.tolist())))
 
 
 def check_count(k: int, most: int) -> None:

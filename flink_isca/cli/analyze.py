@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from flink_isca.cli.options import Config, config_options
-from flink_isca.cli.sources import ABOUT_OUT, consumer_of, key_option, latest
+from flink_isca.cli.sources import ABOUT_OUT, consumer_of, key_option, latest_lines
+from flink_isca.model.summary import Summary
 
 
 def _amounts(text: str) -> float | list[float]:
@@ -52,7 +53,7 @@ def analyze(
     **rule: Any,
 ) -> None:
     """Group the newest clusters in OUT into segments, and choose how many."""
-    has_rule = rule["min_gain"] is not None or rule["cost"] is not None
+    has_rule = any(given is not None for given in rule.values())
     method = method or ("kmeans" if has_rule else "graph")
     if height is not None and method in ("graph", "kmeans"):
         raise click.UsageError("--height cuts a hierarchy. Choose one with --method.")
@@ -63,17 +64,17 @@ def analyze(
 
     from flink_isca.analysis import Hierarchy, choose_k, kmeans, regroup
     from flink_isca.analysis.partition import clusters_of, distinct_points
-    from flink_isca.cli.tables import choice_table, heading, segment_table
+    from flink_isca.cli.tables import TABLED_KEYS, choice_table, heading, segment_table, unwrapped
 
-    console = Console()
-    for summary in latest(consumer_of(out, config), keys).values():
+    console, lines = Console(), latest_lines(consumer_of(out, config), keys)
+    for summary in map(Summary.from_json, lines):
         choice, k = None, count
         if summary.clusters:
             if count:  # a quiet key must not stop the others
                 k = min(count, distinct_points(clusters_of(summary)))
                 if k < count:
                     click.echo(f"The key {summary.key!r} has clusters for only {k}.", err=True)
-            elif height is None:
+            elif height is None and (has_rule or method != "graph" or not as_json):
                 choice = choose_k(summary, method=method, **rule)
                 k = choice.k
             if method == "graph":
@@ -84,7 +85,10 @@ def analyze(
                 summary = Hierarchy(summary, method).cut(k, height=height)
         if as_json:
             click.echo(summary.to_json().encode())
+            continue
+        tables = [*([choice_table(choice)] if choice else []), segment_table(summary.segments)]
+        if len(lines) > TABLED_KEYS:
+            click.echo("\n\n".join([str(heading(summary)), *map(unwrapped, tables), ""]), nl=False)
         else:
-            tables = [choice_table(choice)] if choice else []
-            for part in heading(summary), *tables, segment_table(summary.segments):
+            for part in heading(summary), *tables:
                 console.print(part, "")

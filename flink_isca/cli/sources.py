@@ -8,7 +8,7 @@ import click
 
 from flink_isca.cli.options import Config
 from flink_isca.errors import InputError
-from flink_isca.model.summary import Summary
+from flink_isca.model.summary import Head, Summary
 
 if TYPE_CHECKING:
     from flink_isca.consumer import Consumer
@@ -31,9 +31,21 @@ def consumer_of(out: str, config: Config) -> "Consumer":
 
 def latest(consumer: "Consumer", keys: Sequence[str] = ()) -> dict[str, Summary]:
     """The newest summary of each key, or of each of `keys`."""
-    found = consumer.latest()
+    return {each.key: each for each in map(Summary.from_json, latest_lines(consumer, keys))}
+
+
+def latest_lines(consumer: "Consumer", keys: Sequence[str] = ()) -> list[bytes]:
+    """The same as JSON, which takes a fraction of the memory."""
+    from flink_isca.publish.messages import read_update
+
+    found = {}
+    for line in filter(None, consumer.lines("summaries")):
+        if isinstance(head := read_update(line, Head), Head):
+            found[head.key] = line
+        else:
+            found.pop(head.key, None)
     check_keys(consumer, found, keys)
-    return {key: found[key] for key in keys or sorted(found)}
+    return [found[key] for key in dict.fromkeys(keys) or sorted(found)]
 
 
 def check_keys(consumer: "Consumer", found: Collection[str], wanted: Sequence[str]) -> None:

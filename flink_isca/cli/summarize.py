@@ -1,6 +1,9 @@
 """`flink-isca summarize`"""
 
 import contextlib
+import shutil
+import sys
+import tempfile
 
 import click
 
@@ -8,6 +11,8 @@ from flink_isca.cli.options import Config, event_options
 from flink_isca.cli.signals import interrupt_on_termination
 from flink_isca.errors import SettingsError, SetupError
 from flink_isca.kafka.topic import Topic, locate
+
+_SPOOLED_BYTES = 64 << 20
 
 
 @click.command()
@@ -29,12 +34,12 @@ def summarize(source: str, config: Config, as_json: bool, output: str | None, fo
     from rich.console import Console
 
     from flink_isca.cli.progress import progress_bar
-    from flink_isca.cli.tables import overview
+    from flink_isca.cli.tables import Busiest
     from flink_isca.consumer import Consumer
     from flink_isca.files import folder
     from flink_isca.files.reader import FileInput
     from flink_isca.inputs import settle_file
-    from flink_isca.offline import summarize_file
+    from flink_isca.offline import collecting_seldom, summarize_file
     from flink_isca.publish.messages import outputs_of, replacing
 
     if out and not force and folder.parts(out, "summaries"):
@@ -42,13 +47,21 @@ def summarize(source: str, config: Config, as_json: bool, output: str | None, fo
     file = FileInput(path, settings.file, settings.input)
     settings = settle_file(file, settings)
     writer = folder.writer(out, outputs_of(settings)) if out else contextlib.nullcontext()
-    with writer as write, progress_bar() as show:
-        if out and write and settings.entity.field:
-            write = replacing(Consumer(out).entities(), write)
-        summaries = summarize_file(file, settings, write, show)
-    if as_json:
-        for summary in summaries.values():
-            click.echo(summary.to_json().encode())
-    else:
+    # The folder is committed before anything is printed, as a reader may close the pipe.
+    with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as held, collecting_seldom():
+        with writer as write:
+            if out and write and settings.entity.field:
+                write = replacing(Consumer(out).entities(), write)
+            with progress_bar() as show:
+                summaries = summarize_file(file, settings, write, show)
+            if as_json:
+                for summary in summaries:
+                    (held if out else sys.stdout.buffer).write(f"{summary.to_json()}\n".encode())
+            else:
+                busiest = Busiest(summaries)
+        held.seek(0)
+        shutil.copyfileobj(held, sys.stdout.buffer)
+        sys.stdout.flush()
+    if not as_json:
         console = Console()
-        console.print(overview(summaries, console.width, None))
+        console.print(busiest.overview(console.width, None))

@@ -1,8 +1,10 @@
 """Summaries as tables for a terminal."""
 
 import bisect
+import heapq
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
 
 from rich import box
@@ -19,31 +21,42 @@ if TYPE_CHECKING:
 _LINES_AROUND_ROWS = 5  # a key's heading, its segments' header, and the footer
 _FEWEST_ROWS = 5
 _CLUSTERS = 8
-_TABLED_KEYS = 20
+TABLED_KEYS, _LISTED_KEYS = 20, 1000
 _BARS = "▁▂▃▄▅▆▇█"
 
 Point = TypeVar("Point", Cluster, Segment)
 
 
 def overview(summaries: Mapping[str, Summary], width: int, height: int | None) -> RenderableType:
-    """The busiest keys, as far as they fit `height`. Without one, the others get a line each."""
-    if not summaries:
-        return Text("No summaries yet.")
-    busiest = sorted(summaries.values(), key=lambda summary: -summary.events)
-    count, rows = _TABLED_KEYS, None
-    if height is not None:
-        count = min(len(busiest), max(1, (height - 1) // (_LINES_AROUND_ROWS + _FEWEST_ROWS)))
-        rows = max(_FEWEST_ROWS, (height - 1) // count - _LINES_AROUND_ROWS)
-    tabled, others = (
-        sorted(part, key=lambda summary: summary.key) for part in (busiest[:count], busiest[count:])
-    )
-    parts = [_key_table(summary, width, rows) for summary in tabled]
-    if others and height is None:
-        note = f"{counted(len(others), 'quieter key')}, whose segments `export` lists:"
-        parts += [Text(note, "dim"), *map(_key_line, others)]
-    elif others:
-        parts.append(Text(f"Not shown: {counted(len(others), 'quieter key')}.", "dim"))
-    return Group(*parts)
+    return Busiest(summaries.values()).overview(width, height)
+
+
+class Busiest:
+    """As many of the keys with most events as can be shown. The others are only counted."""
+
+    def __init__(self, summaries: Iterable[Summary]) -> None:
+        numbers = itertools.count()
+        passing = (summary for summary, _ in zip(summaries, numbers, strict=False))
+        self._kept = heapq.nlargest(_LISTED_KEYS, passing, attrgetter("events"))
+        self._keys = next(numbers)
+
+    def overview(self, width: int, height: int | None) -> RenderableType:
+        """As far as they fit `height`. Without one, those that get no table get a line each."""
+        if not (busiest := self._kept):
+            return Text("No summaries yet.")
+        count, rows = TABLED_KEYS, None
+        if height is not None:
+            count = min(len(busiest), max(1, (height - 1) // (_LINES_AROUND_ROWS + _FEWEST_ROWS)))
+            rows = max(_FEWEST_ROWS, (height - 1) // count - _LINES_AROUND_ROWS)
+        tabled = sorted(busiest[:count], key=attrgetter("key"))
+        listed = sorted(busiest[count:], key=attrgetter("key")) if height is None else []
+        parts = [_key_table(summary, width, rows) for summary in tabled]
+        if listed:
+            note = f"{counted(len(listed), 'quieter key')}, whose segments `export` lists:"
+            parts += [Text(note, "dim"), *map(_key_line, listed)]
+        if unseen := self._keys - len(tabled) - len(listed):
+            parts.append(Text(f"Not shown: {counted(unseen, 'quieter key')}.", "dim"))
+        return Group(*parts)
 
 
 def _key_line(summary: Summary) -> RenderableType:
@@ -167,6 +180,20 @@ def table_of(*figures: str) -> Table:
     for name in figures:
         table.add_column(name, justify="right", no_wrap=True)
     return table
+
+
+def unwrapped(table: Table) -> str:
+    """Its text in columns, with no colour and no regard to the width. That is 50 times as quick."""
+    columns = []
+    for column in table.columns:
+        cells = [str(column.header), *map(str, column.cells)]
+        pad = str.rjust if column.justify == "right" else str.ljust
+        width = 0 if column is table.columns[-1] else max(map(len, cells))
+        columns.append([pad(cell, width) for cell in cells])
+    indent = "\n" + " " * sum(len(cells[0]) + 2 for cells in columns[:-1])
+    return "\n".join(
+        "  ".join(row).replace("\n", indent).rstrip() for row in zip(*columns, strict=True)
+    )
 
 
 def sparkline(heights: Iterable[float]) -> str:

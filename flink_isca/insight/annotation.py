@@ -32,13 +32,18 @@ _WEIGHT, _SHARE = attrgetter("weight"), attrgetter("share")
 _GROWN_EVENTS, _GROWN_LOYALTY = 4000, 0.4
 
 
+def tidied(clusters: Clusters) -> Clusters:
+    """As they are grouped: with stand-ins for wild and absent values."""
+    return imputed(winsorised(clusters))
+
+
 class Scene:
     """A key's clusters at one moment, ready to be grouped and described."""
 
     def __init__(
         self, shown: Clusters, features: Sequence[str], words: TellingWords | None = None
     ) -> None:
-        self.shown, self.clusters = shown, imputed(winsorised(shown))
+        self.shown, self.clusters = shown, tidied(shown)
         self.features, self.words = features, words
         self.labeller = Labeller(self.clusters, features)
 

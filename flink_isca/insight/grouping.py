@@ -5,8 +5,12 @@ resolutions wins. Small groups are then judged by distance: one that stands clea
 number, and scattered outliers get none.
 """
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
+from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.graph import Graph, Ladder
 from flink_isca.insight.kmeans import refine, renumbered, spread_out
@@ -64,6 +68,14 @@ def group(
     return group(pooled, wanted, held, loyalty)[nodes]
 
 
+def groupings(clusters: Clusters) -> Callable[[int], Array]:
+    """`group` for one number of groups after another, which share most of the work."""
+    if not 1 < len(clusters) <= _MOST_NODES:
+        return functools.partial(group, clusters)
+    grouper = _Grouper(clusters)
+    return lambda wanted: grouper.group(wanted, None, 0.0) if wanted > 1 else group(clusters, 1)
+
+
 class _Grouper:
     def __init__(self, clusters: Clusters) -> None:
         self.clusters, self.shares, self.spread = clusters, clusters.shares, Spread.of(clusters)
@@ -71,10 +83,11 @@ class _Grouper:
         self.events = max(clusters.events, 1)
         self.least_share = max(LEAST_SHARE, _LEAST_EVENTS / self.events)
         within = self.shares @ clusters.scatters
-        self.variance = within + self.shares @ (clusters.points**2).sum(axis=1)
+        self.variance = within + (self.shares @ clusters.points**2).sum()
         # With many directions to differ in, the clusters themselves hold much of the variance.
         # Every group then has links to the others, and how long a row lasts says less.
         self.worth_of_modularity = _WORTH_OF_MODULARITY * within / (self.variance + 1e-300)
+        self._fresh: dict[int, Ladder] = {}  # by the most groups in it
 
     def group(self, wanted: int | None, held: Array | None, loyalty: float) -> Array:
         most, best, kept = max(MOST_SEGMENTS, wanted or 0) + 1, -np.inf, None
@@ -90,8 +103,10 @@ class _Grouper:
             if is_held[count] and ladder.fenced <= before and wanted in (None, before):
                 kept = held
         if best < _PLAIN + loyalty + self.worth_of_modularity:
-            fresh = self.graph.ladder(most, self.least_share, np.zeros(len(self.shares), np.int64))
-            fresh_count, score = self._choose(fresh, wanted, 0.0)
+            if not (fresh := self._fresh.get(most)):
+                no_fences = np.zeros(len(self.shares), np.int64)
+                fresh = self._fresh[most] = self.graph.ladder(most, self.least_share, no_fences)
+            fresh_count, score = self._choose(fresh, wanted, 0.0, is_alone=held is None)
             if held is None or score > best:
                 ladder, count, kept = fresh, fresh_count, None
         if kept is None:
@@ -107,24 +122,16 @@ class _Grouper:
         return groups if groups.max() + 1 == count else renumbered(ladder.groups[count])
 
     def _choose(
-        self, ladder: Ladder, wanted: int | None, bonus: Array | float
+        self, ladder: Ladder, wanted: int | None, bonus: Array | float, is_alone: bool = False
     ) -> tuple[int, float]:
         """The best row and its score. `bonus` is for the rows from that of two groups on."""
-        resolutions = np.log(np.minimum(ladder.resolutions[1:], 100) + _RESOLUTION_FLOOR)
-        # Moves may raise the next join's resolution again, which is no sign of a gap.
-        settled = resolutions[: ladder.finest - 1][::-1]
-        np.minimum.accumulate(settled, out=settled)
-        counts = np.arange(2, len(ladder.groups))
-        scarcity = np.log(max(_ENOUGH_EVENTS / self.events, 1))
-        scores = resolutions[1:] - resolutions[:-1] + bonus
-        scores += self.worth_of_modularity * ladder.modularities[2:]
-        scores -= _COST_OF_FEW / counts + _COST_OF_MANY * np.log(np.minimum(counts, _MANY)) ** 2
-        scores -= _COST_OF_FEW_EVENTS * scarcity * np.log(counts)
-        costs = _COST_OF_ONE_LARGE * np.maximum(ladder.largest[2:] - _LARGE, 0)
-        unlinked = int(np.count_nonzero(settled < np.log(1.1 * _RESOLUTION_FLOOR))) + 1
-        if unlinked > 1 and costs[unlinked - 2] and self._says_enough(ladder, unlinked):
-            costs[unlinked - 2] = -_WORTH_OF_UNLINKED
-        scores -= costs
+        if wanted and is_alone:
+            return min(wanted, len(self.shares)), 0.0
+        rows = ladder.resolutions, ladder.modularities, ladder.largest, ladder.finest
+        scores, unlinked, cost = _scores(*rows, self.events, self.worth_of_modularity)
+        if cost and self._says_enough(ladder, unlinked):
+            scores[unlinked - 2] += cost + _WORTH_OF_UNLINKED
+        scores += bonus
         if wanted:
             count = min(wanted, len(self.shares))
             return count, scores[count - 2]
@@ -137,11 +144,10 @@ class _Grouper:
 
     def _says_enough(self, ladder: Ladder, count: int) -> bool:
         """Small groups beside a large one are the whole story if they hold most of the variance."""
+        if ladder.largest[count] > _ONE_MASS:
+            return False
         pooled = self.clusters.pooled(renumbered(ladder.groups[count]), np.arange(count))
-        return (
-            ladder.largest[count] <= _ONE_MASS
-            and pooled.shares @ pooled.scatters < self.variance / 2
-        )
+        return pooled.shares @ pooled.scatters < self.variance / 2
 
     def _finish(self, ladder: Ladder, count: int) -> Array:
         groups = renumbered(ladder.groups[count])
@@ -149,14 +155,18 @@ class _Grouper:
         if 0 < np.count_nonzero(is_minor := masses < _MINOR) < count:
             # Outliers on one side have a gap too, but are spread far wider than a real group.
             scatters = self.clusters.pooled(groups, np.arange(count)).scatters
-            usual = np.average(scatters[~is_minor], weights=masses[~is_minor])
-            is_scattered = is_minor & (scatters > _SCATTERED**2 * usual)
-            groups = self.spread.join(groups, 0 * is_minor, is_scattered, _TO_CUT_OUT)
-        return self._cut_out(ladder, self._dissolve(renumbered(groups), _TO_CHOOSE))
+            major = masses * ~is_minor
+            is_scattered = is_minor & (scatters > _SCATTERED**2 * (scatters @ major / major.sum()))
+            if np.count_nonzero(is_scattered):
+                joined = self.spread.join(groups, 0 * is_minor, is_scattered, _TO_CUT_OUT)
+                groups = renumbered(joined)
+        return self._cut_out(ladder, self._dissolve(groups, _TO_CHOOSE))
 
     def _dissolve(self, groups: Array, bar: float) -> Array:
         """Without the groups that have all but faded, and the minor ones under the bar."""
         groups, masses = groups.copy(), np.bincount(groups, self.shares)
+        if min(masses.tolist()) >= max(_MINOR, self.least_share / 2):
+            return groups
         if (is_faint := (masses < self.least_share / 2)[groups]).any() and not is_faint.all():
             others = np.flatnonzero(~is_faint)
             groups[is_faint] = groups[others[self.spread.gaps[is_faint][:, others].argmin(axis=1)]]
@@ -168,15 +178,63 @@ class _Grouper:
     def _cut_out(self, ladder: Ladder, groups: Array) -> Array:
         """With a new group for each part of one that stands clear of the rest of it."""
         parts = renumbered(groups * len(groups) + ladder.groups[ladder.finest])
-        owners = np.zeros(parts.max() + 1, np.int64)
-        owners[parts] = groups
-        least = _LEAST_DEVIATION**2 * self.variance if len(groups) > _FEW else 0.0
-        spread = self.spread._replace(variances=np.maximum(self.spread.variances, least))
-        parts = spread.join(parts, owners, owners >= 0, _TO_CUT_OUT)
-        masses, numbers = np.bincount(parts, self.shares), owners.copy()
-        seen, total = set(), groups.max() + 1
-        for part in (-masses).argsort(kind="stable")[: np.count_nonzero(masses)].tolist():
-            if owners[part] in seen and masses[part] >= self.least_share and total < MOST_SEGMENTS:
-                numbers[part], total = total, total + 1
-            seen.add(owners[part])
-        return numbers[parts]
+        owners = _owners(parts, groups)
+        parts = self._blurred.join(parts, owners, owners >= 0, _TO_CUT_OUT)
+        return _standing(parts, owners, self.shares, self.least_share)
+
+    @functools.cached_property
+    def _blurred(self) -> Spread:
+        least = _LEAST_DEVIATION**2 * self.variance if len(self.shares) > _FEW else 0.0
+        return self.spread._replace(variances=np.maximum(self.spread.variances, least))
+
+
+@jit
+def _scores(
+    resolutions: Array, modularities: Array, largest: Array, finest: int, events: int, worth: float
+) -> tuple[Array, int, float]:
+    """Those of the rows from two groups on. Then the last row of unlinked groups, and its cost."""
+    logs, scores, unlinked = np.empty(len(largest)), np.empty(len(largest) - 2), 1
+    for count in range(len(logs) - 1, 0, -1):
+        logs[count] = np.log(min(resolutions[count], 100) + _RESOLUTION_FLOOR)
+        # Moves may raise the next join's resolution again, which is no sign of a gap.
+        if count < finest - 1:
+            logs[count] = min(logs[count], logs[count + 1])
+        unlinked += count < finest and logs[count] < np.log(1.1 * _RESOLUTION_FLOOR)
+    scarcity, cost_of_unlinked = np.log(max(_ENOUGH_EVENTS / events, 1)), 0.0
+    for count in range(2, len(logs)):
+        cost = _COST_OF_ONE_LARGE * max(largest[count] - _LARGE, 0.0)
+        cost_of_unlinked = cost if count == unlinked else cost_of_unlinked
+        cost += _COST_OF_FEW / count + _COST_OF_MANY * np.log(min(count, _MANY)) ** 2
+        cost += _COST_OF_FEW_EVENTS * scarcity * np.log(count)
+        scores[count - 2] = logs[count] - logs[count - 1] + worth * modularities[count] - cost
+    return scores, unlinked, cost_of_unlinked
+
+
+@jit
+def _owners(parts: Array, groups: Array) -> Array:
+    """The group that each part is of."""
+    owners, count = np.zeros(len(parts), np.int64), 0
+    for row, part in enumerate(parts):
+        owners[part], count = groups[row], max(count, part + 1)
+    return owners[:count]
+
+
+@jit
+def _standing(parts: Array, owners: Array, shares: Array, least_share: float) -> Array:
+    """Each cluster's group. A group's heaviest part keeps its number, and others get new ones."""
+    masses, numbers, total = np.zeros(len(owners)), owners.copy(), 0
+    is_seen, groups = np.zeros(len(owners), np.bool_), np.empty(len(parts), np.int64)
+    for row, part in enumerate(parts):
+        masses[part], total = masses[part] + shares[row], max(total, owners[part] + 1)
+    while True:
+        heaviest = 0
+        for part in range(len(masses)):
+            heaviest = part if masses[part] > masses[heaviest] else heaviest
+        if masses[heaviest] < least_share or total >= MOST_SEGMENTS:
+            break
+        if is_seen[owners[heaviest]]:
+            numbers[heaviest], total = total, total + 1
+        is_seen[owners[heaviest]], masses[heaviest] = True, 0.0
+    for row, part in enumerate(parts):
+        groups[row] = numbers[part]
+    return groups

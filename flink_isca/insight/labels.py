@@ -23,6 +23,7 @@ _WORDS = ("typical", "high", "low", "has", "no", "is", "is not")
 _TYPICAL, _HIGH, _LOW, _HAS, _NO, _IS, _IS_NOT = range(len(_WORDS))
 _SIGNS = (0, 1, -1, 1, -1, 1, -1)
 _NOTHING = -1
+_ROUNDING = 1e-9  # Strengths that differ by less are the same, and the first column is named.
 _SELDOM, _HANDFUL = 0.3, 3  # a share and a number of events
 
 
@@ -244,7 +245,7 @@ def _pick(
         for place in range(most):
             best = 0
             for column in range(width):
-                best = column if ranks[column] > ranks[best] else best
+                best = column if ranks[column] > ranks[best] + _ROUNDING else best
             if ranks[best] < (NOTABLE if place else 0.0):
                 break
             word, value = words[row, best], centers[row, best]

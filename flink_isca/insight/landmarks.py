@@ -3,13 +3,14 @@
 It goes by position, so it needs neither the ids to last nor a log of merges and splits.
 """
 
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from flink_isca.compiled import jit
-from flink_isca.compiled.distance import squared_distance
+from flink_isca.compiled.distance import nearest, squared_distance
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.neighbours import fill_gaps, transposed
 from flink_isca.insight.tables import packed, unpacked
@@ -34,7 +35,7 @@ class Ties(NamedTuple):
         return _carry(self.sources, self.heirs, amounts, claims)
 
 
-class Landmarks(msgspec.Struct, omit_defaults=True):
+class Landmarks(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     rows: bytes = b""  # of `_LANDMARK`, in order of id
     centers: bytes = b""  # packed as float32, in input units
     # How distance was measured then. Without a scale, a review is due before the next event.
@@ -56,29 +57,37 @@ class Landmarks(msgspec.Struct, omit_defaults=True):
     def __len__(self) -> int:
         return len(self.rows) // _LANDMARK.itemsize
 
-    @property
+    @cached_property
     def table(self) -> Array:
         return np.frombuffer(self.rows, _LANDMARK)
 
-    def centers_in(self, width: int) -> Array:
-        return unpacked(self.centers, np.float32, width)
+    @cached_property
+    def _ids(self) -> Array:
+        return self.table["id"].copy()
+
+    @cached_property
+    def _ground(self) -> tuple[Space, Array]:
+        """How distance was measured, and the centres in the unit of that."""
+        scale, knees = np.frombuffer(self.scale), np.frombuffer(self.compression)
+        space = Space(scale, self.cosine, knees if len(knees) else None)
+        return space, space.compressed(unpacked(self.centers, np.float32, len(scale)))
 
     def place(self, clusters: Array, values: Array) -> Array:
         """For each event, the row of the cluster that it joined, or -1 if it joined none.
 
         A stray event, whose cluster is no landmark, gets the row of the nearest plus their count.
         """
-        rows, strays = _rows_of(self.table["id"].copy(), clusters)
+        rows, strays = _rows_of(self._ids, clusters)
         if len(strays):
-            scale, knees = np.frombuffer(self.scale), np.frombuffer(self.compression)
-            space = Space(scale, self.cosine, knees if len(knees) else None)
-            found = space.nearest(values[strays, : len(scale)], self.centers_in(len(scale)))[0]
-            rows[strays] = np.where(found < 0, -1, found + len(self))
+            space, centers = self._ground
+            own = space.as_learned(values.take(strays, axis=0)[:, : len(space.scale)])
+            found = nearest(own, centers, space.inverse_scale)[0]
+            rows[strays] = found + len(centers) * (found >= 0)
         return rows
 
     def ties(self, clusters: Clusters) -> Ties:
-        points = clusters.locate(self.centers_in(clusters.centers.shape[1]))
-        same = _rows_of(self.table["id"].copy(), clusters.ids)[0]
+        points = clusters.locate(unpacked(self.centers, np.float32, clusters.centers.shape[1]))
+        same = _rows_of(self._ids, clusters.ids)[0]
         sources, gaps, heirs = _tie(clusters.points, clusters.scatters, points, same)
         return Ties(points, sources, gaps, heirs, same)
 

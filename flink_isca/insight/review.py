@@ -22,7 +22,8 @@ from flink_isca.model.summary import Summary
 
 FIRST_REVIEW, _GROWTH = 16, 3  # A young key is reviewed each time that it has grown by so much.
 _EVENTS_PER_CLUSTER, _LEAST_REVIEW_GAP = 50, 2000  # between the reviews of a grown one
-_MOST_CALM = 7  # reviews in a row that keep the borders without looking for better ones
+# A calm key keeps its borders without looking for better ones, and waits longer each time.
+_CALM_WAITS = 1, 2, 3, 4, 4, 4
 
 
 class Review(NamedTuple):
@@ -78,7 +79,7 @@ class Reviews(msgspec.Struct, omit_defaults=True):
         soonest = held * (_GROWTH if held > events / 2 else 1)
         soonest = max(soonest, min(events // 8, 128), FIRST_REVIEW)
         latest = max(_EVENTS_PER_CLUSTER * len(shown), _LEAST_REVIEW_GAP)
-        self.review_at = events + min(soonest, latest)
+        self.review_at = events + min(soonest, latest * _CALM_WAITS[self.calm])
         self.events, self.newcomers, self.wanted = events, model.newcomers, settings.wanted
         return review
 
@@ -123,14 +124,21 @@ class Reviews(msgspec.Struct, omit_defaults=True):
     ) -> Review:
         clusters, descent = scene.clusters, self._descent(scene, traffic)
         has_newcomer = model.newcomers > self.newcomers
-        may_rest = self.calm < _MOST_CALM and not has_newcomer and not self.is_overruled(settings)
+        may_rest = (
+            self.calm < len(_CALM_WAITS) - 1
+            and not has_newcomer
+            and not self.is_overruled(settings)
+        )
         held = None
         if descent and not self.landmarks.scale:
             held = scene.held(descent.overlap)
         elif descent and may_rest:
             held = descent.held_if_calm(scene)
         if held:
-            grouping, self.calm = scene.named(self.lineage, held), self.calm + 1
+            grouping, self.calm = (
+                scene.named(self.lineage, held),
+                min(self.calm + 1, len(_CALM_WAITS) - 1),
+            )
         else:
             grouping, self.calm = _regroup(scene, self.lineage, settings, descent), 0
         # A key's first events count as recent.

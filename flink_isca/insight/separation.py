@@ -11,6 +11,7 @@ import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import inlined
 from flink_isca.insight.neighbours import pair_gaps
 from flink_isca.model.view import Clusters
 
@@ -52,9 +53,12 @@ def _variances(gaps: Array, scatters: Array, sizes: Array, width: int) -> Array:
     count = len(gaps)
     variances, least, closest = np.zeros(count), np.full(count, np.inf), np.zeros(count, np.int64)
     for other in range(count):
+        own = least[other], closest[other]
         for row in range(count):  # The gaps are symmetric, and this order vectorises.
-            if gaps[other, row] < least[row] and other != row:
-                least[row], closest[row] = gaps[other, row], other
+            is_closer = gaps[other, row] < least[row]
+            least[row] = gaps[other, row] if is_closer else least[row]
+            closest[row] = other if is_closer else closest[row]
+        least[other], closest[other] = own
     for row in range(count):
         variances[row] = scatters[row] / min(width, _MOST_DIRECTIONS)
         # A lone event, or one of many rounded values, stands for the ground around it.
@@ -88,34 +92,51 @@ def _join(
         share = shares[row]
         for other in range(len(parts)):
             sums[part, other] += share * gaps[row, other]
-    apart, kept = np.full((count, count), np.inf), -1
+    apart, kept, gone = np.full((count, count), np.inf), -1, -1
+    partners = np.zeros(count, np.int64)  # each part's least separated one among the later parts
     while True:
-        least, pair = bar, (-1, -1)
+        least, best = bar, -1
         for first in range(count):
-            for second in range(first + 1, count if heads[first] >= 0 else 0):
-                if owners[first] != owners[second] or heads[second] < 0:
-                    continue
-                if must_stand[first] or must_stand[second]:
-                    if kept < 0 or kept in (first, second):
+            if heads[first] < 0:
+                continue
+            if kept < 0 or owners[first] == owners[kept]:
+                is_all_new = kept < 0 or first == kept
+                start, stop = (first + 1, count) if is_all_new else (max(kept, first + 1), kept + 1)
+                for second in range(start, stop):
+                    is_pair = owners[first] == owners[second] and heads[second] >= 0
+                    apart[first, second] = np.inf
+                    if is_pair and (must_stand[first] or must_stand[second]):
                         apart[first, second] = _separation(
                             sums, totals, heads, nexts, shares, variances, first, second
                         )
-                    if apart[first, second] < least:
-                        least, pair = apart[first, second], (first, second)
-        kept, gone = pair
-        if kept < 0:
+                partner = partners[first]
+                is_stale = is_all_new or partner in (kept, gone)
+                if is_stale or apart[first, kept] <= apart[first, partner]:
+                    partner = first
+                    for second in range(first + 1, count):
+                        partner = (
+                            second if apart[first, second] < apart[first, partner] else partner
+                        )
+                    partners[first] = partner
+            if apart[first, partners[first]] < least:
+                least, best = apart[first, partners[first]], first
+        if best < 0:
             return parts, apart
+        kept, gone = best, partners[best]
         must_stand[kept] &= must_stand[gone]
         for column in range(2):
             totals[kept, column] += totals[gone, column]
         for row in range(len(parts)):
             sums[kept, row] += sums[gone, row]
+        for row in range(len(parts)):
             if parts[row] == gone:
                 parts[row], nexts[row], heads[kept] = kept, heads[kept], row
         heads[gone] = -1
+        for first in range(gone):
+            apart[first, gone] = np.inf
 
 
-@jit(_nrt=False)
+@inlined
 def _separation(
     sums: Array,
     totals: Array,

@@ -40,14 +40,18 @@ class Space:
         """The inverse of `compressed`."""
         return self._bent(rows, True)
 
+    def as_learned(self, events: Array) -> Array:
+        """With values out of range as missing, and as directions or compressed."""
+        return _as_learned(frozen(np.asarray(events, float)), self.knees, self.cosine)
+
     def nearest(self, rows: Array, centers: Array) -> tuple[Array, Array]:
         """For events in input units, the row of the nearest centre and the distance to it.
 
         Missing values are left out. An event with no values gets -1 and NaN.
         """
-        rows = _as_learned(frozen(np.asarray(rows, float)), self.knees, self.cosine)
-        centers = self.compressed(centers)
-        places, squares = nearest(rows, centers, self.inverse_scale)
+        places, squares = nearest(
+            self.as_learned(rows), self.compressed(centers), self.inverse_scale
+        )
         return places, self.distances(squares)
 
     def distances(self, squares: Array) -> Array:
@@ -82,7 +86,6 @@ def bend(rows: Array, knees: Array, back: bool) -> None:
 
 @jit
 def _as_learned(events: Array, knees: Array, cosine: bool) -> Array:
-    """With values out of range as missing, and as directions or compressed."""
     rows = np.empty(events.shape)
     for row in range(len(rows)):
         length = 0.0

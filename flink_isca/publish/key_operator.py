@@ -35,6 +35,7 @@ LIVE, CANDIDATE = 0, 1
 _SHARED = ("key", "time", "id", "time_unit", "time_format", "day_first", "max_future")
 _CANDIDATES_OWN = ("input", "rules", "entity", "model", "insight", "trigger")
 _WARM_EVENTS_PER_CLUSTER = 100
+MOST_LIVE_KEYS = 1024
 
 
 AnySummarizer = Summarizer | EntitySummarizer
@@ -75,15 +76,33 @@ class KeyStates:
         return EntitySummarizer(key, settings, pages)
 
 
-class InMemory(KeyStates, dict[str, AnySummarizer]):
+class InMemory(KeyStates):
+    """The first keys stay as they are. Any further ones wait as bytes, which take far less room."""
+
+    def __init__(self) -> None:
+        self._live: dict[str, AnySummarizer] = {}
+        self._stored: dict[str, bytes] = {}
+
+    def sorted_keys(self) -> list[str]:
+        return sorted([*self._live, *self._stored])
+
     def load(self, key: str, settings: Settings) -> AnySummarizer:
-        return self.get(key) or self.summarizer_of(key, None, settings)
+        return self._live.get(key) or self.summarizer_of(key, self._stored.get(key), settings)
 
     def store(self, summarizer: AnySummarizer) -> None:
-        self[summarizer.key] = summarizer
+        key = summarizer.key
+        if key in self._live or (len(self._live) < MOST_LIVE_KEYS and key not in self._stored):
+            self._live[key] = summarizer
+        else:
+            self._stored[key] = summarizer.to_bytes()
 
-    def release(self, key: str) -> None:
-        del self[key]
+    @contextlib.contextmanager
+    def last_use(self, key: str, settings: Settings) -> Iterator[None]:
+        """The key is let go afterwards, and so need not be turned into bytes again."""
+        self._live[key] = self.load(key, settings)
+        yield
+        del self._live[key]
+        self._stored.pop(key, None)
         self._pages.pop((key, LIVE), None)
 
 
@@ -141,12 +160,12 @@ class KeyOperator:
             yield from self.deliver(key, own)
 
     def on_end(self) -> Iterator[tuple[Output, Message]]:
-        """The last message of each key in memory. It is then let go, to make room for the next."""
+        """The last message of each key in memory, in order of key. Each is then let go."""
         states = self.states
         assert isinstance(states, InMemory)
-        for key in list(states):
-            yield from self.deliver(key, Timer("end"))
-            states.release(key)
+        for key in states.sorted_keys():
+            with states.last_use(key, self.live):
+                yield from self.deliver(key, Timer("end"))
 
     def deliver(self, key: str, given: Events | Timer) -> Iterator[tuple[Output, Message]]:
         """The state is stored once all messages have been taken."""
@@ -159,11 +178,13 @@ class KeyOperator:
                 shadowed, kept = self._run_shadow(live, shadow, self.candidate, given)
             except Exception:  # An experiment must not stop the live job.
                 log.exception("The shadow of the key %r failed, and starts again.", key)
-        yield from ((output_of(message), message) for message in self._hand(LIVE, live, given))
+        for message in self._hand(LIVE, live, given):
+            yield output_of(message), message
         live.state.shadow = kept
         if self.live.entity.field and (live.is_blank or (shadow.state and not kept.state)):
             self.states.pages(key, CANDIDATE).clear()
-        yield from (("shadow", message) for message in shadowed)
+        for message in shadowed:
+            yield "shadow", message
         self.states.store(live)
 
     def _run_shadow(

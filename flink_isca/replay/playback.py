@@ -20,7 +20,7 @@ from flink_isca.fields import Field
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.kafka.topic import Topic
-from flink_isca.offline import _collector_paused, report_fading
+from flink_isca.offline import collecting_seldom, report_fading
 from flink_isca.order.record_clock import by_record_clock
 from flink_isca.order.watch import SilenceWatch
 from flink_isca.publish.key_operator import KeyOperator
@@ -96,7 +96,7 @@ def replay(
         hint = " Check --from and --to." if request.start or request.end else ""
         raise InputError(f"There are no events to replay: {feed.tally}{hint}")
     log.info("%s", feed.tally)
-    with _collector_paused():
+    with collecting_seldom():
         variants, personas = assessed(feed, ["live", *(own.name for own in candidates)], trials)
     if request.outcome and personas[0].outcome is None and variants[0].measures.outcome is None:
         raise InputError(
