@@ -73,6 +73,8 @@ CASES = {
     "jsonl": Case("jsonl", 5_000_000, 8, 16),
     "jsonl-wide": Case("jsonl", 5_000_000, 23),
     "jsonl-keys": Case("jsonl", 2_000_000, 8, 1000),
+    "keys-100k": Case("parquet", 300_000, 8, 100_000),
+    "keys-1m": Case("parquet", 3_000_000, 8, 1_000_000),
     "csv": Case("csv", 5_000_000, 8, 16),
     "replay-1": Case("jsonl", 2_000_000, 8, 16, (*_SWEEP, "model.max_clusters=100")),
     "replay-3": Case("jsonl", 2_000_000, 8, 16, (*_SWEEP, "model.max_clusters=25,50,100")),

@@ -10,6 +10,7 @@ import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import step
 from flink_isca.insight.neighbours import MOST_NEIGHBOURS, Neighbours
 
 _STRICTNESS = 1.0
@@ -71,16 +72,18 @@ def _link(gaps: Array, nearest: Array, reach: Array, shares: Array) -> Array:
 def _connect(links: Array, gaps: Array) -> None:
     """Add the least spanning tree, faintly, so that the ladder comes down to one group."""
     count = len(gaps)
-    hosts, is_joined, least = np.zeros(count, np.int64), np.zeros(count, np.bool_), gaps[0].copy()
+    hosts, least, barred = np.zeros(count, np.int64), np.full(count, np.inf), np.zeros(count)
     row, unit = 0, 0.0
     for _ in range(count - 1):
-        is_joined[row], best = True, -1
+        barred[row] = least[row] = np.inf
+        for other in range(count):  # with no branch, which vectorises
+            gap = gaps[row, other] + barred[other]
+            hosts[other] = row if gap < least[other] else hosts[other]
+            least[other] = gap if gap < least[other] else least[other]
+        best, shortest = 0, np.inf
         for other in range(count):
-            if not is_joined[other]:
-                if gaps[row, other] < least[other]:
-                    least[other], hosts[other] = gaps[row, other], row
-                if best < 0 or least[other] < least[best]:
-                    best = other
+            if least[other] < shortest:
+                best, shortest = other, least[other]
         row, unit = best, unit or least[best]
         if not links[row, hosts[row]]:
             faint = _FAINTEST**2 / (1 + min(least[row] / (unit + 1e-300), 1e30))
@@ -130,15 +133,17 @@ def _descend(
                 powers[length], length = strengths[edge], length + 1
     crossing, totals, live = np.zeros((length, 2), _ROW), np.zeros(length), 0
     resolution, joined, finest, fenced = np.inf, 0.0, 1, 1
+    kept, gone, lightest, places = 0, 0, 0, np.zeros(count, _ROW)
     for left in range(count, 0, -1):
-        lightest, least = -1, least_share
-        for group in range(count):
+        # Once no group is too light, none becomes so again.
+        scanned, lightest, least = count if lightest >= 0 else 0, -1, least_share
+        for group in range(scanned):
             if masses[group] < least:
                 lightest, least = group, masses[group]
         if left < rows:
             if lightest < 0:
-                finest, graph = max(finest, left), (firsts, ends, strengths, degrees, shares)
-                pull = min(resolution, 1.0)
+                finest, pull = max(finest, left), min(resolution, 1.0)
+                graph = firsts, ends, strengths, degrees, shares
                 _move(*graph, fences, groups, volumes, masses, sums, pull, least_share)
             largest, modularity = 0.0, 0.0
             for row in range(count):
@@ -146,11 +151,10 @@ def _descend(
                 largest, modularity = max(largest, mass), modularity + shares[row] * (1 - mass)
             figures[0, left], figures[1, left] = resolution, largest
             figures[2, left], figures[3, left] = joined, modularity
-        # Until clusters begin to move, the links between groups can stand in for their own.
-        links = (
-            (pairs, powers, length) if left < rows or left == count else (crossing, totals, live)
-        )
-        live = _gather(*links, groups, between, crossing, totals)
+        if left < rows or left == count:
+            live = _gather(pairs, powers, length, groups, between, crossing, totals)
+        else:  # Until clusters begin to move, only the links of the two that joined have changed.
+            live = _unite(kept, gone, crossing, totals, live, places)
         for place in range(live if left < rows else 0):
             figures[3, left] -= 2 * _STRICTNESS * totals[place]
         kept, gone, resolution, crosses = _best_join(
@@ -168,7 +172,7 @@ def _descend(
     return ladder, figures[0], figures[1], figures[2], figures[3], finest, fenced
 
 
-@jit(_nrt=False)
+@step
 def _gather(
     pairs: Array,
     strengths: Array,
@@ -180,7 +184,7 @@ def _gather(
 ) -> int:
     """Write each two linked groups to `crossing` and their link to `totals`, and count them.
 
-    Those may be `pairs` and `strengths` themselves. `between` is a table of zeros to work in.
+    `between` is a table of zeros to work in.
     """
     found = 0
     for edge in range(length):
@@ -198,7 +202,29 @@ def _gather(
     return found
 
 
-@jit(_nrt=False)
+@step
+def _unite(kept: int, gone: int, crossing: Array, totals: Array, length: int, places: Array) -> int:
+    """Pass the links of `gone` to `kept`, and count all that are left. `places` is of zeros."""
+    found = 0
+    for edge in range(length):
+        first, second, total = crossing[edge, 0], crossing[edge, 1], totals[edge]
+        is_first, is_second = (first == kept) | (first == gone), (second == kept) | (second == gone)
+        if is_first | is_second:
+            if is_first and is_second:
+                continue
+            other = second if is_first else first
+            if places[other]:
+                totals[places[other] - 1] += total
+                continue
+            first, second, places[other] = min(_ROW(kept), other), max(_ROW(kept), other), found + 1
+        crossing[found, 0], crossing[found, 1], totals[found] = first, second, total
+        found += 1
+    for group in range(len(places)):
+        places[group] = 0
+    return found
+
+
+@step
 def _best_join(
     crossing: Array, totals: Array, length: int, volumes: Array, fences: Array, lightest: int
 ) -> tuple[int, int, float, bool]:

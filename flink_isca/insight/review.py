@@ -22,8 +22,9 @@ from flink_isca.model.summary import Summary
 
 FIRST_REVIEW, _GROWTH = 16, 3  # A young key is reviewed each time that it has grown by so much.
 _EVENTS_PER_CLUSTER, _LEAST_REVIEW_GAP = 50, 2000  # between the reviews of a grown one
-# A calm key keeps its borders without looking for better ones, and waits longer each time.
-_CALM_WAITS = 1, 2, 3, 4, 4, 4
+# A calm key keeps its borders, and looks for better ones only at one review in so many.
+_REGROUP_EVERY = 8
+_CALM_STEP, _LONGEST_WAIT = 5, 4  # After each so many calm reviews it waits one more usual gap.
 
 
 class Review(NamedTuple):
@@ -40,7 +41,7 @@ class Reviews(msgspec.Struct, omit_defaults=True):
     """It only ever reads the model. Counts of events are the model's."""
 
     review_at: int = FIRST_REVIEW
-    calm: int = 0
+    calm: int = 0  # reviews in a row
     # At the last review:
     events: int = 0
     newcomers: int = 0
@@ -79,7 +80,8 @@ class Reviews(msgspec.Struct, omit_defaults=True):
         soonest = held * (_GROWTH if held > events / 2 else 1)
         soonest = max(soonest, min(events // 8, 128), FIRST_REVIEW)
         latest = max(_EVENTS_PER_CLUSTER * len(shown), _LEAST_REVIEW_GAP)
-        self.review_at = events + min(soonest, latest * _CALM_WAITS[self.calm])
+        latest *= min(1 + self.calm // _CALM_STEP, _LONGEST_WAIT)
+        self.review_at = events + min(soonest, latest)
         self.events, self.newcomers, self.wanted = events, model.newcomers, settings.wanted
         return review
 
@@ -124,23 +126,18 @@ class Reviews(msgspec.Struct, omit_defaults=True):
     ) -> Review:
         clusters, descent = scene.clusters, self._descent(scene, traffic)
         has_newcomer = model.newcomers > self.newcomers
-        may_rest = (
-            self.calm < len(_CALM_WAITS) - 1
-            and not has_newcomer
-            and not self.is_overruled(settings)
-        )
         held = None
         if descent and not self.landmarks.scale:
             held = scene.held(descent.overlap)
-        elif descent and may_rest:
+        elif descent and not has_newcomer and not self.is_overruled(settings):
             held = descent.held_if_calm(scene)
-        if held:
-            grouping, self.calm = (
-                scene.named(self.lineage, held),
-                min(self.calm + 1, len(_CALM_WAITS) - 1),
-            )
+        self.calm = self.calm + 1 if held else 0
+        if held and self.calm % _REGROUP_EVERY:
+            grouping = scene.named(self.lineage, held)
         else:
-            grouping, self.calm = _regroup(scene, self.lineage, settings, descent), 0
+            grouping = _regroup(scene, self.lineage, settings, descent)
+            if held and grouping.segments.ids.tolist() != held.segments.ids.tolist():
+                self.calm = 0
         # A key's first events count as recent.
         flow = descent.flow if descent else Flow(*np.outer([0.0, 1, 0, 1], clusters.sizes))
         views = clusters, grouping.segments

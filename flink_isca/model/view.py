@@ -62,12 +62,12 @@ class Clusters:
         """For each event, the row of its nearest cluster and the distance, or -1 and NaN."""
         return self.space.nearest(rows, self.centers)
 
-    @property
+    @cached_property
     def events(self) -> int:
         """Those that the clusters hold."""
         return sum(self.sizes.tolist())
 
-    @property
+    @cached_property
     def shares(self) -> Array:
         """They sum to 1, and none is 0: an anchor with no weight must be able to stand alone."""
         return self._measures[0]
@@ -101,9 +101,11 @@ class Clusters:
     def pooled(self, groups: Array, ids: Array) -> Self:
         """One cluster for each of `ids`. `groups` gives each row's place among them."""
         own = self.weights, self.sizes, self.presence, self.space.cosine
-        centers, weights, radii, sizes, had = _pool(*self._measures, *own, groups, len(ids))
+        centers, weights, radii, sizes, had, shares = _pool(*self._measures, *own, groups, len(ids))
         present = None if self.present is None else had
-        return type(self)(ids, centers, weights, radii, sizes, self.space, present, self.fields)
+        pooled = type(self)(ids, centers, weights, radii, sizes, self.space, present, self.fields)
+        pooled.shares = shares
+        return pooled
 
 
 def as_array(numbers: Sequence[float]) -> Array:
@@ -181,8 +183,8 @@ def _pool(
     cosine: bool,
     groups: Array,
     count: int,
-) -> tuple[Array, Array, Array, Array, Array]:
-    """The centres, weights, radii, sizes and presence of the groups."""
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """The centres, weights, radii, sizes, presence and shares of the groups."""
     width, masses, radii = values.shape[1], np.zeros(count), np.zeros(count)
     centers, totals, events = np.zeros((count, width)), np.zeros(count), np.zeros(count, np.int64)
     had = np.zeros((count if len(present) else 0, width))
@@ -220,4 +222,4 @@ def _pool(
         for group in range(count):
             radii[group] = np.sqrt(radii[group] / masses[group])
         bend(centers, frame[_KNEE], True)
-    return centers, totals, radii, events, had
+    return centers, totals, radii, events, had, masses

@@ -22,6 +22,7 @@ from flink_isca.entities.profiles import Profiler
 from flink_isca.errors import SettingsError, StateError
 from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
+from flink_isca.order.watch import SilenceWatch
 from flink_isca.publish import entity_summarizer
 from flink_isca.publish.entity_summarizer import EntitySummarizer, Placed
 from flink_isca.publish.key_state import Shadow
@@ -142,6 +143,11 @@ class KeyOperator:
         outputs = dict.fromkeys(outputs_of(self.live), self.live)
         return outputs | {"shadow": self.candidate} if self.candidate else outputs
 
+    @functools.cached_property
+    def _watch(self) -> SilenceWatch:
+        """For `on_events`. The job, which delivers to each key itself, has its own."""
+        return SilenceWatch(self.live)
+
     def summarizer(self, key: str) -> Summarizer:
         """The live variant of a key, to be read."""
         summarizer = self.states.load(key, self.live)
@@ -156,6 +162,7 @@ class KeyOperator:
 
     def on_events(self, events: Events) -> Iterator[tuple[Output, Message]]:
         """Events of any keys, in the order in which they are to be learned."""
+        yield from (("alerts", alert) for alert in self._watch.on_events(events))
         for key, own in events.by_key():
             yield from self.deliver(key, own)
 
@@ -163,6 +170,8 @@ class KeyOperator:
         """The last message of each key in memory, in order of key. Each is then let go."""
         states = self.states
         assert isinstance(states, InMemory)
+        yield from (("alerts", alert) for alert in self._watch.on_end())
+        del self._watch
         for key in states.sorted_keys():
             with states.last_use(key, self.live):
                 yield from self.deliver(key, Timer("end"))

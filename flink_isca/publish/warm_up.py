@@ -14,7 +14,7 @@ from flink_isca.insight.grouping import group
 from flink_isca.insight.traffic import log_likelihood_ratio
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.vocabulary import Vocabulary
-from flink_isca.order import record_clock
+from flink_isca.order.warm_up import warm_up_order
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.settings import TriggerSettings
 from flink_isca.settings import Settings
@@ -23,7 +23,7 @@ from flink_isca.settings import Settings
 def warm_up() -> None:
     """Summarise a small stream, since only a call tells numba which types to compile for."""
     model.warm_up()
-    record_clock.warm_up()
+    warm_up_order()
     Vocabulary().place(np.zeros(1), {0.0: ""})
     log_likelihood_ratio(1.0, 1.0, 1.0)  # only an alert calls for it
     rows = np.random.default_rng(0).normal(size=(400, 2))

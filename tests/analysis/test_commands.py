@@ -7,7 +7,7 @@ from generated import FEATURES, messages, visits
 from msgspec.structs import replace
 from rich.console import Console
 
-from flink_isca.cli.tables import overview
+from flink_isca.cli.tables import Busiest, overview
 from flink_isca.model.summary import Summary
 
 
@@ -106,3 +106,20 @@ def test_beyond_the_busiest_each_key_gets_a_line():
         console.print(overview(summaries, 100, None))
     assert shown.get().count("persona") == 20
     assert [line[:2] for line in shown.get().splitlines()[-10:]] == list(summaries)[:10]
+
+
+def test_keys_beyond_a_thousand_are_only_counted():
+    last = messages(visits(5))[-1]
+    shown = Busiest(replace(last, key=f"k{n}", events=n) for n in range(1234)).overview(100, None)
+    assert str(shown.renderables[-1]) == "Not shown: 234 quieter keys."
+
+
+def test_analyze_says_the_same_of_each_of_many_keys_as_of_one(tmp_path):
+    last = messages(visits(500))[-1]
+    lines = [replace(last, key=f"k{n:02}").to_json() for n in range(21)]
+    (path := tmp_path / "many.jsonl").write_text("\n".join(lines))
+    one = invoke("analyze", path, "--key", "k00").stdout.replace("─", "").split()
+    assert "chosen" in one
+    assert invoke("analyze", path).stdout.split() == [
+        word.replace("k00", f"k{n:02}") for n in range(21) for word in one
+    ]

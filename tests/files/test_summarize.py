@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+import tracemalloc
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,10 @@ from support import (
 )
 
 from flink_isca import Consumer
+from flink_isca.files.reader import FileInput
+from flink_isca.offline import summarize_file
+from flink_isca.publish.key_operator import MOST_LIVE_KEYS
+from flink_isca.settings import load
 
 
 def gappy_events(count, keys):
@@ -122,3 +127,40 @@ def test_it_gives_the_messages_of_the_flink_job_bit_for_bit(tmp_path):
     assert printed == Consumer(job).latest()
     assert messages(local) == messages(job)
     assert list(Consumer(local).rejected()) == list(Consumer(job).rejected()) != []
+
+
+@pytest.mark.parametrize("options", [[], ["--entity", "who"]], ids=["events", "entities"])
+def test_keys_that_wait_as_bytes_give_the_same_messages(tmp_path, monkeypatch, options):
+    random = np.random.default_rng(0)
+    # The keys of 64 events have a message at their last one, and so none at the end.
+    keys = random.permutation(np.repeat(np.arange(12), [3, 64, 40, 700] * 3))
+    columns = {"key": keys, "who": random.integers(9, size=len(keys))}
+    columns["a"] = 0.5 + 9 * random.integers(2, size=len(keys))
+    pl.DataFrame(columns).write_parquet(path := tmp_path / "keys.parquet", row_group_size=500)
+    given = [path, "--key", "key", "--features", "a", "--json", *options]
+    given += ["--set", "trigger.events_per_cluster=0", "--set", "trigger.refresh_events=16"]
+    expected = invoke("summarize", *given).stdout
+    monkeypatch.setattr("flink_isca.publish.key_operator.MOST_LIVE_KEYS", 2)
+    monkeypatch.setattr("flink_isca.offline.MOST_LIVE_KEYS", 2)
+    assert invoke("summarize", *given, "--output", tmp_path / "out").stdout == expected
+    newest = Consumer(tmp_path / "out").latest()
+    assert expected.splitlines() == [newest[key].to_json() for key in sorted(map(str, range(12)))]
+    assert options or len({summary.reason for summary in newest.values()}) > 1
+
+
+def test_a_key_of_three_events_takes_little_memory(tmp_path):
+    def peak(keys):
+        values = np.random.default_rng(0).normal(size=3 * keys).round(2)
+        frame = pl.DataFrame({"key": np.arange(3 * keys) % keys, "a": values})
+        frame.write_parquet(path := tmp_path / "keys.parquet")
+        settings = load(overrides={"input.key": "key", "input.features": ["a"]})
+        tracemalloc.start()
+        try:
+            finals = summarize_file(FileInput(path, settings.file, settings.input), settings)
+            assert sum(summary.events for summary in finals) == 3 * keys
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(10)
+    assert peak(MOST_LIVE_KEYS + 1100) - peak(MOST_LIVE_KEYS + 100) < 1000 * 1500
