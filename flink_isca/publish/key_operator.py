@@ -97,12 +97,12 @@ class InMemory(KeyStates):
         else:
             self._stored[key] = summarizer.to_bytes()
 
-    @contextlib.contextmanager
-    def last_use(self, key: str, settings: Settings) -> Iterator[None]:
-        """The key is let go afterwards, and so need not be turned into bytes again."""
+    def hold(self, key: str, settings: Settings) -> None:
+        """Keep a key as it is until `release`, which spares turning it into bytes."""
         self._live[key] = self.load(key, settings)
-        yield
-        del self._live[key]
+
+    def release(self, key: str) -> None:
+        self._live.pop(key, None)
         self._stored.pop(key, None)
         self._pages.pop((key, LIVE), None)
 
@@ -173,8 +173,9 @@ class KeyOperator:
         yield from (("alerts", alert) for alert in self._watch.on_end())
         del self._watch
         for key in states.sorted_keys():
-            with states.last_use(key, self.live):
-                yield from self.deliver(key, Timer("end"))
+            states.hold(key, self.live)
+            yield from self.deliver(key, Timer("end"))
+            states.release(key)
 
     def deliver(self, key: str, given: Events | Timer) -> Iterator[tuple[Output, Message]]:
         """The state is stored once all messages have been taken."""
