@@ -1,6 +1,7 @@
 """JSON as producers really send it: in arrays, strings and envelopes, indented, or dumped."""
 
 import base64
+import itertools
 import json
 from decimal import Decimal
 
@@ -51,6 +52,26 @@ def test_numbers_of_any_length_are_the_floats_that_python_reads():
     columns = JsonColumns.of([f'{{"a": {n}, "v": [{n}]}}'.encode() for n in spelled], ["a", "v"])
     assert columns.numbers(0).tobytes() == expected
     assert columns.lists(1).list.first().to_numpy().tobytes() == expected
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_record_means_the_same_whatever_records_came_before_it(indent):
+    """The scanner tries the names of earlier records first."""
+    long = "n" * 70
+    event = {"a": 1, "é\t": 2, long: 3, "b": {"a": 4, "c": [5, {"a": 6}]}, "d": {"a": 7}, "e": "x"}
+    whole, random = json.dumps(event, indent=indent).encode(), np.random.default_rng(0)
+    records = []
+    for at, byte in zip(range(len(whole)), itertools.cycle(b'a {",:}\\\n1'), strict=False):
+        changes = whole[:at], whole[:at] + whole[at + 1 :], whole[:at] + bytes([byte]) + whole[at:]
+        shuffled = {name: event[name] for name in random.permutation(list(event)).tolist()}
+        records += [each for change in changes for each in (whole, change)] + dumps(shuffled)
+    fields = ["a", "é\t", long, "b.a", "b.c.1.a", "d.a", "e"]
+    together = JsonColumns.of(records, fields)
+    alone = [JsonColumns.of([record], fields) for record in records]
+    assert together.plain_numbers[0].tolist()[:6] == [1, 2, 3, 4, 6, 7]
+    for part in ("verdicts", "kinds", "plain_numbers"):
+        expected = np.concatenate([getattr(each, part) for each in alone])
+        np.testing.assert_array_equal(getattr(together, part), expected)
 
 
 def test_text_is_utf8_exactly_when_python_says_so():
