@@ -28,17 +28,17 @@ def add_broker_option(parser):
 
 
 @contextlib.contextmanager
-def benching(servers=None):
+def benching(servers=None, watched=False):
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         servers = servers or stack.enter_context(local_broker(scratch, free_port())).servers
-        yield Bench(servers, scratch)
+        yield Bench(servers, scratch, watched=watched)
 
 
 class Bench:
-    def __init__(self, servers, scratch, package=None):
+    def __init__(self, servers, scratch, package=None, watched=False):
         """`package` is a folder with another version of `flink_isca`."""
-        self.servers, self.scratch = servers, scratch
+        self.servers, self.scratch, self.watched = servers, scratch, watched
         self.cpu_per_million = 0.0  # of the last job, in all its processes
         self._environment = package and os.environ | {"PYTHONPATH": package, "PYTHONSAFEPATH": "1"}
         self._start_ups = collections.defaultdict(list)
@@ -55,7 +55,9 @@ class Bench:
         def seconds(shape):
             topic = fill(self.servers, shape)
             fields = "key", "ts", ",".join(shape.names)
-            return measure([program, kind, self.servers, topic.name, *fields]).seconds
+            return measure(
+                [program, kind, self.servers, topic.name, *fields], watched=False
+            ).seconds
 
         self._start_ups[kind].append(idle := seconds(_start_up(shape)))
         rate = shape.events / (seconds(shape) - idle)
@@ -74,17 +76,19 @@ class Bench:
         def per_million(cpu):
             return ", ".join(f"{(cpu[s] - idle.cpu[s]) / shape.events * 1e6:.2f}" for s in STAGES)
 
-        peaks = [
-            f"{max(tenth) / 1e9:.2f}" for tenth in np.array_split(reading.memory, 10) if len(tenth)
-        ]
         print(
             f"{name}: {rate:,.0f} events/s over {shape.events:,} (start-up {idle.seconds:.1f} s)\n"
-            f"  CPU s per million (JVM, pack, order, learn): {per_million(reading.cpu)}\n"
-            f"  output {written:.1%} of input; most held {reading.held_bytes / 1e6:.0f} MB; "
-            f"state {reading.state_bytes / shape.keys / 1e3:.0f} KB a key\n"
-            f"  peak GB in each tenth of the run: {' '.join(peaks)}",
+            f"  CPU s per million (JVM, pack, order, learn): {per_million(reading.cpu)}; "
+            f"output {written:.1%} of input",
             flush=True,
         )
+        if self.watched:
+            tenths = filter(len, np.array_split(reading.memory, 10))
+            print(
+                f"  most held {reading.held_bytes / 1e6:.0f} MB; "
+                f"state {reading.state_bytes / shape.keys / 1e3:.0f} KB a key; peak GB in each "
+                f"tenth of the run: {' '.join(f'{max(tenth) / 1e9:.2f}' for tenth in tenths)}"
+            )
         if "--parallelism" in options:
             print(f"  in the busiest process of each: {per_million(reading.busiest)}")
         return rate
@@ -100,7 +104,7 @@ class Bench:
             size = bytes_in(source)
         command = [*FLINK_ISCA, "run", source, "--output", output, "--checkpoints", state]
         command += ["--bounded", *shape.options, *shape.schema_options(self.scratch), *options]
-        reading = measure(command, self._environment)
+        reading = measure(command, self._environment, self.watched)
         shutil.rmtree(state)
         latest = Consumer(output).latest().values()
         learned = sum(summary.events for summary in latest)

@@ -45,7 +45,7 @@ def main():
     add_broker_option(parser)
     options = parser.parse_args()
     shape = Customers(options.events, options.keys, entities=options.entities)
-    with benching(options.broker) as bench:
+    with benching(options.broker, watched=True) as bench:
         plain, plain_cpu = bench.job("events", shape), bench.cpu_per_million
         rate = bench.job(f"{options.entities:,} entities", shape, "--entity", "user")
         print(

@@ -26,7 +26,8 @@ class Reading:
     state_bytes: int = 0  # the most in all the keys' models
 
 
-def measure(command, environment=None) -> Reading:
+def measure(command, environment=None, watched=True) -> Reading:
+    """Watching memory and gauges takes about a tenth of a core, so a race is run without."""
     reading, began, next_sample = Reading(), time.perf_counter(), 0.0
     with tempfile.TemporaryFile("a+") as log:
         process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment)
@@ -35,7 +36,7 @@ def measure(command, environment=None) -> Reading:
             with contextlib.suppress(psutil.Error, OSError):
                 family = [process, *process.children(recursive=True)]
                 spent |= {p.pid: (p.name(), sum(p.cpu_times()[:2])) for p in family}
-                if time.perf_counter() > next_sample:
+                if watched and time.perf_counter() > next_sample:
                     next_sample = time.perf_counter() + 2
                     reading.memory.append(sum(p.memory_full_info().pss for p in family))
                     log.seek(0)

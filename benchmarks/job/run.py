@@ -70,11 +70,12 @@ def main():
     parser.add_argument("--rounds", type=int, default=1, help="The runs take turns.")
     parser.add_argument("--peer", metavar="PROGRAM")
     parser.add_argument("--against", metavar="FOLDER")
+    parser.add_argument("--memory", action="store_true", help="Watch it too, at some cost.")
     add_broker_option(parser)
     options = parser.parse_args()
     columns = tuple(options.features.split(","))
     real = Shape(options.events, iso_times=True, table=options.rows, columns=columns)
-    with benching(options.broker) as bench:
+    with benching(options.broker, options.memory) as bench:
         rates = collections.defaultdict(list)
         for _ in range(options.rounds):
             for name, rate in rates_of(bench, real, options):

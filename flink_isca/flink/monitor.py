@@ -27,7 +27,7 @@ from flink_isca.kafka.progress import CaughtUp
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
-_REPORT_SECONDS = 2.0
+_REPORT_SECONDS, _COUNT_SECONDS = 2.0, 10.0
 _QUEUE_SECONDS = 30.0
 _STOP_SECONDS, _CANCEL_SECONDS = 30.0, 5.0
 _LOSS = re.compile(rb"(?:Input was lost|Output may be lost): .*")
@@ -104,6 +104,7 @@ class JobMonitor:
         self._deserted = self._alarms = 0
         self._told_of_outage = republishing  # whose messages would pass for those after an outage
         self._fewest_queued, self._queue_shrank = math.inf, 0.0
+        self._next_count = 0.0
         self._interruptions: list[float] = []
 
     def until(self, caught_up: CaughtUp | None) -> bool:
@@ -118,7 +119,7 @@ class JobMonitor:
                     return False
                 if (
                     caught_up
-                    and caught_up(self._offsets_read())
+                    and caught_up(self._offsets_read)
                     and self._settle()
                     and not self._has_queued_keys()
                     and self._stop(drain=True)
@@ -209,6 +210,9 @@ class JobMonitor:
             mini_cluster(self._job).startTaskManager()
 
     def _report_counts(self, rest: JobApi) -> None:
+        """Flink gathers all its metrics for any question, so a job that is well is seldom asked."""
+        if time.monotonic() < self._next_count:
+            return
         tally = Tally()
         counts = rest.metrics(r"isca\.(accepted|republished|rejected_\w+)")
         if counts.pop("republished", 0) and not self._told_of_outage:
@@ -222,6 +226,8 @@ class JobMonitor:
         # Rejected records are counted seconds before the events held beside them.
         alarming = tally.nearly_all_rejected and tally.causes.total() >= 100
         self._alarms = self._alarms + 1 if alarming else 0
+        if tally.accepted and not alarming:
+            self._next_count = time.monotonic() + _COUNT_SECONDS
         if self._alarms == 6:
             log.warning("%s See `flink-isca consume OUT --rejected`.", tally)
 

@@ -56,7 +56,7 @@ class Progress(msgspec.Struct, array_like=True):
             for start, stop in itertools.pairwise([*starts, len(order)])
         ]
         # All the low bytes, then all the next, and so on, which leaves long runs of zeros.
-        steps = np.diff(times, prepend=0).view(np.uint8).reshape(-1, 8).T.tobytes()
+        steps = np.diff(times, prepend=0).view(np.uint8).reshape(-1, 8).T.copy()
         return cls(runs, lz4.block.compress(steps)), rows
 
     def record_times(self) -> np.ndarray:
