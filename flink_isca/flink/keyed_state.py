@@ -1,4 +1,4 @@
-"""Each key's model in a `ValueState`, with as few exchanges with the JVM as will do.
+"""Keyed state, with as few exchanges with the JVM as will do, and each key's model in it.
 
 An exchange costs as much as learning hundreds of events. PyFlink's own `ValueState` makes three for
 each update of a key, and waits for two of them.
@@ -15,16 +15,24 @@ from pyflink.datastream.state import MapStateDescriptor, ValueState, ValueStateD
 
 from flink_isca.entities.blocks import Pages
 from flink_isca.flink.metrics import Counts, Metrics
+from flink_isca.order.key_table import Changes
 from flink_isca.publish.key_operator import AnySummarizer, KeyStates, counts_of
 from flink_isca.settings import Settings
 
 _LENGTH = struct.Struct(">i")  # before a value, as PyFlink's coder writes it
-_UNANSWERED_WRITES, _UNANSWERED_BYTES = 256, 16 << 20
+# A change to a map: its kind, the length of its number, the number, and two lengths of any value.
+_REMOVAL, _ENTRY = struct.Struct(">biq"), struct.Struct(">biqii")
+_REMOVE, _PUT = 0, 2
+_BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
+_MOST_WRITES, _MOST_BYTES = 256, 16 << 20  # that await their answers
 _CACHED_BYTES = 128 << 20
 
 
 def at_bundle_end(context: RuntimeContext, action: Callable[[], None]) -> None:
-    """PyFlink tells a function of no bundle's end, and only its state backend hears of one."""
+    """PyFlink tells a function of no bundle's end, and only its state backend hears of one.
+
+    The action that was given last is taken first.
+    """
     backend = context._keyed_state_backend
     commit = backend.commit
 
@@ -35,44 +43,26 @@ def at_bundle_end(context: RuntimeContext, action: Callable[[], None]) -> None:
     backend.commit = finish
 
 
-class PipelinedValueState(ValueState):
-    """Bytes, stored just as PyFlink stores them. Writes are awaited when the bundle ends."""
+class _Pipelined:
+    """Stores just what PyFlink would. Writes are awaited when the bundle ends.
 
-    def __init__(self, context: RuntimeContext, descriptor: ValueStateDescriptor) -> None:
+    The JVM takes requests in order, so a read sees every earlier write.
+    """
+
+    def __init__(self, context: RuntimeContext) -> None:
         self._backend = context._keyed_state_backend
         self._channel = self._backend._state_handler._underlying
-        self._address = self._backend.get_bag_state_key(descriptor.name, b"", b"", None)
         self._unanswered: collections.deque[tuple[Any, int]] = collections.deque()
         self._unanswered_bytes = 0
         at_bundle_end(context, self._await_all)
 
-    def value(self) -> bytes | None:
-        """The JVM takes requests in order, so this sees every earlier write."""
-        data, _ = self._channel.get_raw(self._current())
-        return data[_LENGTH.size :] or None
-
-    def update(self, value: bytes) -> None:
-        self.clear()
-        self.create(value)
-
-    def create(self, value: bytes) -> None:
-        """`update`, for a key that has no value."""
-        answer = self._channel.append_raw(self._current(), _LENGTH.pack(len(value)) + value)
-        self._sent(answer, len(value))
-
-    def clear(self) -> None:
-        self._sent(self._channel.clear(self._current()), 0)
-
-    def _current(self) -> Any:
-        self._address.bag_user_state.key = self._backend._encoded_current_key
-        return self._address
+    def _append(self, address: Any, data: bytes) -> None:
+        self._sent(self._channel.append_raw(address, data), len(data))
 
     def _sent(self, answer: Any, size: int) -> None:
         self._unanswered.append((answer, size))
         self._unanswered_bytes += size
-        while (
-            len(self._unanswered) > _UNANSWERED_WRITES or self._unanswered_bytes > _UNANSWERED_BYTES
-        ):
+        while len(self._unanswered) > _MOST_WRITES or self._unanswered_bytes > _MOST_BYTES:
             self._await_oldest()
 
     def _await_all(self) -> None:
@@ -84,6 +74,52 @@ class PipelinedValueState(ValueState):
         self._unanswered_bytes -= size
         if error := answer.get().error:
             raise RuntimeError(error)
+
+
+class PipelinedValueState(_Pipelined, ValueState):
+    """Of bytes."""
+
+    def __init__(self, context: RuntimeContext, descriptor: ValueStateDescriptor) -> None:
+        super().__init__(context)
+        self._address = self._backend.get_bag_state_key(descriptor.name, b"", b"", None)
+
+    def value(self) -> bytes | None:
+        data, _ = self._channel.get_raw(self._current())
+        return data[_LENGTH.size :] or None
+
+    def update(self, value: bytes) -> None:
+        self.clear()
+        self.create(value)
+
+    def create(self, value: bytes) -> None:
+        """`update`, for a key that has no value."""
+        self._append(self._current(), _LENGTH.pack(len(value)) + value)
+
+    def clear(self) -> None:
+        self._sent(self._channel.clear(self._current()), 0)
+
+    def _current(self) -> Any:
+        self._address.bag_user_state.key = self._backend._encoded_current_key
+        return self._address
+
+
+class NumberedState(_Pipelined):
+    """A `MapState` of bytes by number, whose changes go to the JVM together."""
+
+    def __init__(self, context: RuntimeContext, name: str) -> None:
+        super().__init__(context)
+        self._map = context.get_map_state(MapStateDescriptor(name, Types.LONG(), _BYTES))
+        self.get, self.numbers = self._map.get, self._map.keys
+
+    def store(self, changes: Changes) -> None:
+        parts = [_LENGTH.pack(len(changes))]
+        for number, data in changes.items():
+            if data is None:
+                parts.append(_REMOVAL.pack(_REMOVE, 8, number))
+            else:
+                parts += _ENTRY.pack(_PUT, 8, number, _LENGTH.size + len(data), len(data)), data
+        if changes:
+            self._append(self._map.get_internal_state()._state_key, b"".join(parts))
 
 
 class _Cached(NamedTuple):
@@ -104,11 +140,11 @@ class InKeyedState(KeyStates):
     """
 
     def __init__(self, context: RuntimeContext, settings: Settings, metrics: Metrics) -> None:
-        data = Types.PRIMITIVE_ARRAY(Types.BYTE())
-        self._state = PipelinedValueState(context, ValueStateDescriptor("model", data))
+        self._state = PipelinedValueState(context, ValueStateDescriptor("model", _BYTES))
         names = ("entities", "shadow-entities") if settings.entity.field else ()
         self._variants = [
-            context.get_map_state(MapStateDescriptor(name, Types.STRING(), data)) for name in names
+            context.get_map_state(MapStateDescriptor(name, Types.STRING(), _BYTES))
+            for name in names
         ]
         self._settings, self._metrics = settings, metrics
         self._cache: collections.OrderedDict[str, _Cached] = collections.OrderedDict()

@@ -2,15 +2,13 @@
 
 import logging
 import time
-from collections.abc import Iterator
 from typing import Any
 
-from pyflink.common import Row, Types
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
-from pyflink.datastream.state import MapStateDescriptor
 
-from flink_isca.flink.keyed_state import at_bundle_end
+from flink_isca.flink.keyed_state import NumberedState, at_bundle_end
 from flink_isca.flink.shuffle import shuffle_keys
+from flink_isca.flink.wire import Wire, text_rows
 from flink_isca.flink.worker import settle_worker
 from flink_isca.kafka.end_offsets import EndOffsets
 from flink_isca.order import delivery
@@ -22,6 +20,8 @@ from flink_isca.order.sequencer import Sequencer, TopicSequencer, Upstream
 from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
+
+_ROWS_TOGETHER = 1000
 
 
 class Order(KeyedProcessFunction):
@@ -41,13 +41,13 @@ class Order(KeyedProcessFunction):
 
     def open(self, context: RuntimeContext) -> None:
         settle_worker("order")
-        data = Types.PRIMITIVE_ARRAY(Types.BYTE())
-        self._state = context.get_map_state(MapStateDescriptor("lane", Types.LONG(), data))
+        self._state, self._wire = NumberedState(context, "lane"), Wire(on_end=lambda: None)
         self._lanes: dict[int, Sequencer] = {}
         self._numbers = {key: number for number, key in enumerate(self.shuffle_keys)}
         self._subtasks = context.get_number_of_parallel_subtasks()
         self._touched: dict[int, Any] = {}  # the backend's key for each lane of this bundle
         self._listener, self._ended = Listener(time.time()), set[int]()
+        self._watermark = 0
         self._backend = context._keyed_state_backend
         at_bundle_end(context, self._store)
         metrics = context.get_metrics_group().add_group("isca")
@@ -61,32 +61,33 @@ class Order(KeyedProcessFunction):
         if self.ends:
             self.ends.close()
 
-    def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> Iterator[Row]:
-        lane, now = self._lane(context), time.time()
+    def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> None:
+        lane = self._lane(context)
         if data:
-            yield from self._rows(lane, lane.on_batch(unpack(data), now))
-        watermark = context.timer_service().current_watermark()
-        if watermark == END_OF_TIME:
-            yield from self._end(lane)
-            return
-        watermarked = self.upstream.timed and not self.ends
-        clock = self._listener.observe(now, watermark if watermarked else 0, bool(data))
+            self._send(lane, lane.on_batch(unpack(data), time.time()))
+        self._watermark = context.timer_service().current_watermark()
+        if self._watermark == END_OF_TIME:
+            self._end(lane)
+        else:
+            self._check(lane, heard_records=bool(data))
+
+    def on_timer(self, _: int, context: KeyedProcessFunction.OnTimerContext) -> None:
+        self._end(self._lane(context))
+
+    def _check(self, lane: Sequencer, heard_records: bool = False, saving: bool = False) -> None:
+        now, watermarked = time.time(), self.upstream.timed and not self.ends
+        clock = self._listener.observe(now, self._watermark if watermarked else 0, heard_records)
         if not self.upstream.timed:
             clock = clock._replace(watermark=int((now - max(clock.silence, 0)) * 1000))
-        bounds = None
-        if self.ends and isinstance(lane, TopicSequencer):
-            bounds = self.ends.seen_from(self._foremost.frontier.place.offsets)
-        yield from self._rows(lane, lane.on_time(clock, bounds))
+        bounds = self.ends.seen_from(self._foremost.frontier.place.offsets) if self.ends else None
+        self._send(lane, lane.on_time(clock._replace(saving=saving), bounds))
 
-    def on_timer(self, _: int, context: KeyedProcessFunction.OnTimerContext) -> Iterator[Row]:
-        yield from self._end(self._lane(context))
-
-    def _end(self, lane: Sequencer) -> Iterator[Row]:
+    def _end(self, lane: Sequencer) -> None:
         bounds = None
         if self.ends and isinstance(lane, TopicSequencer) and lane.number not in self._ended:
-            self._ended.add(lane.number)
             bounds = self.ends.at_end(lane.frontier.place.offsets) if lane.number == 0 else None
-        yield from self._rows(lane, lane.on_end(time.time(), bounds))
+        self._ended.add(lane.number)
+        self._send(lane, lane.on_end(time.time(), bounds))
 
     def _lane(self, context: KeyedProcessFunction.Context) -> Sequencer:
         number = self._numbers[context.get_current_key()]
@@ -94,7 +95,7 @@ class Order(KeyedProcessFunction):
         if number in self._lanes:
             return self._lanes[number]
         kind = TopicSequencer if self.ends else Sequencer
-        stored = self._state.get, list(self._state.keys())
+        stored = self._state.get, list(self._state.numbers())
         lane = kind(self.settings, self.upstream, number, *stored, time.time(), self._subtasks)
         if isinstance(lane, TopicSequencer) and number <= min(self._lanes, default=number):
             self._foremost = lane  # The watch lane may not know where it is in each partition.
@@ -106,24 +107,25 @@ class Order(KeyedProcessFunction):
         context.timer_service().register_event_time_timer(END_OF_TIME - 1)
         return self._lanes.setdefault(number, lane)
 
-    def _rows(self, lane: Sequencer, due: Deliveries) -> Iterator[Row]:
+    def _send(self, lane: Sequencer, due: Deliveries) -> None:
         if isinstance(lane, TopicSequencer) and lane.number == 0:
             self._strays.inc(lane.frontier.clock.strays)
             lane.frontier.clock.strays = 0
         for key, contents in due:
-            if isinstance(contents, InputAlert) and not key:
+            if not key and isinstance(contents, InputAlert):
                 log.warning("%s", contents.alert.text)
-            yield Row(key, delivery.encode(contents))
+        for start in range(0, len(due), _ROWS_TOGETHER):
+            keys, deliveries = zip(*due[start : start + _ROWS_TOGETHER], strict=True)
+            self._wire.write(text_rows(keys, list(map(delivery.encode, deliveries))))
 
     def _store(self) -> None:
         touched, self._touched = self._touched, {}
         for number, key in touched.items():
             self._backend.set_current_key(key)
-            for entry, data in self._lanes[number].take_changes(time.time()).items():
-                if data is None:
-                    self._state.remove(entry)
-                else:
-                    self._state.put(entry, data)
+            lane = self._lanes[number]
+            if number not in self._ended:
+                self._check(lane, saving=True)
+            self._state.store(lane.take_changes(time.time()))
 
     def _held_bytes(self) -> int:
         return sum(each.lane.held.size for each in self._lanes.values())

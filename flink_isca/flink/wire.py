@@ -97,9 +97,9 @@ def keyed_row(key: int, data: bytes) -> bytes:
     return _write_keyed(key, np.frombuffer(data, np.uint8)).tobytes()
 
 
-def text_rows(*columns: Sequence[str | None]) -> bytes:
-    """Rows of three texts."""
-    arrays = [pa.array(column, pa.large_string()) for column in columns]
+def text_rows(*columns: Sequence[str | bytes | None]) -> bytes:
+    """Rows of up to three texts, or bytes, which are written the same way."""
+    arrays = [pa.array(column, pa.large_binary()) for column in columns]
     texts = RawRecords.of(pa.concat_arrays(arrays))
     nulls = np.stack([array.is_null().to_numpy(zero_copy_only=False) for array in arrays])
     return _write_texts(texts.data, texts.starts, texts.ends, nulls).tobytes()

@@ -17,7 +17,8 @@ from flink_isca.order.frontier import Bounds
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS, _FRESH_SECONDS, _STALLED_SECONDS, _LAST_WORD_SECONDS = 0.5, 2.0, 2.0, 20.0
+_POLL_SECONDS, _FRESH_SECONDS, _STALLED_SECONDS, _LAST_WORD_SECONDS = 0.5, 2.5, 2.0, 20.0
+_FAR_BEHIND = 2_000_000  # records
 # For a consumer that only probes, and must soon notice a new partition or a restarted broker.
 _PROBING = {
     "max_poll_records": 1,
@@ -110,13 +111,18 @@ class EndOffsets:
             time.sleep(_POLL_SECONDS / 25)
         return None
 
+    def _pause(self, bounds: Bounds) -> float:
+        """A reader that is far behind has no need of the latest ends."""
+        lag = sum(end - self._reached.get(n, 0) for n, end in bounds.ends.items())
+        return _POLL_SECONDS * (3 if lag > _FAR_BEHIND else 1)
+
     def _follow(self) -> None:
         while not self._closed:
             try:
                 with open_probe(self._topic, self._settings) as probe:
                     while not self._closed:
                         self._known = probe.bounds(dict(self._reached), hasty=self._hasty)
-                        if self._asked.wait(_POLL_SECONDS):
+                        if self._asked.wait(self._pause(self._known)):
                             self._asked.clear()
             except Exception as error:  # if this thread ended, events would be held for ever
                 log.warning("Holding events until the topic's ends are known again. %s", error)

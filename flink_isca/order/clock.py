@@ -18,6 +18,7 @@ class Clock(NamedTuple):
     now: float  # wall time in seconds
     watermark: int  # no record is expected at or before this record time, in ms
     silence: float = 0.0  # seconds since the input last gave a sign of life
+    saving: bool = False  # What a lane holds after this is stored, and may wait for a checkpoint.
 
     def is_idle(self, settings: OrderSettings) -> bool:
         return self.silence >= settings.idle + _IDLE_MARGIN

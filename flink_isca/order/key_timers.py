@@ -80,6 +80,11 @@ class KeyTimers:
         self._unsettled: dict[int, float] = {}  # of the last delivery
         self._allowance, self._allowed_at = 0.0, 0.0
 
+    @property
+    def owed(self) -> int:
+        """So many keys may have events that no message has shown."""
+        return len(self._unflushed)
+
     def note(self, slots: np.ndarray, heard: np.ndarray, now: float) -> np.ndarray:
         """These keys were given events, up to these record times. Returns which of them are new."""
         rows = self.table.rows

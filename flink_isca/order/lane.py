@@ -27,6 +27,7 @@ _HEAD, _TABLE = -1, -16
 _BETWEEN_CHECKS, _SHORTEST_GATHER = 0.2, 0.5  # seconds
 _ACCESSES_PER_SECOND = 250  # over all lanes, while memory lasts
 _WORTH_AN_ACCESS = 1 << 20  # bytes of events
+_WORTH_SAVING = 128 << 10  # More cost as much to store as an access does.
 _FEW_EVENTS = 16  # for each key
 _BEHIND, _PATIENCE_BEHIND = 15.0, 10
 _GATHERED_BYTES = 192 << 20  # over all lanes, which on average hold half of it
@@ -34,6 +35,7 @@ MEMORY_BYTES = 2 * _GATHERED_BYTES  # over all lanes; further events wait in sta
 # Keys that are served in one bundle, over all lanes and for each subtask that learns. A checkpoint
 # waits until they have been.
 RATION = 12_000
+_CROWD = 16  # rations
 _LAST_POSITION = last_position_at(END_OF_TIME)
 
 
@@ -94,7 +96,9 @@ class Lane(_Holder):
 
     @property
     def queued_keys(self) -> int:
-        return len(self._queue) * self._ration
+        """Those that the end of the input would have to serve, if they are a crowd."""
+        keys = self.held.keys + self.key_timers.owed
+        return keys if self._queue or keys > _CROWD * self._ration else 0
 
     def take_changes(self, now: float) -> Changes:
         self._released = self._served = 0
@@ -129,9 +133,7 @@ class Lane(_Holder):
             limit = _LAST_POSITION if idle else last_position_at(clock.watermark)
             if not (ready := self._gathered(clock, limit, idle)):
                 return
-            # A release that came late lets the next come early, as input arrives in bursts.
-            due_at = max(self._last_release + _SHORTEST_GATHER, now - _SHORTEST_GATHER)
-            self._last_release, self._share = min(due_at, now), 1.0
+            self._last_release, self._share = now, 1.0
             self._queued_from = self.block_range[0]
             self._released += sum(block.size for block in ready)
             release, ends = held.release(ready, limit).by_key()
@@ -148,13 +150,17 @@ class Lane(_Holder):
         """The blocks to release, if it is time."""
         lanes, keys, size = self.settings.order.lanes, self.held.keys, self.held.size / self._share
         waited = (clock.now - self._last_release) / self._share
-        patience = max(_SHORTEST_GATHER, keys * lanes / _ACCESSES_PER_SECOND)
+        patience = keys * lanes / _ACCESSES_PER_SECOND
+        if not clock.saving:
+            patience = max(patience, _SHORTEST_GATHER)
         if clock.now - clock.watermark / 1000 > _BEHIND + 2 * patience:
             patience *= _PATIENCE_BEHIND  # freshness is lost already, and only speed wins it back
         if idle or waited >= patience:
             return self.held.ready(limit)
         enough = _GATHERED_BYTES / lanes
-        if waited >= _SHORTEST_GATHER:
+        if clock.saving:
+            enough = min(enough, keys * _WORTH_SAVING)
+        elif waited >= _SHORTEST_GATHER:
             enough = min(enough, keys * _WORTH_AN_ACCESS)
         ready = self.held.ready(limit) if size >= enough else []
         if sum(block.rows for block in ready) < _FEW_EVENTS * keys:
@@ -193,7 +199,7 @@ class WatchLane(_Holder):
         return self._changes(self._watch.to_bytes() if self._watch.changed else None)
 
     def on_time(self, clock: Clock) -> Deliveries:
-        if 0 <= clock.now - self._last_check < _BETWEEN_CHECKS:
+        if not clock.saving and 0 <= clock.now - self._last_check < _SHORTEST_GATHER:
             return []
         self._last_check = clock.now
         if clock.is_idle(self.settings.order):
