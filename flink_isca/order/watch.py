@@ -88,7 +88,7 @@ class SilenceWatch:
     def sweep(self, stopped: float = 0.0) -> list[AlertRecord]:
         """Judge every key now. No record has come for `stopped` seconds of the wall clock."""
         watched = self._watched(0)
-        pulse.sweep(watched, stopped)
+        pulse.sweep(watched, float(stopped))
         return self._alerts(watched.changes)
 
     def drop_forgotten(self) -> None:
