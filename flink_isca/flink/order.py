@@ -71,8 +71,9 @@ class Order(KeyedProcessFunction):
         else:
             self._check(lane, heard_records=bool(data))
 
-    def on_timer(self, _: int, context: KeyedProcessFunction.OnTimerContext) -> None:
+    def on_timer(self, _: int, context: KeyedProcessFunction.OnTimerContext) -> tuple[()]:
         self._end(self._lane(context))
+        return ()  # PyFlink wants rows here, and they have gone by the wire.
 
     def _check(self, lane: Sequencer, heard_records: bool = False, saving: bool = False) -> None:
         now, watermarked = time.time(), self.upstream.timed and not self.ends
