@@ -50,10 +50,13 @@ class _Pipelined:
     """
 
     def __init__(self, context: RuntimeContext) -> None:
+        from flink_isca.flink.state_stream import StateStream  # Only a worker should wait for Beam.
+
         self._backend = context._keyed_state_backend
         self._channel = self._backend._state_handler._underlying
         self._unanswered: collections.deque[tuple[Any, int]] = collections.deque()
         self._unanswered_bytes = 0
+        self.close = StateStream(self._channel).close
         at_bundle_end(context, self._await_all)
 
     def _append(self, address: Any, data: bytes) -> None:
@@ -141,6 +144,7 @@ class InKeyedState(KeyStates):
 
     def __init__(self, context: RuntimeContext, settings: Settings, metrics: Metrics) -> None:
         self._state = PipelinedValueState(context, ValueStateDescriptor("model", _BYTES))
+        self.close = self._state.close
         names = ("entities", "shadow-entities") if settings.entity.field else ()
         self._variants = [
             context.get_map_state(MapStateDescriptor(name, Types.STRING(), _BYTES))

@@ -33,6 +33,9 @@ class Learn(KeyedProcessFunction):
         self._states = InKeyedState(context, self.operator.live, self._metrics)
         self.operator.states = self._states
 
+    def close(self) -> None:
+        self._states.close()
+
     def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> None:
         key, contents = context.get_current_key(), delivery.decode(data)
         if isinstance(contents, Rejects):

@@ -58,6 +58,7 @@ class Order(KeyedProcessFunction):
             self.ends.start()
 
     def close(self) -> None:
+        self._state.close()
         if self.ends:
             self.ends.close()
 
