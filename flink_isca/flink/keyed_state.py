@@ -24,7 +24,7 @@ _LENGTH = struct.Struct(">i")  # before a value, as PyFlink's coder writes it
 _REMOVAL, _ENTRY = struct.Struct(">biq"), struct.Struct(">biqii")
 _REMOVE, _PUT = 0, 2
 _BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
-_MOST_WRITES, _MOST_BYTES = 256, 16 << 20  # that await their answers
+_MOST_WRITES, _MOST_BYTES = 256, 4 << 20  # that await their answers
 _CACHED_BYTES = 128 << 20
 
 
@@ -54,7 +54,7 @@ class _Pipelined:
 
         self._backend = context._keyed_state_backend
         self._channel = self._backend._state_handler._underlying
-        self._unanswered: collections.deque[tuple[Any, int]] = collections.deque()
+        self._unanswered: list[Any] = []
         self._unanswered_bytes = 0
         self.close = StateStream(self._channel).close
         at_bundle_end(context, self._await_all)
@@ -63,20 +63,16 @@ class _Pipelined:
         self._sent(self._channel.append_raw(address, data), len(data))
 
     def _sent(self, answer: Any, size: int) -> None:
-        self._unanswered.append((answer, size))
+        self._unanswered.append(answer)
         self._unanswered_bytes += size
-        while len(self._unanswered) > _MOST_WRITES or self._unanswered_bytes > _MOST_BYTES:
-            self._await_oldest()
+        if len(self._unanswered) > _MOST_WRITES or self._unanswered_bytes > _MOST_BYTES:
+            self._await_all()
 
     def _await_all(self) -> None:
-        while self._unanswered:
-            self._await_oldest()
-
-    def _await_oldest(self) -> None:
-        answer, size = self._unanswered.popleft()
-        self._unanswered_bytes -= size
-        if error := answer.get().error:
-            raise RuntimeError(error)
+        answers, self._unanswered, self._unanswered_bytes = self._unanswered, [], 0
+        for answer in answers:
+            if error := answer.get().error:
+                raise RuntimeError(error)
 
 
 class PipelinedValueState(_Pipelined, ValueState):

@@ -18,6 +18,7 @@ class StateStream:
 
     def __init__(self, handler: Any) -> None:
         self._handler = handler
+        self._unsent: list[bytes] = []
         self._awaited: collections.deque[Answer] = collections.deque()
         channel = handler._state_stub.State._thunk(_METHOD)._channel
         # The call lasts for as long as its status is awaited.
@@ -35,7 +36,10 @@ class StateStream:
         self._call.cancel(cygrpc.StatusCode.cancelled, "The function has closed.")
 
     def receive(self) -> None:
-        """The answer to the oldest request."""
+        """The answer to the oldest request. Requests go only now, so that the JVM wakes less."""
+        for request in self._unsent:
+            self._do(cygrpc.SendMessageOperation(request, 0))
+        self._unsent.clear()
         if not self._has_headers:
             self._has_headers = bool(self._do(cygrpc.ReceiveInitialMetadataOperation(0)))
         if (message := self._do(cygrpc.ReceiveMessageOperation(0)).message()) is None:
@@ -44,7 +48,7 @@ class StateStream:
 
     def _request(self, request: Any) -> "Answer":
         request.id, request.instruction_id = "1", self._handler._context.process_instruction_id
-        self._do(cygrpc.SendMessageOperation(request.SerializeToString(), 0))
+        self._unsent.append(request.SerializeToString())
         self._awaited.append(answer := Answer(self))
         return answer
 
