@@ -20,7 +20,7 @@ from pathlib import Path
 
 import psutil
 from kazoo.client import KazooClient
-from kazoo.exceptions import KazooException
+from kazoo.exceptions import KazooException, NoNodeError
 from support import is_alive, wait_for
 
 from flink_isca.flink.rest import JobApi
@@ -124,7 +124,7 @@ class Application(contextlib.ExitStack):
 
     def restart_zookeeper(self):
         self._zookeeper.close()
-        settings = {"dataDir": self.folder / "zookeeper", "tickTime": 1000, "forceSync": "no"}
+        settings = {"dataDir": self.folder / "zookeeper", "tickTime": 3000, "forceSync": "no"}
         settings |= {"clientPortAddress": LOOPBACK, "clientPort": self._zookeeper_port}
         config = self.folder / "zoo.cfg"
         config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
@@ -184,6 +184,8 @@ class Application(contextlib.ExitStack):
 
     def kill(self, name):
         self._end(name)
+        if name.startswith("jobmanager"):
+            self._expire_sessions(name)
         self._start(name)
 
     def leader(self):
@@ -263,6 +265,21 @@ class Application(contextlib.ExitStack):
         self.pods.pop(name)[1].close()
         self._rest_ports = {port: own for port, own in self._rest_ports.items() if own != name}
 
+    def _expire_sessions(self, name):
+        """Do now what ZooKeeper would do after a minute. A shorter timeout hits the living too."""
+        dead = {int(id_, 16) for id_ in re.findall(r"session id = (0x\w+)", self.log(name))}
+
+        def sweep(znodes, path):
+            with contextlib.suppress(NoNodeError):
+                children, stat = znodes.get_children(path, include_data=True)
+                for each in sorted(children, key=lambda each: each in ("leader", "latch")):
+                    sweep(znodes, f"{path}/{each}")
+                if stat.ephemeralOwner in dead:
+                    znodes.delete(path)
+
+        with self._znodes() as (znodes, root):
+            sweep(znodes, root)
+
     @contextlib.contextmanager
     def _znodes(self):
         znodes = KazooClient(f"{LOOPBACK}:{self._zookeeper_port}")
@@ -290,7 +307,6 @@ class Application(contextlib.ExitStack):
             "high-availability.type": "zookeeper",
             "high-availability.zookeeper.quorum": f"{LOOPBACK}:{self._zookeeper_port}",
             "high-availability.zookeeper.path.jobgraphs": _PLANS,
-            "high-availability.zookeeper.client.session-timeout": "8s",
             "high-availability.zookeeper.client.max-retry-attempts": "20",
             "heartbeat.interval": "2s",
             "web.refresh-interval": "500ms",

@@ -7,6 +7,8 @@ import collections
 import contextlib
 import itertools
 import random
+import signal
+import threading
 import time
 
 import psutil
@@ -100,15 +102,22 @@ class Faults:
 
 
 def test_random_faults_on_a_cluster_do_not_show(tmp_path, pytestconfig):
-    """Each strikes at a random moment after a burst. One in three comes before the job is back."""
+    """Each strikes at a random moment after a burst. One in three comes before the job is back.
+
+    SIGUSR1 cuts the plan short, and all is still checked.
+    """
+    enough = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: enough.set())
     count, chance = pytestconfig.option.faults, random.Random(pytestconfig.option.seed)
     with Deployment(tmp_path) as deployment:
         faults, flink = Faults(deployment.start(), chance), deployment.flink
         deployment.add_options("--entity", "customer")
+        deployment.job["parallelism"] = 1
         flink.deploy()
         flink.await_checkpoint()
-        plan = faults.plan(count)
-        for number, fault in enumerate(plan, 1):
+        tally = collections.Counter()
+        for fault in itertools.takewhile(lambda _: not enough.is_set(), faults.plan(count)):
+            tally[fault.__name__] += 1
             deployment.burst()
             time.sleep(chance.uniform(0, 3))
             began = time.monotonic()
@@ -119,11 +128,10 @@ def test_random_faults_on_a_cluster_do_not_show(tmp_path, pytestconfig):
                 flink.await_checkpoint()
                 outcome = f"checkpointed after {time.monotonic() - began:.0f} s"
                 deployment.brokers.revive()
-            print(f"{number}. {fault.__name__}: {outcome}", flush=True)
+            print(f"{tally.total()}. {fault.__name__}: {outcome}", flush=True)
         flink.await_checkpoint()
         counts = deployment.verify()
-    tally = dict(collections.Counter(fault.__name__ for fault in plan))
-    print(f"Passed: {counts}, {tally}, pods that crashed: {dict(flink.crashes)}", flush=True)
+    print(f"Passed: {counts}, {dict(tally)}, pods that crashed: {dict(flink.crashes)}", flush=True)
     assert all(counts.values())
 
 
