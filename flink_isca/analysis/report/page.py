@@ -17,7 +17,7 @@ from flink_isca.extras import require
 from flink_isca.replay.result import Comparison
 
 ROOM = 4_000_000  # bytes for the keys' views. Plotly takes about as much again.
-MOST_CHARTED = 100  # keys
+MOST_CHARTED = 50  # keys
 MOST_LISTED = 100_000
 
 

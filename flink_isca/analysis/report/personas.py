@@ -12,7 +12,7 @@ from flink_isca.analysis.report.words import percent, short
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.annotation import Scene
 from flink_isca.insight.labels import Trait
-from flink_isca.model.summary import SEGMENT_TRAITS, Segment, Summary
+from flink_isca.model.summary import SEGMENT_TRAITS, Cluster, Segment, Summary
 from flink_isca.model.view import Clusters
 
 MOST_FEATURES = 10  # in one chart
@@ -91,6 +91,13 @@ class PersonaView:
         digits = 3 if abs(ratio - 1) >= 0.05 else 5
         comparison = f"{relation} {short(average, digits)}"
         return Fact(f"{self.summary.features[feature]} is about", short(value, digits), comparison)
+
+    def noted(self) -> list[Cluster]:
+        """The clusters that are not green, the heaviest first."""
+        found = (
+            each for each in self.summary.clusters if each.health and each.health.status != "green"
+        )
+        return sorted(found, key=lambda each: -each.share)
 
     def colour_like(self, other: "PersonaView") -> None:
         """Give each persona, the heaviest first, the colour of the nearest free one of `other`."""
