@@ -1,6 +1,5 @@
 """`flink-isca report`"""
 
-import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ import click
 
 from flink_isca.cli.options import PAGE_SUFFIXES, Config, config_options, output_option
 from flink_isca.cli.sources import ABOUT_OUT, check_keys, consumer_of, key_option
-from flink_isca.errors import MissingOutputError
+from flink_isca.errors import MissingOutputError, SetupError
 
 # A comparison has its verdict at the start. Only it may have been indented.
 _COMPARISON = re.compile(rb'\s*\{\s*(("schema":\s*\d+,\s*)?"verdict"|$)')
@@ -43,9 +42,13 @@ def report(
         html = page.comparison_page(comparison, title, keys)
     else:
         store = Store()
-        with contextlib.suppress(MissingOutputError):
+        try:
             for line in filter(None, consumer.lines("alerts")):
                 store.add("alerts", line)
+        except MissingOutputError:
+            pass
+        except SetupError as error:  # this user may be allowed only the summaries
+            click.echo(f"The page has only the alerts that the summaries list. {error}", err=True)
         for line in lines:
             store.add("summaries", line)
         store.flush()

@@ -106,6 +106,8 @@ class Follower:
             filling.caught_up |= {output} - {"summaries"}
             if output == "summaries" or not isinstance(error, MissingOutputError):
                 self._note(output, error)
+            else:
+                self.troubles.pop(output, None)
             return False
         return True
 

@@ -18,10 +18,11 @@ LOST_SECONDS = 8.0  # without an answer from the broker
 STOPPED_SECONDS = 10.0  # with three checkpoint intervals, and no heartbeat
 QUIET_SECONDS = 30.0  # without a message, where heartbeats cannot be seen
 
-State = Literal["live", "reading", "ended", "quiet", "stopped", "unreadable", "lost"]
+State = Literal["live", "reading", "checking", "ended", "quiet", "stopped", "unreadable", "lost"]
 _LOOKS: dict[State, tuple[str, str]] = {
     "live": ("Live", "healthy"),
     "reading": ("Reading", "watch"),
+    "checking": ("Checking the job", "past"),
     "ended": ("Input ended", "past"),
     "quiet": ("Nothing new", "watch"),
     "stopped": ("Job stopped", "alert"),
@@ -54,6 +55,7 @@ class Pulse:
         self._answered = self._beaten = time.monotonic()
         self._patience: float | None = None  # None until a heartbeat has been seen
         self._heartbeats: Set[object] | None = None
+        self._has_beaten = False  # while this has watched
         self._topic_id: object = None
 
     def watch(self) -> None:
@@ -88,12 +90,15 @@ class Pulse:
         if not follower.has_caught_up:
             return "reading", "Still reading the earlier messages, so this page is not yet current."
         quiet = follower.quiet_seconds
+        # While the broker does not answer, nothing is known of the job.
+        is_due = self._patience and min(self._answered - self._beaten, quiet) > self._patience
+        if self._patience and self._has_beaten and not is_due:
+            return "live", ""
         if follower.store.has_ended:
             return "ended", "The job has stopped, at the end of its input."
-        if self._patience is not None:
-            # While the broker does not answer, nothing is known of the job.
-            if min(self._answered - self._beaten, quiet) <= self._patience:
-                return "live", ""
+        if self._patience:
+            if not is_due:
+                return "checking", ""
             span = words.duration(min(now - self._beaten, quiet))
             return "stopped", (
                 f"The job has stopped, or is stuck: it has made no checkpoint for {span}. "
@@ -128,7 +133,7 @@ class Pulse:
         with contextlib.suppress(AuthorizationError):
             heartbeats = (leases := BrokerLeases(admin)).heartbeats(name)
             if self._heartbeats is None or heartbeats - self._heartbeats:
-                self._beaten = time.monotonic()
+                self._beaten, self._has_beaten = time.monotonic(), self._heartbeats is not None
             # Without the lease, the time between two checkpoints is not known.
             if heartbeats and heartbeats != self._heartbeats and (lease := leases.read(name)):
                 self._patience = STOPPED_SECONDS + 3 * lease.interval

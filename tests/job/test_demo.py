@@ -14,7 +14,7 @@ def test_the_demo_shows_both_regions_and_leaves_no_process_behind(tmp_path):
         demo.wait_for(lambda: "\neu " in demo.output and "\nus " in demo.output)
         address = (tmp_path / "opened").read_text().strip()
         demo.wait_for(lambda: len(requests.get(f"{address}api/keys").json()) == 2)
-        assert requests.get(f"{address}api/status").json()["state"] == "live"
+        demo.wait_for(lambda: requests.get(f"{address}api/status").json()["state"] == "live")
         family = demo.process.children(recursive=True)
         assert sum(process.name() == "java" for process in family) == 2
         assert listening(demo.process) == {"127.0.0.1"}

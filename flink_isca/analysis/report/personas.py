@@ -48,6 +48,8 @@ class PersonaView:
         # The labeller measures against the other events, and a chart against all.
         standings = scene.labeller.standings(segments) * (1 - segments.shares).clip(0.05)[:, None]
         self._average = clusters.pooled(0 * self.groups, clusters.ids[:1]).centers[0]
+        mixes = (field for field in summary.fields if field.family.endswith(" mix"))
+        self._mixes = {at for field in mixes for at in field.columns}
         items = {at for field in summary.fields if field.kind == "array" for at in field.columns}
         rest = (field.column for field in summary.fields if field.kind == "category")
         unused = {at for at in rest if not clusters.centers[:, at].any()}
@@ -78,6 +80,12 @@ class PersonaView:
         if trait.word in ("is", "is not"):
             own, common = (value, average) if trait.word == "is" else (1 - value, 1 - average)
             return Fact(f"{trait.phrase} in", percent(own), f"against {percent(common)} of all")
+        if feature in self._mixes:
+            return Fact(
+                f"{self.summary.features[feature]} in",
+                percent(value),
+                f"of its events, against {percent(average)} on average",
+            )
         ratio = value / average if value >= 0 and average > 0 else 1
         # The centre of a compressed feature is far below its mean, which a few whales raise.
         is_compressed = self.summary.compression and self.summary.compression[feature]

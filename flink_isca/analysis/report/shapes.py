@@ -110,8 +110,7 @@ def parallel(view: PersonaView) -> Figure | None:
     xaxis = {"visible": False, "range": [-0.02, 1.02]}
     yaxis = {"tickvals": places, "showticklabels": False, "gridcolor": plot.GREY}
     yaxis["range"] = [len(places) - 0.85, -0.4]
-    height = max(380, 56 * len(places))
-    return figure(faint + bold, height, annotations=notes, xaxis=xaxis, yaxis=yaxis)
+    return figure(faint + bold, _height(view), annotations=notes, xaxis=xaxis, yaxis=yaxis)
 
 
 def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figure, float]:
@@ -151,7 +150,12 @@ def overview(view: PersonaView, frame: PersonaView | None = None) -> tuple[Figur
         _BLANK | {"title": _meaning(frame, each), "showline": True} for each in directions
     )
     left_out = 1 - kept * between / (between + within) if between + within else 0.0
-    return figure(traces, 380, xaxis=xaxis, yaxis=yaxis), max(left_out, 0.0)
+    return figure(traces, _height(frame), xaxis=xaxis, yaxis=yaxis), max(left_out, 0.0)
+
+
+def _height(view: PersonaView) -> int:
+    """Of the parallel coordinates, and of the map beside them."""
+    return max(380, 52 * len(view.features))
 
 
 def has_breadth(view: PersonaView) -> bool:

@@ -11,7 +11,7 @@ from flink_isca.analysis.report.episodes import Episode
 from flink_isca.analysis.report.history import History, Life, Stamp
 from flink_isca.analysis.report.plot import Figure
 
-_MOST_FEATURES = 6
+_MOST_FEATURES, _FIRST_EVENTS = 6, 2000
 
 
 class Timeline:
@@ -50,9 +50,10 @@ class Timeline:
             if len(self._places) > 30:
                 alone = [4 * (at - 1 not in own and at + 1 not in own) for at in points] or [4]
                 trace["mode"] = "lines+markers" if any(alone) else "lines"
-                trace["marker"] |= {"size": alone if any(alone) else 0, "line": {"width": 0}}
+                trace["marker"] |= {"size": alone if any(alone) else 0, "opacity": 1}
             if not life.is_present:
                 trace["line"] |= {"width": 1.3, "dash": "dot"}
+                trace["marker"]["symbol"] = "circle-open"
             traces.append(trace)
         yaxis = {"tickformat": ".3~p", "rangemode": "tozero"}
         return self._figure(traces, 340, yaxis) if traces else None
@@ -62,7 +63,7 @@ class Timeline:
             return None
         trace = plot.line(self._places, counts, "clusters", plot.INK)
         trace["hovertemplate"] = f"%{{y:,}} clusters at {self._when}<extra></extra>"
-        return self._figure([trace], 280, {"rangemode": "tozero", "tickformat": ",d"})
+        return self._figure([trace], 280, {"range": [0, 1.08 * max(counts)], "tickformat": ",d"})
 
     def deviations(self) -> tuple[Figure, dict[str, str]] | None:
         """Over each feature's median, so that all units share an axis, and the lines' colours.
@@ -82,7 +83,12 @@ class Timeline:
             for at, colour in colours.items()
         ]
         legend = {self._names[at]: colour for at, colour in colours.items()}
-        return self._figure(traces, 280, {"ticksuffix": "&#215;"}), legend
+        # A key's first few events say little, and would otherwise set the scale.
+        events = np.array([each.stamp.events for each in self._readings])
+        settled = ratios[events >= min(_FIRST_EVENTS, events[-2])][:, shown]
+        margin = 0.06 * np.ptp(settled) or 0.1
+        span = plot.rounded([settled.min() - margin, settled.max() + margin])
+        return self._figure(traces, 280, {"ticksuffix": "&#215;", "range": span}), legend
 
     def _figure(self, traces: list[Figure], height: int, yaxis: Figure) -> Figure:
         xaxis: Figure = {"title": {"text": "time in UTC" if self._is_timed else "events so far"}}
