@@ -11,11 +11,13 @@ import click
 from flink_isca.cli.options import Config, config_options
 from flink_isca.cli.report import name_of, title_option
 from flink_isca.cli.signals import interrupt_on_termination
-from flink_isca.cli.sources import ABOUT_OUT, consumer_of
+from flink_isca.cli.sources import consumer_of
 from flink_isca.errors import MissingOutputError
 
 
-@click.command(epilog=ABOUT_OUT)
+@click.command(
+    epilog="OUT is where `run` or `summarize` writes: kafka://host:port/topic or a folder."
+)
 @click.argument("out")
 @click.option(
     "--port",
@@ -49,8 +51,10 @@ def serve(
     if token_file is not None:
         token = token_file.read().strip()
     consumer, kafka = consumer_of(out, config), config.settings().kafka
-    if out != "-" and isinstance(consumer.place, Path) and not consumer.place.exists():
-        raise MissingOutputError(f"There is no {out}. A topic is kafka://host:port/topic")
+    if isinstance(consumer.place, Path) and not consumer.place.exists():
+        raise MissingOutputError(
+            f"Expected kafka://host:port/topic or a folder that exists, got {out!r}."
+        )
     with (
         contextlib.suppress(KeyboardInterrupt),
         serving(consumer, kafka, title or name_of(out), host, port, token) as address,

@@ -71,6 +71,5 @@ def _listener(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family)
     except OSError as error:
         raise SetupError(
-            f"Cannot listen on {host} at port {port}: {error.strerror}. "
-            "Choose another --host or --port."
+            f"Cannot listen: {error.strerror}. Choose another --host or --port."
         ) from None

@@ -13,7 +13,7 @@ import requests
 from browsing import click, settled, texts
 from click.testing import CliRunner
 from msgspec.structs import replace
-from support import PLAIN, Background, Record, create_topic, listening, send, wait_for
+from support import PLAIN, Background, Record, create_topic, failure, listening, send, wait_for
 
 from flink_isca.alerts import AlertRecord
 from flink_isca.cli import main
@@ -161,6 +161,11 @@ def test_another_address_is_refused_before_it_is_bound(
     monkeypatch.setattr("flink_isca.cli.serve.interrupt_on_termination", lambda: None)
     arguments = ["serve", str(tmp_path), *options]
     assert complaint in CliRunner().invoke(main, arguments, env={"FLINK_ISCA_TOKEN": token}).stderr
+
+
+@pytest.mark.parametrize("out", ["-", "nowhere"])
+def test_a_place_that_cannot_be_followed_is_refused(out):
+    assert "a folder that exists" in failure("serve", out, "--port", 0)
 
 
 def test_with_a_token_nothing_is_given_without_it(serve, opened, message):
