@@ -28,7 +28,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GUIDE, REFERENCE = ROOT / "docs" / "guide", ROOT / "docs" / "reference"
 SETTINGS_PAGE = REFERENCE / "settings.md"
-NEEDS_JAVA = re.compile(r"flink-isca (run|broker|demo|prepare)\b|kafka://")
+NEEDS_JAVA = re.compile(r"flink-isca (run|broker|demo|prepare|serve)\b|kafka://")
 INTRODUCTION = """# Settings
 
 Give settings in a TOML file with `--config`, or one by one with `--set section.name=value`. In
