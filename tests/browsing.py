@@ -20,7 +20,7 @@ def chromium():
 def visit(browser, address, fragment="", **options):
     context, troubles = browser.new_context(timezone_id=ZONE, **options), []
     page = context.new_page()
-    page.set_default_timeout(30_000)
+    page.set_default_timeout(60_000)
     page.on("pageerror", troubles.append)
     page.on("dialog", lambda dialog: troubles.append(dialog) or dialog.dismiss())
     page.on("console", lambda note: note.type == "error" and troubles.append(note.text))

@@ -60,6 +60,13 @@ def clock(time):
     return f"{time:%Y-%m-%d %H:%M} UTC"
 
 
+def on_paper(page):
+    page.set_viewport_size({"width": 642, "height": 970})  # A4, less margins of 2 cm
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    return page
+
+
 def records_about(story, center):
     segment = segment_near(story[-1], center)
     records = (each for each in story if isinstance(each, AlertRecord))
@@ -195,10 +202,7 @@ def test_it_reads_on_a_phone_and_on_paper(report, opened, story, message, scheme
     page.wait_for_function("top => scrollY > top + 50", arg=top)
     assert chart.evaluate(state)[1] == span
 
-    page.set_viewport_size({"width": 642, "height": 970})  # A4, less margins of 2 cm
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    page.emulate_media(media="print")
-    assert page.evaluate(MISFITS) == []
+    assert on_paper(page).evaluate(MISFITS) == []
     assert page.evaluate("getComputedStyle(document.body).color") == "rgb(29, 35, 48)"
 
 
@@ -239,6 +243,6 @@ def test_a_replay_has_the_best_first_and_each_keys_verdict(report, opened, tmp_p
     assert re.match(r"Worse: .*2\. \w+.* personas 6 → 4", worst)
     assert sorted(texts(page, ".verdicts tbody th")) == [MARKUP, "b"]
     assert texts(page, ".verdicts .pill")[1::2] == ["worse", "worse"]
-    assert page.evaluate(MISFITS) == []
+    assert page.evaluate(MISFITS) == on_paper(page).evaluate(MISFITS) == []
     sides = click(page, ".verdicts a", "onerror").locator(".variant").all()
     assert [side.locator(".persona").count() for side in sides] == [3, 3, 3, 2]

@@ -106,6 +106,21 @@ def test_a_loss_is_in_force_for_a_while():
     ]
 
 
+@pytest.mark.parametrize(
+    ("changes", "status", "reason"),
+    [
+        ({"status": "red", "drift": 2.0}, "act", "its typical event has shifted too far"),
+        ({"status": "red", "drift": 0, "rule": "a", "fit": 0.5}, "act", "it fits no business rule"),
+        ({"status": "yellow", "freshness": 0.2}, "watch", "it has had no events lately"),
+        ({"status": "yellow", "needs_review": True}, "watch", "its events are few and scattered"),
+    ],
+)
+def test_a_colour_has_a_reason_though_the_message_gives_none(message, changes, status, reason):
+    segment = replace(first := message.segments[0], health=replace(first.health, **changes))
+    (row,) = stored([replace(message, segments=[segment])]).rows()
+    assert (row.status, row.reasons) == (status, [f'"{segment.name}": {reason}.'])
+
+
 def test_a_forgotten_key_is_not_shown(message):
     assert stored([message, replace(message, key="gone"), Tombstone("gone")]).keys() == ["shop"]
 

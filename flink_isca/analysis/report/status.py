@@ -14,11 +14,7 @@ from flink_isca.model.summary import Head, Health
 
 STATUSES = ("alert", "act", "silent", "watch", "empty", "healthy")  # the worst first
 _OF_HEALTH = {"red": "act", "yellow": "watch", "green": "healthy"}
-_UNEXPLAINED = {
-    "red": "it has shifted, or fits no business rule",
-    "yellow": "it has had no events lately, or has few and scattered ones",
-}
-_MOST_REASONS = 3
+_MOST_REASONS = 2
 _DAY = 86_400
 _LONGEST_PATIENCE = 35  # days
 _AT_REST = ("idle", "end", "expired", "read")  # reasons for a message
@@ -57,7 +53,7 @@ class KeyRow(msgspec.Struct, kw_only=True, gc=False):
 
     key: str
     status: str
-    reasons: list[str]  # the first few
+    reasons: list[str]  # the first few for its status
     alerts: int  # in force
     time: datetime | None  # of its newest event
     behind: float | None = None  # seconds, from that to the newest event of any key
@@ -81,12 +77,13 @@ class KeyRow(msgspec.Struct, kw_only=True, gc=False):
         if not vitals.segments:
             conditions.append(Condition("empty", "It has no personas."))
         conditions.sort(key=lambda each: STATUSES.index(each.status))
-        reasons = [each.reason for each in conditions[:_MOST_REASONS]]
-        if len(conditions) > _MOST_REASONS:
-            reasons.append(f"And {len(conditions) - _MOST_REASONS} more.")
+        status = conditions[0].status if conditions else "healthy"
+        reasons = [each.reason for each in conditions if each.status == status]
+        if others := reasons[_MOST_REASONS:]:
+            reasons[_MOST_REASONS:] = [f"And {len(others)} more."]
         return cls(
             key=vitals.key,
-            status=conditions[0].status if conditions else "healthy",
+            status=status,
             reasons=reasons,
             alerts=len(in_force),
             time=vitals.time,
@@ -138,7 +135,16 @@ def condition_of(
 
 
 def why_not_green(health: Health) -> str:
-    return health.reason or _UNEXPLAINED.get(health.status, "")
+    """A message that gives no reason has the figures from which it follows."""
+    if health.reason or health.status == "green":
+        return health.reason or ""
+    if health.status == "red":
+        misfit = health.fit is not None and health.fit < 1
+        causes = ["its typical event has shifted too far"] * bool(health.drift)
+        return ", or ".join(causes + ["it fits no business rule"] * misfit)
+    return (
+        "its events are few and scattered" if health.needs_review else "it has had no events lately"
+    )
 
 
 def _by_health(health: Health | None) -> Condition:
