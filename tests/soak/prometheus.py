@@ -15,7 +15,7 @@ from flink_isca.java.process import LOOPBACK, ProcessLog, child, free_port
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 (RULES,) = (group["rules"] for group in YAML(typ="safe").load(DEPLOY / "alerts.yaml")["groups"])
-SPEED = 10
+SPEED = 5
 _LONGEST_FOR = 30  # seconds
 _DURATION = re.compile(r"\b(\d+)([mh])\b")
 

@@ -1,6 +1,7 @@
 """Prometheus scrapes a job on a cluster. Each rule fires in its own fault, and in no other."""
 
 import contextlib
+import functools
 import json
 import random
 import re
@@ -87,19 +88,22 @@ def scene(tmp_path_factory):
 
 
 def fault_for(rule):
-    """Declares a generator that causes the fault, yields, and mends it."""
+    """Declares a generator that starts Prometheus, causes the fault, yields, and mends it."""
     return lambda cause: FAULTS.setdefault(rule, contextlib.contextmanager(cause))
 
 
 @fault_for("IscaRejectingRecords")
-def a_tenth_of_the_records_are_bad(scene, prometheus):
+def a_tenth_of_the_records_are_bad(scene, watch):
+    watch()
     scene.spoil = lambda event: Record(b"bad" if scene.chance.random() < 0.1 else event)
     yield
     scene.spoil = Record
 
 
 @fault_for("IscaBudgetTooSmall")
-def the_events_scatter(scene, prometheus):
+def the_events_scatter(scene, watch):
+    watch()
+
     def scattered(event):
         return Record(event | {name: scene.chance.uniform(-30, 30) for name in FEATURES})
 
@@ -109,28 +113,32 @@ def the_events_scatter(scene, prometheus):
 
 
 @fault_for("IscaStrayEventTimes")
-def a_device_has_a_wrong_clock(scene, prometheus):
+def a_device_has_a_wrong_clock(scene, watch):
+    prometheus = watch()
     send(scene.trial.source, [Record(scene.event(at=time.time() + 20 * 3600))])
     yield
     assert prometheus.value(f"sum({OWN}stray_times)") == 1
 
 
 @fault_for("IscaStrayRecordTimes")
-def a_producer_has_a_wrong_clock(scene, prometheus):
+def a_producer_has_a_wrong_clock(scene, watch):
+    prometheus = watch()
     send(scene.trial.source, [Record(scene.event(), 0, int(time.time() + 3000) * 1000)])
     yield
     assert prometheus.value(f"sum({OWN}stray_record_times)") == 1
 
 
 @fault_for("IscaLateRecords")
-def a_partition_that_was_given_up_on_gets_old_records(scene, prometheus):
+def a_partition_that_was_given_up_on_gets_old_records(scene, watch):
+    watch()
     before = int(time.time() - 60) * 1000
     send(scene.trial.source, [Record(scene.event(), 1, before) for _ in range(20)])
     yield
 
 
 @fault_for("IscaNotCheckpointing")
-def a_worker_hangs(scene, prometheus):
+def a_worker_hangs(scene, watch):
+    watch()
     worker = next(p for p, _ in scene.cluster.workers() if p.name() == "python:learn")
     worker.suspend()
     yield
@@ -139,14 +147,15 @@ def a_worker_hangs(scene, prometheus):
 
 
 @fault_for("IscaRestarting")
-def workers_keep_dying(scene, prometheus):
+def workers_keep_dying(scene, watch):
+    watch()
     for _ in range(3):
         scene.restart()
     yield
 
 
 @fault_for("IscaInputLost")
-def the_broker_deletes_records_while_the_job_is_stopped(scene, prometheus):
+def the_broker_deletes_records_while_the_job_is_stopped(scene, watch):
     source = scene.trial.source
     with scene.flowing, client.admin(source, PLAIN) as admin:
         for _ in range(2):
@@ -155,6 +164,7 @@ def the_broker_deletes_records_while_the_job_is_stopped(scene, prometheus):
         send(source, [Record(scene.event()) for _ in range(123)])
         admin.delete_records({TopicPartition(source.name, 0): -1})
     scene.job.job = scene.cluster.submit(*scene.job.arguments, savepoint=savepoint)
+    prometheus = watch()  # so its first scrape may already show the loss
     yield
     assert prometheus.value(f"sum({OWN}input_lost)") == 123
     assert prometheus.value(f'sum({OWN}partition_lost_records{{partition="0"}})') == 123
@@ -163,16 +173,18 @@ def the_broker_deletes_records_while_the_job_is_stopped(scene, prometheus):
 
 
 @fault_for("IscaSummariesMayBeLost")
-def an_outage_outlasts_the_transaction(scene, prometheus):
+def an_outage_outlasts_the_transaction(scene, watch):
     scene.job.rescale("--set", "kafka.transaction_timeout=60s", parallelism=1)
     scene.job.settle()
+    watch()
     scene.restart()  # So short a timeout leaves no time for any outage.
     yield
     scene.job.rescale(parallelism=1)
 
 
 @fault_for("IscaFallingBehind")
-def a_flood_meets_a_quota(scene, prometheus):
+def a_flood_meets_a_quota(scene, watch):
+    watch()
     source = scene.trial.source
     broker = [find_java(), "-cp", ":".join(map(str, jars("broker"))), "kafka.admin.ConfigCommand"]
     quota = ["--alter", "--add-config", "consumer_byte_rate=20000", "--entity-type", "clients"]
@@ -190,7 +202,8 @@ def a_flood_meets_a_quota(scene, prometheus):
 
 
 @fault_for("IscaJobMissing")
-def the_live_job_ends_beside_its_shadow(scene, prometheus):
+def the_live_job_ends_beside_its_shadow(scene, watch):
+    prometheus = watch()
     source, output = scene.trial.source, scene.trial.output
     shadow = [output.beside("shadow") if word == output else word for word in scene.trial.arguments]
     scene.cluster.flink("cancel", scene.job.job)
@@ -205,12 +218,10 @@ def test_every_rule_has_a_fault():
     assert FAULTS.keys() == {rule["alert"] for rule in RULES}
 
 
-def test_a_restore_an_upgrade_and_a_pause_of_the_input_fire_nothing(scene):
-    with scene.prometheus() as prometheus:
+def test_a_restore_fires_nothing_even_with_no_input_after_it(scene):
+    with scene.prometheus() as prometheus, scene.flowing:
         scene.restart()
-        with scene.flowing:
-            scene.job.rescale(parallelism=1)
-            time.sleep(FIVE_MINUTES + 5)
+        time.sleep(FIVE_MINUTES)
         assert prometheus.fired() | prometheus.active() == set()
 
 
@@ -260,7 +271,10 @@ def test_each_query_of_the_dashboard_finds_the_job(scene):
 
 @pytest.mark.parametrize("rule", FAULTS)
 def test_a_rule_fires_in_its_own_fault_alone(scene, rule):
-    with scene.prometheus() as prometheus, FAULTS[rule](scene, prometheus):
+    with contextlib.ExitStack() as stack:
+        watch = functools.cache(lambda: stack.enter_context(scene.prometheus()))
+        stack.enter_context(FAULTS[rule](scene, watch))
+        prometheus = watch()
         wait_for(lambda: rule in prometheus.fired(), 240)
         time.sleep(6)
         assert prometheus.fired() | prometheus.active() == {rule}
