@@ -21,7 +21,7 @@ from cluster import FLINK
 from ruamel.yaml import YAML
 from soak.application import S3_PLUGIN
 from soak.object_store import BUCKET, ObjectStore
-from support import Record, blob_events, send_in_every_compression
+from support import Record, blob_events, is_alive, send_in_every_compression, wait_for
 from trial import Trial
 
 from flink_isca.java.jars import fetched
@@ -118,7 +118,7 @@ def test_the_job_runs_from_the_image_with_its_state_in_s3(container, tmp_path):
         arguments[arguments.index("--checkpoints") + 1] = f"{BUCKET}/state"
 
         def start(name, *arguments):
-            command = [*BUILDAH, "run", CHROOT]
+            command = [*BUILDAH, "run", CHROOT, "--hostname=localhost"]  # Flink looks its own up
             command += [
                 f"--env={variable}={value}" for variable, value in store.environment.items()
             ]
@@ -129,12 +129,13 @@ def test_the_job_runs_from_the_image_with_its_state_in_s3(container, tmp_path):
             stack.callback(end, process)
             return process
 
-        start(script, *arguments)
-        task_manager = start("taskmanager")
+        managers = start(script, *arguments), start("taskmanager")
         trial.sent = blob_events(5000)
         send_in_every_compression(trial.source, list(map(Record, trial.sent)))
+        wait_for(lambda: not all(map(is_alive, managers)) or trial.learned(), 600)
+        assert all(map(is_alive, managers)), f"see the logs in {tmp_path}"
         trial.verify()
-        workers = [p for p in task_manager.children(True) if p.name().startswith("python:")]
+        workers = [p for p in managers[1].children(True) if p.name().startswith("python:")]
         assert {(p.uids().real, p.cmdline()[0]) for p in workers} == {
             (9999, "/opt/isca/bin/python")
         }
