@@ -4,7 +4,7 @@ Runs end at counts that are fixed in advance, so the figures do not depend on ba
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -21,6 +21,7 @@ from flink_isca.replay.feed import Feed
 from flink_isca.replay.matching import Placement
 from flink_isca.replay.sample import FEW_EVENTS, Sample
 from flink_isca.replay.scores import Scores, Separation
+from flink_isca.settings import Settings
 
 _SHORTEST_RUN, _LONGEST_RUN = 16, 512
 _MOST_PERIODS = 100
@@ -97,9 +98,13 @@ class Trial(KeyReplay):
         self._close_period(self.state_bytes)
         self._scale_periods()
         self.separation.close_block()
+        for states, _ in self._states():
+            states.release(self._key)
+
+    def _states(self) -> Iterator[tuple[InMemory, Settings]]:
         for operator in self._operators:
             assert isinstance(operator.states, InMemory)
-            operator.states.release(self._key)
+            yield operator.states, operator.live
 
     def _state_bytes(self) -> list[int]:
         return [len(model.to_bytes()) for model in self.models]
@@ -115,6 +120,9 @@ class Trial(KeyReplay):
         return min(max(self.events // 8, _SHORTEST_RUN), _LONGEST_RUN)
 
     def _play(self, events: Events) -> None:
+        if not self.events:  # Every run reads the models, so they are never turned into bytes.
+            for states, settings in self._states():
+                states.hold(self._key, settings)
         if len(rows := self._feed.accepted_by_all(events)):
             self._score(rows)
         for variant in range(len(self._operators)):
