@@ -6,7 +6,7 @@ passes to the one that is now nearest to its last event.
 
 import collections
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -15,6 +15,7 @@ from flink_isca.compiled.layout import Array
 from flink_isca.decode.words import shortened
 from flink_isca.fields import Description, Field
 from flink_isca.insight import descriptions
+from flink_isca.insight.landmarks import rows_of
 from flink_isca.limits import MOST_VALUES
 from flink_isca.model.event_model import EventModel
 from flink_isca.model.summary import Summary
@@ -56,8 +57,7 @@ class _Tally(msgspec.Struct, omit_defaults=True):
             self._add_category(table[:, 1:], rows, values, weights, texts)
         elif self.kind == "text":
             events = (each[had].tolist() for each in (ids[rows], values, weights))
-            for cluster, code, weight in zip(*events, strict=True):
-                self._add_text(cluster, texts[code], weight)
+            self._add_texts(zip(*events, strict=True), texts)
         else:
             np.add.at(table[:, 1], rows[had], (weights * values)[had])
             self.is_flag &= bool(((values == 0) | (values == 1) | ~had).all())
@@ -76,11 +76,17 @@ class _Tally(msgspec.Struct, omit_defaults=True):
                 table[:, place] = 0
             start = stop
 
-    def _add_text(self, cluster: int, text: str, weight: float) -> None:
-        own, usual = self.words.setdefault(cluster, {}), self.usual_words
-        for word in descriptions.words_of(text):
-            own[word], usual[word] = own.get(word, 0) + weight, usual.get(word, 0) + weight
-        self.examples[cluster] = shortened(text, _EXAMPLE_BYTES)
+    def _add_texts(
+        self, events: Iterable[tuple[int, float, float]], texts: Mapping[float, str]
+    ) -> None:
+        usual, last_codes = self.usual_words, {}
+        for cluster, code, weight in events:
+            own, last_codes[cluster] = self.words.setdefault(cluster, {}), code
+            for word in descriptions.words_of(texts[code]):
+                own[word] = own.get(word, 0.0) + weight
+                usual[word] = usual.get(word, 0.0) + weight
+        for cluster, code in last_codes.items():
+            self.examples[cluster] = shortened(texts[code], _EXAMPLE_BYTES)
 
     def pass_on(self, ids: Array, heirs: Array, kept: Array, fade: float) -> None:
         """Keep only the clusters `kept`, each with the tallies of those whose heir it is."""
@@ -92,23 +98,25 @@ class _Tally(msgspec.Struct, omit_defaults=True):
             return
         usual = collections.Counter(self.usual_words).most_common(_USUAL_WORDS)
         self.usual_words = {word: fade * count for word, count in usual}
-        words, examples, everything = {}, {}, table.sum()
+        words, examples, everything = {}, {}, float(table.sum())
+        givers_of = collections.defaultdict(list)
+        for giver, heir in zip(ids.tolist(), heirs.tolist(), strict=True):
+            givers_of[heir].append(giver)
         for heir, texts in zip(kept.tolist(), table[:, 0].tolist(), strict=True):
-            givers = ids[heirs == heir].tolist()
+            givers = givers_of[heir]
             if texts and (counts := self._words_of(givers, fade)):
-                telling = descriptions.telling(counts, texts, self.usual_words, everything, 0)
-                # One that is in many of its texts may tell its whole segment apart.
-                ranked = sorted(telling, key=counts.__getitem__, reverse=True)
+                ranked = descriptions.promising(counts, texts, self.usual_words, everything)
                 words[heir] = {word: counts[word] for word in ranked[:_WORDS_PER_CLUSTER]}
             if example := next(filter(None, map(self.examples.get, [heir, *givers])), None):
                 examples[heir] = example
         self.words, self.examples = words, examples
 
     def _words_of(self, clusters: Sequence[int], factor: float = 1.0) -> dict[str, float]:
-        counts: dict[str, float] = {}
-        for cluster in clusters:
-            for word, count in self.words.get(cluster, {}).items():
-                counts[word] = counts.get(word, 0) + factor * count
+        first, *others = [self.words.get(cluster, {}) for cluster in clusters]
+        counts = {word: factor * count for word, count in first.items()}
+        for own in others:
+            for word, count in own.items():
+                counts[word] = counts.get(word, 0.0) + factor * count
         return counts
 
     def describe(
@@ -130,7 +138,7 @@ class _Tally(msgspec.Struct, omit_defaults=True):
             elif self.kind == "text":
                 heaviest = ids[rows[np.argsort(-table[rows, 0], kind="stable")]].tolist()
                 counts = self._words_of(heaviest)
-                words = descriptions.telling(counts, own[0], self.usual_words, total[0])
+                words = descriptions.telling(counts, own.item(0), self.usual_words, total.item(0))
                 examples = list(filter(None, map(self.examples.get, heaviest)))
                 yield descriptions.of_text(name, words[: descriptions.WORDS], examples)
             else:
@@ -172,11 +180,11 @@ class Describer(msgspec.Struct, omit_defaults=True):
         if not (joined := clusters >= 0).all():
             values, described = values[joined], described[joined]
             weights, clusters = weights[joined], clusters[joined]
-        known = np.frombuffer(self.ids, np.int64)
-        present, firsts = np.unique(clusters, return_index=True)
-        ids = np.concatenate([known, clusters[np.sort(firsts[~np.isin(present, known)])]])
+        ids = np.frombuffer(self.ids, np.int64)
+        if len(new := clusters[rows_of(np.sort(ids), clusters) < 0]):
+            ids = np.concatenate([ids, list(dict.fromkeys(new.tolist()))])
         order = ids.argsort()
-        rows = order[ids.searchsorted(clusters, sorter=order)]
+        rows = order[rows_of(ids[order], clusters)]
         last_events, lasts = np.zeros((len(ids), values.shape[1])), np.full(len(ids), -1)
         last_events.flat[: len(self.last_events) // 8] = np.frombuffer(self.last_events)
         np.maximum.at(lasts, rows, np.arange(len(rows)))
@@ -201,6 +209,8 @@ class Describer(msgspec.Struct, omit_defaults=True):
 
     def annotate(self, summary: Summary, model: EventModel) -> None:
         """Describe each segment. It changes nothing here."""
+        if not self.tallies:
+            return
         groups = [segment.members for segment in summary.segments]
         for name, said in self._describe(model, groups, self.tallies):
             for segment, description in zip(summary.segments, said, strict=True):
@@ -217,13 +227,13 @@ class Describer(msgspec.Struct, omit_defaults=True):
     ) -> Iterator[tuple[str, Iterator[Description | None]]]:
         if self.ids and names:
             ids, heirs = np.frombuffer(self.ids, np.int64), self._heirs(model)
-            rows = [np.flatnonzero(np.isin(heirs, members)) for members in groups]
+            rows = [np.flatnonzero(rows_of(np.sort(own), heirs) >= 0) for own in groups]
             yield from ((name, self.tallies[name].describe(name, ids, rows)) for name in names)
 
     def _heirs(self, model: EventModel) -> Array:
         """For each row, the living cluster that now holds its events, or -1."""
         heirs = np.frombuffer(self.ids, np.int64).copy()
-        if (is_gone := ~np.isin(heirs, model.living_ids)).any():
+        if (is_gone := rows_of(np.sort(model.living_ids), heirs) < 0).any():
             last_events = np.frombuffer(self.last_events).reshape(len(heirs), -1)
             nearest, distances = model.nearest(last_events[is_gone])
             reach = _HEIRS_RADII * model.published.radii.max(initial=0)

@@ -1,5 +1,6 @@
 """Say what a segment had in a described field, beside what all events had."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -54,24 +55,41 @@ def of_text(name: str, words: Sequence[str], examples: Sequence[str]) -> Descrip
 
 
 def telling(
-    counts: Mapping[str, float],
-    texts: float,
-    usual: Mapping[str, float],
-    all_texts: float,
-    least: float = _LEAST_EVIDENCE,
+    counts: Mapping[str, float], texts: float, usual: Mapping[str, float], all_texts: float
 ) -> list[str]:
     """The words that set some texts apart from the others, the most telling first.
 
-    Both tables count texts with a word. `least` is a log-likelihood ratio against chance.
+    Both tables count texts with a word. The evidence is a log-likelihood ratio against chance.
     """
-    part, evidence = texts / all_texts, {}
-    for word, count in counts.items():
-        others = max(usual.get(word, 0) - count, 0)
-        if part < 1 and count / part >= _TELLING_RATIO * others / (1 - part):
-            sides = (count, part), (others, 1 - part)
-            evidence[word] = sum(n * math.log(n / (count + others) / p) for n, p in sides if n)
-    found = [word for word in evidence if evidence[word] >= least]
-    return sorted(found, key=lambda word: (-evidence[word], word))
+    part, ranked = texts / all_texts, []
+    for word, count, others in _commoner(counts, part, usual):
+        evidence = count * math.log(count / (count + others) / part) if count else 0.0
+        evidence += others * math.log(others / (count + others) / (1 - part)) if others else 0.0
+        if evidence >= _LEAST_EVIDENCE:
+            ranked.append((-evidence, word))
+    return [word for _, word in sorted(ranked)]
+
+
+def promising(
+    counts: Mapping[str, float], texts: float, usual: Mapping[str, float], all_texts: float
+) -> list[str]:
+    """The words that could become telling. One that is in many of the texts comes first."""
+    own = _commoner(counts, texts / all_texts, usual)
+    return [word for _, _, word in sorted([(-count, others, word) for word, count, others in own])]
+
+
+def _commoner(
+    counts: Mapping[str, float], part: float, usual: Mapping[str, float]
+) -> list[tuple[str, float, float]]:
+    """The words that are much commoner in this part of the texts, with both of their counts."""
+    if part >= 1:
+        return []
+    ratio = _TELLING_RATIO * part / (1 - part)
+    return [
+        (word, count, others if others > 0 else 0.0)
+        for word, count in counts.items()
+        if count >= ratio * (others := usual.get(word, 0.0) - count)
+    ]
 
 
 def _information(share: float, usual: float) -> float:
@@ -87,6 +105,7 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
-def words_of(text: str) -> list[str]:
+@functools.lru_cache(maxsize=4096)  # Names of products and pages recur.
+def words_of(text: str) -> tuple[str, ...]:
     """The distinct words of a text, in lower case. "node.js" and "c++" are one each."""
-    return list(dict.fromkeys(_WORD.findall(text.lower())))
+    return tuple(dict.fromkeys(_WORD.findall(text.lower())))

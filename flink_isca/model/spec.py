@@ -1,5 +1,6 @@
 """Settings and feature names, turned into what the kernels need. Many models share one."""
 
+import copy
 import functools
 import math
 from collections import Counter
@@ -11,7 +12,7 @@ import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.vectors import VECTOR
-from flink_isca.declare import plain, validate
+from flink_isca.declare import by_identity, plain, validate
 from flink_isca.errors import SettingsError
 from flink_isca.model.kernels.state import (
     ANCHOR,
@@ -268,10 +269,14 @@ def place_anchor(state: State, anchor: int, known_id: int | None = None) -> None
 
 
 def _description(settings: ModelSettings, features: Sequence[str], groups: Sequence[int]) -> bytes:
-    given = plain(settings)
-    stated = {name: given[name] for name in sorted(given) if given[name] != _UNSTATED.get(name)}
     groups = tuple(map(int, groups)) if set(groups) - {NONE} else ()
-    return msgspec.json.encode(StoredSpec(stated, tuple(features), groups))
+    return msgspec.json.encode(StoredSpec(_stated(settings), tuple(features), groups))
+
+
+@by_identity
+def _stated(settings: ModelSettings) -> dict[str, Any]:
+    given = plain(settings)
+    return {name: given[name] for name in sorted(given) if given[name] != _UNSTATED.get(name)}
 
 
 def spec_for(
@@ -284,9 +289,16 @@ def spec_for(
 @functools.lru_cache(maxsize=256)
 def described(text: bytes) -> Spec:
     """The spec with this `description`."""
-    description = msgspec.json.decode(text, type=StoredSpec)
-    return Spec(
-        validate(ModelSettings, _UNSTATED | description.settings),
-        description.features,
-        description.groups,
-    )
+    settings, features, groups = msgspec.structs.astuple(msgspec.json.decode(text, type=StoredSpec))
+    if any(isinstance(value, dict | list) for value in settings.values()):  # It may name features.
+        return Spec(validate(ModelSettings, _UNSTATED | settings), features, groups)
+    spec = copy.copy(_unnamed(msgspec.json.encode(settings), len(features), groups))
+    spec.features, spec.description = features, _description(spec.settings, features, groups)
+    return spec
+
+
+@functools.lru_cache(maxsize=256)
+def _unnamed(settings: bytes, count: int, groups: tuple[int, ...]) -> Spec:
+    """Each key has its own values of a category, and so its own names. They share the rest."""
+    given = validate(ModelSettings, _UNSTATED | msgspec.json.decode(settings))
+    return Spec(given, ("",) * count, groups)
