@@ -132,6 +132,7 @@ def _descend(
                 pairs[length, 0], pairs[length, 1] = row, ends[edge]
                 powers[length], length = strengths[edge], length + 1
     crossing, totals, live = np.zeros((length, 2), _ROW), np.zeros(length), 0
+    is_inside = np.zeros(count, np.bool_)
     resolution, joined, finest, fenced = np.inf, 0.0, 1, 1
     kept, gone, lightest, places = 0, 0, 0, np.zeros(count, _ROW)
     for left in range(count, 0, -1):
@@ -140,20 +141,22 @@ def _descend(
         for group in range(scanned):
             if masses[group] < least:
                 lightest, least = group, masses[group]
+        is_stale = left == count
         if left < rows:
             if lightest < 0:
                 finest, pull = max(finest, left), min(resolution, 1.0)
                 graph = firsts, ends, strengths, degrees, shares
-                _move(*graph, fences, groups, volumes, masses, sums, pull, least_share)
+                standing = groups, volumes, masses, is_inside
+                is_stale |= _move(*graph, fences, *standing, sums, pull, least_share)
             largest, modularity = 0.0, 0.0
             for row in range(count):
                 ladder[left, row], mass = groups[row], masses[groups[row]]
                 largest, modularity = max(largest, mass), modularity + shares[row] * (1 - mass)
             figures[0, left], figures[1, left] = resolution, largest
             figures[2, left], figures[3, left] = joined, modularity
-        if left < rows or left == count:
+        if is_stale:
             live = _gather(pairs, powers, length, groups, between, crossing, totals)
-        else:  # Until clusters begin to move, only the links of the two that joined have changed.
+        else:  # No cluster has moved, so only the links of the two that joined have changed.
             live = _unite(kept, gone, crossing, totals, live, places)
         for place in range(live if left < rows else 0):
             figures[3, left] -= 2 * _STRICTNESS * totals[place]
@@ -236,11 +239,13 @@ def _best_join(
     for place in range(length):
         first, second = crossing[place, 0], crossing[place, 1]
         if (lightest < 0) | (lightest == first) | (lightest == second):
-            ratio = totals[place] / (volumes[first] * volumes[second])
-            if ratio > resolution or crosses:
-                across = fences[first] != fences[second]
-                if (across == crosses and ratio > resolution) or (crosses and not across):
-                    kept, gone, resolution, crosses = first, second, ratio, across
+            product = volumes[first] * volumes[second]
+            is_better, across = (
+                totals[place] > resolution * product,
+                fences[first] != fences[second],
+            )
+            if (is_better & (across == crosses)) | (crosses & (not across)):
+                kept, gone, resolution, crosses = first, second, totals[place] / product, across
     return kept, gone, resolution, crosses
 
 
@@ -255,16 +260,24 @@ def _move(
     groups: Array,
     volumes: Array,
     masses: Array,
+    is_inside: Array,
     sums: Array,
     resolution: float,
     least_share: float,
-) -> None:
-    """Move each cluster to the neighbouring group in which it adds most to the modularity."""
+) -> bool:
+    """Move each cluster to the neighbouring group in which it adds most to the modularity.
+
+    `is_inside` marks those known to have no neighbour in another group. Returns whether any moved.
+    """
+    has_moved = False
     for row in range(len(groups)):
-        home, is_inside = groups[row], True
+        if is_inside[row]:
+            continue
+        home, is_alike = groups[row], True
         for edge in range(firsts[row], firsts[row + 1]):
-            is_inside &= groups[ends[edge]] == home
-        if is_inside or masses[home] - shares[row] < least_share:
+            is_alike &= groups[ends[edge]] == home
+        is_inside[row] = is_alike
+        if is_alike or masses[home] - shares[row] < least_share:
             continue
         for edge in range(firsts[row], firsts[row + 1]):
             sums[groups[ends[edge]]] += strengths[edge]
@@ -277,6 +290,9 @@ def _move(
                 best, most = group, sums[group] - pull * volumes[group]
             sums[group] = 0.0
         if best != home:
-            groups[row] = best
+            groups[row], has_moved = best, True
+            for edge in range(firsts[row], firsts[row + 1]):
+                is_inside[ends[edge]] = False
             volumes[home], masses[home] = volumes[home] - degrees[row], masses[home] - shares[row]
             volumes[best], masses[best] = volumes[best] + degrees[row], masses[best] + shares[row]
+    return has_moved

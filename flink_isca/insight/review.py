@@ -102,13 +102,13 @@ class Reviews(msgspec.Struct, omit_defaults=True):
         if summary.clusters:
             scene = Scene(model.published, model.features, words)
             descent = self._descent(scene, traffic)
-            is_stale = (is_final and self.is_behind(model)) or self.is_overruled(settings)
-            if not descent or is_stale:
-                grouping = _regroup(scene, lineage, settings, descent)
-            else:
-                grouping = scene.held(descent.overlap)
-                if not self.landmarks.scale:
+            grouping = None
+            if descent and not self.is_overruled(settings):
+                is_stale = is_final and self.is_behind(model)
+                grouping = descent.held_if_calm(scene) if is_stale else scene.held(descent.overlap)
+                if grouping and (is_stale or not self.landmarks.scale):
                     scene.named(lineage, grouping)
+            grouping = grouping or _regroup(scene, lineage, settings, descent)
             flow, views = descent.flow if descent else None, (scene.clusters, grouping.segments)
             drifts = self.drift.read(views, self._steps(descent), model.clock, settings.window)
             scene.annotate(summary, settings, grouping, lineage, model.freshness, flow, drifts)
