@@ -22,6 +22,7 @@ from flink_isca.model.summary import Summary
 
 FIRST_REVIEW, _GROWTH = 16, 3  # A young key is reviewed each time that it has grown by so much.
 _EVENTS_PER_CLUSTER, _LEAST_REVIEW_GAP = 50, 2000  # between the reviews of a grown one
+_REVIEWED_SHARE = 0.8  # of the events, from which calm borders stay at the end of the input
 # A calm key keeps its borders, and looks for better ones only at one review in so many.
 _REGROUP_EVERY = 8
 _CALM_STEP, _LONGEST_WAIT = 5, 4  # After each so many calm reviews it waits one more usual gap.
@@ -103,8 +104,9 @@ class Reviews(msgspec.Struct, omit_defaults=True):
             scene = Scene(model.published, model.features, words)
             descent = self._descent(scene, traffic)
             grouping = None
-            if descent and not self.is_overruled(settings):
-                is_stale = is_final and self.is_behind(model)
+            is_stale = is_final and self.is_behind(model)
+            is_outgrown = is_stale and self.events < _REVIEWED_SHARE * model.events
+            if descent and not is_outgrown and not self.is_overruled(settings):
                 grouping = descent.held_if_calm(scene) if is_stale else scene.held(descent.overlap)
                 if grouping and (is_stale or not self.landmarks.scale):
                     scene.named(lineage, grouping)

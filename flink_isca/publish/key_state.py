@@ -45,8 +45,17 @@ class _StoredKey(msgspec.Struct):
 
 
 # The dictionary for a key with no model, whose bytes would be mostly names. It is part of the
-# format, and stays as it is when a field comes or goes.
-_USUAL = b""
+# stored format, and must stay as it is when a field comes or goes.
+_USUAL = (
+    b"\xa3seq\x01\xa5clock\x82\xa8position\xcf\xa5heard\xcf"
+    b"\xa7trigger\x80\xa8observer\x83\xa7reviews\x84\xa9landmarks\x80\xa7lineage\x80"
+    b"\xa5drift\x82\xa8clusters\x80\xa8segments\x80\xa4told\x80\xa7traffic"
+    b"\xa7trigger\x86\xa6events\x03\xa4time\xcb\xa8clusters\x03\xa6shares\xc4\xa7centers\xc4"
+    b"\xa9was_final\xc3\xa4told\x82\xa3ids\x91\x00\xa7next_id\x01\xa7traffic\x80"
+    b"\xa6alerts\x82\xa3log\x80\xaanew_groups\x80\xa9describer\x80\xa6shadow\x80"
+    b'\xa5first\x82\xa5blank\xc4\x84\xabdescription\xc4{"settings":{},"features":["'
+    b'"]}\xa7numbers\x80\xa6packed\xc4\n\x90\0\0\0\0\0\0\0\0\0\xabfull_length\t\xa5table\xc4'
+)
 
 
 def _compress(rest: Any, model: bytes | memoryview) -> bytes:

@@ -40,7 +40,7 @@ def visits(events, length, settings=SETTINGS):
 @pytest.mark.parametrize(
     ("shape", "most"),
     [
-        ({"count": 3}, 900),
+        ({"count": 3}, 600),
         ({"count": 100_000}, 215_000),
         ({"count": 100_000, "missing": 0.1}, 256 * 1024),
         ({"count": 100_000, "with_ids": True}, 256_000),
