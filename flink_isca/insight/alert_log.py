@@ -27,7 +27,7 @@ class Moment(NamedTuple):
         return datetime_of(self.clock)
 
     def alert(self, kind: str, text: str, began: float | None = None, **about: Any) -> Alert:
-        start = self.time if began is None else datetime_of(began)
+        start = self.time if began is None or math.isnan(began) else datetime_of(began)
         about |= {"seq": self.seq, "time": self.time, "events": self.events}
         return Alert(type=kind, text=text, began=start, **about)
 
@@ -55,6 +55,12 @@ class AlertLog(msgspec.Struct, omit_defaults=True):
             end = {"state": "resolved", "time": now.time, "events": now.events, "ended": ended}
             text = f"Resolved, as {ENDINGS[ended]}: {alert.text}"
             self.unsent.append(replace(_record(alert, now.key), text=text, **end))
+
+    def adopt(self, key: str) -> None:
+        """Raise the alerts that came with a savepoint from before alerts had records."""
+        for alert in [alert for alert in self.in_force if not alert.id]:
+            self.in_force.remove(alert)
+            self.add(alert, key)
 
     def of_type(self, *types: str) -> list[Alert]:
         return [alert for alert in self.in_force if alert.type in types]

@@ -1,213 +1,269 @@
-"""Alerts: a segment's share halves, an anchor goes quiet, a new group appears."""
+"""Which of the detectors' findings become alerts.
 
-import math
-from collections.abc import Collection, Iterator, Mapping
+One cause shows in several ways. A new group has unusual scores, moves the averages and takes share
+from the personas. So a finding is dropped if an alert in force explains it, and one that says
+little waits for a moment in case a better one follows.
+"""
+
+from collections.abc import Mapping
 
 import msgspec
 import numpy as np
 
-from flink_isca.compiled.distance import nearest
+from flink_isca.alerts import Ending
 from flink_isca.compiled.layout import Array
-from flink_isca.insight.alert_log import Moment
-from flink_isca.insight.annotation import Scene
-from flink_isca.insight.grouping import group
-from flink_isca.insight.landmarks import Landmarks, rows_of
-from flink_isca.insight.lineage import Grouping
-from flink_isca.insight.tables import padded
-from flink_isca.insight.traffic import SIGNIFICANT, Flow, log_likelihood_ratio
-from flink_isca.model.settings import ModelSettings
+from flink_isca.insight import alert_texts
+from flink_isca.insight.alert_log import AlertLog, Moment
+from flink_isca.insight.bands import VALUE
+from flink_isca.insight.landmarks import rows_of
+from flink_isca.insight.names import shown_names
+from flink_isca.insight.new_groups import NewGroups
+from flink_isca.insight.ranges import BEGAN, ENDED, NEW_HOUR, Departure, Ranges
+from flink_isca.insight.review import Review, Reviews
+from flink_isca.insight.settings import InsightSettings
+from flink_isca.insight.shares import Shares, Shift, anchor_column
+from flink_isca.insight.usual_shares import UNUSUAL
+from flink_isca.model.event_model import EventModel
 from flink_isca.model.summary import CLUSTER_TRAITS, MOST_NEW_GROUPS, Alert
-from flink_isca.model.view import Clusters
 
-# Parts of the usual share. A share that has just halved measures above 0.5 half of the time.
-HALVED, QUIET = 0.6, 0.1
-RECOVERY = 0.15  # A fall is over this far above its limit.
-ENOUGH_EVENTS = 400  # A fall is judged on about its last so many expected events.
-_DISPERSION_CHECKS = 30
-
-
-class Fall(msgspec.Struct, omit_defaults=True):
-    """A run of checks at which a segment or an anchor had got far fewer events than usual."""
-
-    usual_share: float
-    basis: float  # the events behind `usual_share`
-    observed: float = 0
-    expected: float = 0
-    alert: Alert | None = None
-    dispersion: float = 1.0  # as it was before the fall
-
-    def extend(self, usual_share: float, arrived: float, all_arrived: float) -> None:
-        if self.alert:
-            # From now on what is usual may catch up, so that a lasting change stops alerting.
-            self.usual_share = usual_share
-        coming = self.usual_share * all_arrived
-        kept = min(max(ENOUGH_EVENTS * self.dispersion - coming, 0) / (self.expected or 1), 1)
-        self.observed = kept * self.observed + arrived
-        self.expected = kept * self.expected + coming
-
-    def is_news(self, limit: float) -> bool:
-        if self.alert or self.observed > limit * self.expected:
-            return False
-        evidence = log_likelihood_ratio(self.observed, self.expected, self.basis)
-        return evidence >= SIGNIFICANT * self.dispersion
-
-    def __str__(self) -> str:
-        share = self.usual_share * self.observed / self.expected
-        return f"from {self.usual_share:.1%} to {share:.1%} of events"
-
-
-class Dispersion(msgspec.Struct):
-    """How many times as much a share varies from check to check as chance alone would make it.
-
-    Real events come in runs, such as the lines of one basket, and so are less evidence than their
-    number. A lasting change is a single difference, and hardly counts.
-    """
-
-    share: float
-    events: float
-    factor: float = 1.0
-
-    def note(self, arrived: float, events: float) -> None:
-        pooled = (self.share * self.events + arrived + 0.5) / (self.events + events + 1)
-        by_chance = pooled * (1 - pooled) * (1 / self.events + 1 / events)
-        seen = min((arrived / events - self.share) ** 2 / by_chance, 6 * max(self.factor, 1))
-        self.share, self.events = arrived / events, events
-        self.factor += (seen - self.factor) / _DISPERSION_CHECKS
-
-
-class NewGroup(msgspec.Struct):
-    alert: Alert
-    center: bytes  # float64, in input units
-    gap: float  # its squared distance from all that was known
-
-    def holds(self, clusters: Clusters) -> Array:
-        """Which clusters are much nearer to it than it was to anything."""
-        center = padded(np.frombuffer(self.center), clusters.centers.shape[1])
-        return ((clusters.points - clusters.locate(center[None])) ** 2).sum(axis=1) < self.gap / 2
-
-    def is_new(self, now: Moment, window: float) -> bool:
-        """Without times, a group is new until the key's events have doubled."""
-        if now.clock > -math.inf and self.alert.time:
-            return abs(now.clock - self.alert.time.timestamp()) < window
-        return now.events < 2 * self.alert.events
+_RANGES_FROM, _SHARES_FROM = 32, 200  # events
+_LEAST_WAIT, _MOST_WAIT = 2, 8  # checks
+_SAME_CAUSE = 2048  # events
+_NEWBORN = 0.005  # a usual share
 
 
 class Alerts(msgspec.Struct, omit_defaults=True):
-    """The alerts in force, and the falls that may become one."""
+    log: AlertLog = msgspec.field(default_factory=AlertLog)
+    zone: str | None = None
+    ranges: Ranges | None = None
+    shares: Shares | None = None
+    new_groups: NewGroups = msgspec.field(default_factory=NewGroups)
+    anchors: dict[int, str] = {}  # by cluster id
+    episode: str = ""  # the id of the alert that the ranges raised
+    waiting: Alert | None = None  # one that they would raise
+    waited: int = 0
+    announced_at: int = 0  # the events when a new group last was
+    # The most unusual event of late, as float64, and the values of its categories.
+    witness: bytes = b""
+    witness_words: dict[float, str] = {}
+    unwatched: dict[int, float] = {}  # by column: the usual share of a fall, until there are shares
 
-    segments: dict[int, Fall] = {}
-    anchors: dict[int, Fall] = {}  # by cluster id
-    dispersions: dict[int, Dispersion] = {}  # by segment id
-    anchor_names: dict[int, str] = {}
-    new_groups: list[NewGroup] = []
-    newest_ids: tuple[int, int] = (-1, -1)  # of clusters, at the last two reviews
-
-    @property
-    def in_force(self) -> list[Alert]:
-        falls = (*self.segments.values(), *self.anchors.values())
-        alerts = [fall.alert for fall in falls if fall.alert]
-        alerts += [each.alert for each in self.new_groups]
-        return sorted(alerts, key=lambda alert: alert.events)
+    def note(self, rows: Array, scores: Array, values: Array, texts: Mapping[float, str]) -> None:
+        if self.shares and (top := self.shares.count(rows, scores)) >= 0:
+            self.witness, codes = values[top].tobytes(), values[top].tolist() if texts else ()
+            self.witness_words = {code: texts[code] for code in codes if code in texts}
 
     def judge(
-        self, landmarks: Landmarks, flow: Flow, names: Mapping[int, str], now: Moment
-    ) -> None:
-        """Begin, extend or end falls, by the events that have arrived at each landmark."""
-        table, earlier = landmarks.table, flow.recent + flow.usual
-        totals = float(earlier.sum()), float(flow.arrived.sum())
-        if not all(totals):
-            return
-        sizes = table["size"] / max(table["size"].sum(), 1)
-        figures = np.array([earlier, flow.arrived, table["share"], sizes])
-        ids = np.array(sorted(names))
-        rows = ids.searchsorted(table["segment"])
-        pooled = np.array([np.bincount(rows, figure, len(ids)) for figure in figures])
-        before, known = self.segments, self.dispersions
-        self.segments = dict(_falls(before, ids.tolist(), pooled, *totals, HALVED))
-        for number, fall in self.segments.items():
-            if fall is not before.get(number) and number in known:
-                fall.dispersion = max(known[number].factor, 1.0)
-            if fall.is_news(HALVED):
-                text = f"Segment {number} fell {fall}: {names[number]}"
-                fall.alert = now.alert("share_halved", text, segment=number, label=names[number])
-        if totals[1] >= ENOUGH_EVENTS:
-            self.dispersions = {}
-            for number, arrived in zip(ids.tolist(), pooled[1].tolist(), strict=True):
-                dispersion = known.get(number) or Dispersion(arrived / totals[1], totals[1])
-                dispersion.note(arrived, totals[1])
-                self.dispersions[number] = dispersion
-        if self.anchor_names:
-            own = figures[:, rows_of(table["id"], np.array(list(self.anchor_names)))]
-            self.anchors = dict(_falls(self.anchors, list(self.anchor_names), own, *totals, QUIET))
-        for number, fall in self.anchors.items():
-            if fall.is_news(QUIET):
-                text = f"An anchor went quiet, {fall}: {self.anchor_names[number]}"
-                fall.alert = now.alert("anchor_quiet", text, cluster=number)
+        self, news: int, now: Moment, model: EventModel, reviews: Reviews, settings: InsightSettings
+    ) -> tuple[Shift, Alert] | None:
+        """End the window. Returns a change of share that is news, if any."""
+        if not settings.sensitivity:
+            self.clear("accepted", now)
+            self.ranges = None
+            return None
+        if not self.ranges:
+            if now.events >= _RANGES_FROM:
+                numbers = [field.column for field in model.fields if field.kind == "number"]
+                self.ranges = Ranges.of([] if model.settings.scale == "cosine" else numbers)
+            return None
+        self._keep_weeks(self.ranges, settings.time_zone)
+        if not self.shares:
+            return None
+        is_troubled = bool(self.episode) and self.ranges.is_active
+        shift, has_ended = self.shares.judge(
+            self.ranges.clock, news == NEW_HOUR, is_troubled, self.zone, settings.sensitivity
+        )
+        if has_ended:
+            self._end_shifts(self.shares, now)
+        return shift and (shift, self._alert_of(shift, now, model, reviews, settings))
 
     def follow(
-        self, segments: Collection[int], reshaped: Collection[int], anchors: dict[int, str]
+        self,
+        review: Review,
+        now: Moment,
+        model: EventModel,
+        reviews: Reviews,
+        settings: InsightSettings,
     ) -> None:
-        """After a review. A fall that is no alert yet ends when its segment gets other borders."""
-        self.segments = {
-            number: fall
-            for number, fall in self.segments.items()
-            if number in segments and (fall.alert or number not in reshaped)
-        }
-        self.anchor_names = anchors
-        self.anchors = {number: fall for number, fall in self.anchors.items() if number in anchors}
-
-    def forget_new_groups(self, now: Moment, window: float) -> None:
-        self.new_groups = [each for each in self.new_groups if each.is_new(now, window)]
-
-    def find_newcomer(
-        self, scene: Scene, auto: Grouping | None, arrived: Array, model: ModelSettings, now: Moment
-    ) -> None:
-        """The model has seen a distant group take hold. `arrived` is since the last review."""
-        clusters = scene.shown
-        is_new = clusters.sizes <= 2 * arrived + model.newcomer_size
-        is_new &= clusters.ids > self.newest_ids[0]
-        # The group may have been split already, and its other half is no old cluster.
-        is_old = ~is_new & (clusters.ids <= self.newest_ids[1])
-        for known in self.new_groups:
-            is_known = known.holds(clusters)
-            is_new, is_old = is_new & ~is_known, is_old | is_known
-        new = np.flatnonzero(is_new & (clusters.sizes >= min(3, model.newcomer_size)))
-        if not len(new) or not len(old := np.flatnonzero(is_old)):
+        """After a review."""
+        if not self.ranges or not (self.shares or self.unwatched or now.events >= _SHARES_FROM):
             return
-        # A set number of segments would not do, since it may be anything.
-        segments, groups = auto or Grouping.by_id(scene.clusters, group(scene.clusters))
-        points = clusters.points
-        hosts, gaps = nearest(points[new], points[old], np.ones(points.shape[1]))
-        fringes = np.maximum(
-            segments.scatters[groups], model.newcomer_distance**2 * clusters.scatters
+        listed = model.summary().clusters if model.settings.anchors else []
+        self.anchors = {cluster.id: cluster.anchor for cluster in listed if cluster.anchor}
+        table, descent = reviews.landmarks.table, review.descent
+        anchor_rows = rows_of(table["id"], np.array(list(self.anchors), np.int64)) if listed else ()
+        rows = dict(zip(self.anchors, anchor_rows, strict=True))
+        sources, moved = np.empty(0, np.int64), np.empty((0, len(table)))
+        if not self.shares:
+            self.shares = self._first_shares(self.ranges, review, rows)
+        elif descent:
+            sources, moved = descent.overlap.ids, descent.overlap.then
+        self.shares.follow(table, rows, sources, moved)
+        self._end_shifts(self.shares, now)
+        if review.has_newcomer:
+            self._announce(self.shares, review, now, model, reviews, settings)
+        self.new_groups.follow(review)
+
+    def decide(
+        self,
+        news: int,
+        found: tuple[Shift, Alert] | None,
+        now: Moment,
+        model: EventModel,
+        window: float,
+    ) -> None:
+        """Raise what no other alert explains. `news` is that of the ranges."""
+        for alert in self.log.in_force[::-1]:
+            if alert.type == "new_group" and not _is_new(alert, now, window):
+                self.log.resolve(alert.id, "accepted", now)
+        if not (ranges := self.ranges):
+            return
+        if news in (BEGAN, ENDED):
+            ending: Ending = "accepted" if news == ENDED and ranges.has_stayed else "recovered"
+            self.log.resolve(self.episode, ending, now)
+            self.episode, self.waiting = "", None
+        if news == BEGAN:
+            self._begin_episode(ranges, now, model)
+        if found and not self._explains(ranges, found[0], now):
+            self.log.add(found[1], now.key)
+        if self.waiting:
+            self._end_wait(ranges, self.waiting, now)
+
+    def clear(self, ending: Ending, now: Moment) -> None:
+        """Resolve all. The ranges stay, as they do not depend on the clusters."""
+        for alert in list(self.log.in_force):
+            self.log.resolve(alert.id, ending, now)
+        self.shares, self.new_groups, self.unwatched = None, NewGroups(), {}
+        self.episode, self.waiting, self.announced_at = "", None, 0
+
+    def _keep_weeks(self, ranges: Ranges, zone: str | None) -> None:
+        """The hours of another zone would mislead, so a new one starts them afresh."""
+        is_other, self.zone = zone != self.zone, zone
+        if is_other if ranges.week.slots else ranges.could_fill_week:
+            ranges.start_week()
+        if self.shares and ranges.week.slots and (is_other or not self.shares.week.slots):
+            self.shares.start_week()
+
+    def _first_shares(self, ranges: Ranges, review: Review, anchors: Mapping[int, int]) -> Shares:
+        flow, (segments, groups) = review.flow, review.grouping
+        earlier = flow.arrived + flow.recent + flow.usual
+        counts = dict(
+            zip(segments.ids.tolist(), np.bincount(groups, earlier).tolist(), strict=True)
         )
-        striking = (gaps > fringes[old[hosts]]) * gaps * clusters.sizes[new]
-        if striking.any():
-            row = new[best := striking.argmax()]
-            text = f"A new group appeared: {scene.labeller.labels(clusters, CLUSTER_TRAITS)[row]}"
-            alert = now.alert("new_group", text, cluster=int(clusters.ids[row]))
-            found = NewGroup(alert, clusters.centers[row].tobytes(), float(gaps[best]))
-            self.new_groups = [*self.new_groups, found][-MOST_NEW_GROUPS:]
+        counts |= {anchor_column(cluster): earlier[row] for cluster, row in anchors.items()}
+        shares = Shares.of(counts, ranges.clock)
+        while self.unwatched:
+            shares.resume_fall(*self.unwatched.popitem())
+        return shares
+
+    def _alert_of(
+        self,
+        shift: Shift,
+        now: Moment,
+        model: EventModel,
+        reviews: Reviews,
+        settings: InsightSettings,
+    ) -> Alert:
+        if shift.column == UNUSUAL:
+            causes = model.explain(np.frombuffer(self.witness), self.witness_words)
+            return alert_texts.of_unusual(now, shift, causes)
+        if shift.column < UNUSUAL:
+            cluster = anchor_column(shift.column)
+            return alert_texts.of_anchor(now, shift, cluster, self.anchors[cluster])
+        table, personas = reviews.landmarks.table, reviews.lineage.personas
+        owners = dict(zip(table["id"].tolist(), table["segment"].tolist(), strict=True))
+        own = {each: personas[each].name.text for each in owners.values()}
+        given = {owners[cluster]: name for cluster, name in self.anchors.items()}
+        names = shown_names(own, given | settings.names_for(now.key))
+        return alert_texts.of_persona(now, shift, names[shift.column])
+
+    def _end_shifts(self, shares: Shares, now: Moment) -> None:
+        for alert in self.log.of_type("anomaly", "share_halved", "share_surged", "anchor_quiet"):
+            column = UNUSUAL if alert.segment is None else alert.segment
+            column = column if alert.cluster is None else anchor_column(alert.cluster)
+            if alert.id != self.episode and (ending := shares.ending_of(column)):
+                self.log.resolve(alert.id, ending, now)
+
+    def _announce(
+        self,
+        shares: Shares,
+        review: Review,
+        now: Moment,
+        model: EventModel,
+        reviews: Reviews,
+        settings: InsightSettings,
+    ) -> None:
+        """A sensor meets new states all the time. Its ranges tell which of them matter."""
+        homes = ((number, persona.home) for number, persona in reviews.lineage.personas.items())
+        row = self.new_groups.find(review, not settings.wanted, homes, model.settings)
+        if row is None or not (shares.is_mature and shares.is_steady):
+            return
+        if self.log.of_type("anomaly") or self._has_just_raised(now, "share_surged"):
+            return
+        if shares.since_unusual > min(now.events // 8, _SAME_CAUSE):
+            return  # The model has only sorted usual events anew.
+        if len(self.log.of_type("new_group")) < MOST_NEW_GROUPS:
+            shown = review.scene.shown
+            label = review.scene.labeller.labels(shown, CLUSTER_TRAITS)[row]
+            alert = alert_texts.of_new_group(now, int(shown.ids[row]), label, int(shown.sizes[row]))
+            self.log.add(alert, now.key)
+            self.announced_at = now.events
+
+    def _begin_episode(self, ranges: Ranges, now: Moment, model: EventModel) -> None:
+        found = ranges.departure
+        alert = alert_texts.of_departure(now, found, model.features[found.column])
+        if found.signal == VALUE:
+            is_known = self.log.of_type("anomaly") or self._is_of_new_group(found, now)
+            if not is_known and not self._has_just_raised(now, "share_surged"):
+                self.episode = self.log.add(alert, now.key)
+        elif not self._is_of_new_group(
+            found, now
+        ):  # An average moves whenever the mix of personas does.
+            is_mix = bool(self.shares and self.shares.is_steady and not found.is_gauge)
+            self.waiting, self.waited = alert, 0 if is_mix else _LEAST_WAIT
+
+    def _is_of_new_group(self, found: Departure, now: Moment) -> bool:
+        """The ranges take some hours to learn of a group that has been announced."""
+        if not self.announced_at or now.events > self.announced_at + _SAME_CAUSE:
+            return False
+        if found.signal != VALUE:
+            return True
+        center = np.frombuffer(self.new_groups.places[-1].center)[found.column]
+        return bool(
+            abs(found.value - center)
+            < min(abs(found.value - found.low), abs(found.value - found.high))
+        )
+
+    def _end_wait(self, ranges: Ranges, alert: Alert, now: Moment) -> None:
+        is_shifting = self.shares and self.shares.is_shifting
+        self.waited += 1
+        if self.log.in_force:
+            self.waiting = None
+        elif self.waited > (_MOST_WAIT if is_shifting else _LEAST_WAIT):
+            alert.seq, alert.time, alert.events = now.seq, now.time, now.events
+            self.episode, self.waiting = self.log.add(alert, now.key), None
+
+    def _explains(self, ranges: Ranges, shift: Shift, now: Moment) -> bool:
+        if self.episode and ranges.is_active:
+            found = ranges.departure
+            if found.is_gauge or found.signal == VALUE or self._has_just_raised(now, "anomaly"):
+                return True
+        since = now.events - self.announced_at
+        is_announced = bool(self.announced_at) and since <= shift.lasted + _SAME_CAUSE / 2
+        if shift.column == UNUSUAL:
+            return is_announced or bool(self.log.of_type("anomaly", "share_surged"))
+        if is_announced and shift.is_surge and shift.usual < _NEWBORN:
+            return True
+        # Where the hours are known, unusual events that raised nothing are a habit.
+        is_told = is_announced or bool(self.log.of_type("anomaly"))
+        return shift.is_of_unusual and (is_told or shift.is_by_hour)
+
+    def _has_just_raised(self, now: Moment, kind: str) -> bool:
+        return any(now.events - alert.events <= _SAME_CAUSE for alert in self.log.of_type(kind))
 
 
-def _falls(
-    falls: dict[int, Fall],
-    ids: list[int],
-    figures: Array,
-    all_earlier: float,
-    all_arrived: float,
-    limit: float,
-) -> Iterator[tuple[int, Fall]]:
-    """Those that begin or go on at this check."""
-    for number, (earlier, arrived, by_weight, by_size) in zip(ids, figures.T.tolist(), strict=True):
-        # Counts that came with new ground may have been another's, which weight and size show.
-        if basis := min(earlier, max(by_weight, by_size) * all_earlier):
-            fall, share = falls.get(number), basis / all_earlier
-            if not fall and arrived >= (limit + RECOVERY) * (share * all_arrived):
-                continue
-            # A usual share that rests on a key's first few events may have been chance.
-            if not fall or (not fall.alert and fall.basis < basis / 3):
-                fall = Fall(share, basis)
-            fall.extend(share, arrived, all_arrived)
-            if fall.observed < (limit + RECOVERY) * fall.expected:
-                yield number, fall
+def _is_new(alert: Alert, now: Moment, window: float) -> bool:
+    """Without times, a group is new for a while of events."""
+    if now.time and alert.time:
+        return abs(now.clock - alert.time.timestamp()) < window
+    return now.events - alert.events < min(alert.events, 10 * _SAME_CAUSE)

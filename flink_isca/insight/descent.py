@@ -6,14 +6,13 @@ import numpy as np
 
 from flink_isca.insight.annotation import Scene
 from flink_isca.insight.drift import Steps
-from flink_isca.insight.landmarks import Landmarks, rows_of
+from flink_isca.insight.landmarks import Landmarks
 from flink_isca.insight.lineage import Grouping, Overlap
 from flink_isca.insight.traffic import Traffic
 from flink_isca.model.view import Clusters, average
 
 _TRADED = 0.1  # A cluster whose size is this far from what its events explain has traded some.
 _GROWN = 0.5
-_RESHAPED = 0.1  # of a segment's ground
 _CALM_SHARE, _CALM_RADII = 0.02, 0.1
 
 
@@ -62,12 +61,3 @@ class Descent:
         shifted = np.abs(held.segments.shares - self.overlap.then.sum(axis=1)).sum() / 2
         moved = (self.steps[1].steps ** 2).sum(axis=1)
         return shifted < _CALM_SHARE and (moved <= _CALM_RADII**2 * held.segments.scatters).all()
-
-    def reshaped(self, grouping: Grouping) -> list[int]:
-        """The segments that have gained or lost much of their ground."""
-        segments, groups = grouping
-        before, after = self.overlap.ids[self.overlap.held], segments.ids[groups]
-        moved = np.where(before != after, self._clusters.shares, 0.0)
-        rows = rows_of(segments.ids, before) + 1  # 0 for a segment that has ended
-        traded = np.bincount(groups, moved) + np.bincount(rows, moved, len(segments) + 1)[1:]
-        return segments.ids[traded > _RESHAPED * segments.shares].tolist()

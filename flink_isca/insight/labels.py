@@ -256,7 +256,7 @@ def _pick(
                 figures[place, row] = np.rint(100 - 100 * present[row, best])
             else:
                 slope = np.hypot(1.0, value / knees[best]) if len(knees) and knees[best] else 1.0
-                figures[place, row] = _rounded(value, slope * usual[2, best] / inverse_scale[best])
+                figures[place, row] = rounded(value, slope * usual[2, best] / inverse_scale[best])
             for column in range(width):
                 ranks[column] = -1.0 if fields[column] == fields[best] else ranks[column]
     return found, figures, strengths, words
@@ -321,7 +321,7 @@ def _judge(
 
 
 @step
-def _rounded(value: float, deviation: float) -> float:
+def rounded(value: float, deviation: float) -> float:
     """Three digits, or more where a large value varies little, or fewer where it is all but 0."""
     size = min(max(abs(value), deviation / 10), 10 * deviation) or abs(value) or 1.0
     places = 2 - np.floor(np.log10(max(size, abs(value) * 1e-12, 1e-200)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from flink_isca.insight.landmarks import landmark_rows, rows_of
+from flink_isca.insight.shares import anchor_column
 from flink_isca.insight.tables import packed
 from flink_isca.insight.traffic import Flow, Traffic
 from flink_isca.stored import named
@@ -20,7 +21,11 @@ def from_version_1(observer: list[Any]) -> dict[str, Any]:
     time, newcomers, _, segmenter, traffic, clusters, segments, watch = observer
     ids, seeds, next_id = segmenter[:3]
     falls, anchor_falls, new_groups, newest_ids, watched, groups, _ = watch
-    fall = "usual_share basis observed expected alert"
+    falls |= {anchor_column(cluster): fall for cluster, fall in anchor_falls.items()}
+    # A fall is its usual share, three sums and its alert, if it has one. A new group is its alert,
+    # its centre and its gap.
+    raised = {column: fall for column, fall in falls.items() if fall[4]}
+    alerts = [fall[4] for fall in raised.values()] + [each[0] for each in new_groups]
     reviews = {
         "review_at": 0,
         "newcomers": newcomers,
@@ -36,10 +41,12 @@ def from_version_1(observer: list[Any]) -> dict[str, Any]:
         "check_at": 0,
         "reviews": reviews,
         "alerts": {
-            "segments": {number: named(each, fall) for number, each in falls.items()},
-            "anchors": {number: named(each, fall) for number, each in anchor_falls.items()},
-            "new_groups": [named(each, "alert center gap") for each in new_groups],
-            "newest_ids": newest_ids,
+            "log": {"in_force": sorted(alerts, key=lambda alert: alert["events"])},
+            "unwatched": {column: fall[0] for column, fall in raised.items()},
+            "new_groups": {
+                "places": [named(each[1:], "center gap") for each in new_groups],
+                "newest_clusters": newest_ids,
+            },
         },
     }
     if ids:

@@ -65,49 +65,52 @@ def log_likelihood_ratio(observed: float, expected: float, basis: float) -> floa
 
 
 @jit
-def _counted(table: Array, rows: Array) -> Array:
-    """With these events among those that have arrived, and those that are unreviewed."""
-    counts, table = np.zeros(table.shape[1]), table.copy()
+def _count(counts: bytearray, rows: Array) -> None:
+    """Add events to those that have arrived, and to those that are unreviewed."""
+    table = np.frombuffer(counts, np.float32).reshape((4, -1))
     for row in rows:
         if row >= 0:
-            counts[row] += 1
-    for row, count in enumerate(counts):
-        table[0, row] += count
-        table[-1, row] += count
-    return table
+            table[0, row] += 1
+            table[3, row] += 1
+
+
+@jit
+def _age(counts: bytearray, fade: float) -> float:
+    """As `Flow.aged`, in place. Returns the unreviewed strays."""
+    arrived, recent, usual, unreviewed = np.frombuffer(counts, np.float32).reshape((4, -1))
+    coming = earlier = strays = 0.0
+    for row in range(len(arrived)):
+        coming, earlier = coming + arrived[row], earlier + recent[row] + usual[row]
+        strays += unreviewed[row] if 2 * row >= len(arrived) else 0.0
+    staying = 0.5 ** (coming / RECENT_EVENTS)
+    fade = max(fade, LEAST_USUAL_EVENTS / max(earlier, LEAST_USUAL_EVENTS))
+    for row in range(len(arrived)):
+        usual[row] = fade * (usual[row] + (1 - staying) * recent[row])
+        arrived[row], recent[row] = 0.0, staying * recent[row] + arrived[row]
+    return strays
 
 
 class Traffic(msgspec.Struct, omit_defaults=True):
     # float32: a `Flow`, with an entry for each landmark and then one for the strays near each
-    counts: bytes = b""
+    counts: bytearray = msgspec.field(default_factory=bytearray)
 
     @classmethod
     def of(cls, flow: Flow) -> Self:
         """For new landmarks."""
         counts = np.zeros((len(flow), 2, len(flow.arrived)), np.float32)
         counts[:3, 0] = flow[:3]
-        return cls(counts.tobytes())
-
-    @property
-    def flow(self) -> Flow:
-        table = self._table().astype(float).reshape(len(Flow._fields), 2, -1)
-        return Flow(*(table[:, 0] + table[:, 1]))
-
-    @property
-    def strays(self) -> float:
-        """How many events since the last review joined a cluster that is no landmark."""
-        return float(self._table()[-1].reshape(2, -1)[1].sum())
+        return cls(bytearray(counts))
 
     def note(self, rows: Array) -> None:
         """Count events at the rows that `Landmarks.place` gave them."""
-        self.counts = _counted(self._table(), rows).tobytes()
+        _count(self.counts, rows)
 
-    def age(self, fade: float) -> None:
-        """What is usual has faded to `fade` since the last time."""
-        flow = Flow(*self._table())
-        earlier = float(flow.recent.sum() + flow.usual.sum())
-        fade = max(fade, LEAST_USUAL_EVENTS / max(earlier, LEAST_USUAL_EVENTS))
-        self.counts = np.array(flow.aged(fade), np.float32).tobytes()
+    def age(self, fade: float) -> float:
+        """What is usual has faded to `fade` since the last time.
+
+        Returns how many events since the last review joined a cluster that is no landmark.
+        """
+        return _age(self.counts, fade)
 
     def carried(self, ties: Ties, clusters: Clusters) -> Flow:
         """For today's clusters. Every event stays counted.

@@ -17,6 +17,7 @@ MOST_SEGMENTS = 64
 MOST_SEGMENT_CHANGES = 64  # merges and splits in one message
 LONGEST_NAME = 200
 MOST_NEW_GROUPS = 8
+MOST_ABSENT = 8  # segments that have ended and are still watched
 
 Status = Literal["green", "yellow", "red"]
 
@@ -102,7 +103,7 @@ class Alert(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     segment: int | None = None
     label: str | None = None
     cluster: int | None = None
-    details: dict[str, str | int | float] = {}
+    details: dict[str, str | int | float | None] = {}
 
 
 class Change(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):

@@ -12,6 +12,7 @@ from flink_isca.model import compact
 from flink_isca.model.summary import (
     CLUSTER_TRAITS,
     EXEMPLARS,
+    MOST_ABSENT,
     MOST_NEW_GROUPS,
     MOST_SEGMENT_CHANGES,
     MOST_SEGMENTS,
@@ -83,10 +84,10 @@ def _size(
             for field in described
         },
     )
-    text = f"{'words and figures':80}{segment.label}{segment.name}"
-    alert = Alert(
-        type="share_halved", text=text, seq=_COUNT, time=_MOMENT, events=_COUNT, cluster=_COUNT
-    )
+    of_share = _alert(f"{'words and figures':90}{segment.name}", segment.name, {})
+    of_group = _alert(f"{'words and figures':90}{cluster.label}", cluster.label, {})
+    causes = f"{'words and figures':100}{trait}{_SHOWN}{_SHOWN}" * 3
+    of_anomaly = _alert(causes, "", {"feature": trait, "value": _NUMBER})
     budget, segments = model.max_clusters, min(model.max_clusters, MOST_SEGMENTS)
     expired = min(budget, compact.MOST_EXPIRED_CENTERS) if packed else budget
     ended = SegmentChange(type="ended", ids=[_COUNT], returned=True)
@@ -97,13 +98,27 @@ def _size(
         (budget, [cluster, _COUNT]),  # with its id among a segment's members
         (segments, [segment, ended, ended]),
         (MOST_SEGMENT_CHANGES, SegmentChange(type="merged", ids=[_COUNT] * 4, into=[_COUNT])),
-        (segments + len(anchors) + MOST_NEW_GROUPS, alert),
+        (segments + MOST_ABSENT + len(anchors), of_share),
+        (MOST_NEW_GROUPS, of_group),
+        (2, of_anomaly),
         (budget, Change(type="expired", ids=[_COUNT], size=_COUNT)),
         (expired, {"center": point}),
         (most_changes(budget), Change(type="merged", ids=[_COUNT, _COUNT], into=[_COUNT])),
     ]
     rest = sum(times * (_bytes_of(piece) + 1) for times, piece in pieces)
     return rest + (budget + segments + expired) * arrays
+
+
+def _alert(text: str, label: str, details: dict[str, Any]) -> Alert:
+    """The text also has the key."""
+    counts: dict[str, Any] = dict.fromkeys(("seq", "events", "cluster"), _COUNT)
+    about = {
+        "id": "0" * 16,
+        "label": label,
+        "details": details | {"share": 0.9999, "usual": 0.9999},
+    }
+    moments = {"time": _MOMENT, "began": _MOMENT}
+    return Alert(type="share_halved", text=text + _SHOWN, **counts | about | moments)
 
 
 def _longest_center(field: Field) -> list[float]:

@@ -15,7 +15,7 @@ class TriggerSettings(Section, frozen=True):
         Meta(gt=0, le=1, description="Publish when this share of the weight has moved."),
     ] = 0.05
     min_interval: Annotated[
-        Duration, Meta(description="The least event time between two messages of a busy key.")
+        Duration, Meta(description="The least event time between two messages, but for an alert.")
     ] = Duration.parse("1s")
     refresh_interval: Annotated[
         Duration,
@@ -27,6 +27,13 @@ class TriggerSettings(Section, frozen=True):
     refresh_events: Annotated[
         int, Meta(ge=1, description="The events that a refresh waits for.")
     ] = 1000
+    history_interval: Annotated[
+        Duration,
+        Meta(
+            description="Publish once this much event time and 48 events have both passed, whatever "
+            "the other settings say. It gives a slow key a history."
+        ),
+    ] = Duration.parse("4h")
     events_per_cluster: Annotated[
         float,
         Meta(

@@ -6,10 +6,13 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from flink_isca.alerts import AlertRecord
 from flink_isca.decode.events import Events, record_time_at
 from flink_isca.decode.rejected import Rejected
 from flink_isca.insight.alert_log import Moment
 from flink_isca.insight.names import TellingWords
+from flink_isca.insight.ranges import BEGAN, NO_NEWS
+from flink_isca.limits import LATEST_TIME
 from flink_isca.model.event_model import EventModel
 from flink_isca.model.kernels.state import OUTLIER
 from flink_isca.model.summary import Summary
@@ -29,6 +32,7 @@ class Summarizer:
 
     def on_events(self, events: Events) -> Iterator[Message]:
         """Learn this key's next events, which are sorted by position."""
+        yield from self._adopt_alerts()
         positions = events.positions
         for run in self.state.clock.runs(positions, self.settings):
             yield from self._pass_time(record_time_at(int(positions[run.start])))
@@ -41,8 +45,7 @@ class Summarizer:
     def on_timer(self, timer: Timer) -> Iterator[Message]:
         if self.is_blank:
             return
-        self.state.observer.report(self._now, "recovered")
-        yield from self.state.observer.log.take()
+        yield from self._adopt_alerts()
         trigger = self.state.trigger
         unpublished = self.model.events > trigger.events
         match timer.occasion:
@@ -85,19 +88,16 @@ class Summarizer:
     def _pass_time(self, record_time: int, announce: bool = False) -> Iterator[Message]:
         match self.state.clock.silence_until(record_time, self.settings):
             case "forgotten":
-                log = self.state.observer.log
-                for alert in list(log.in_force):
-                    log.resolve(alert.id, "forgotten", self._now)
-                yield from log.take()
+                self.state.observer.alerts.clear("forgotten", self._now)
+                yield from self.state.observer.alerts.log.take()
                 self._start()
                 yield Tombstone(self.key)
             case "expired":
                 now = self._now
                 self.model.expire_all()
                 self.state.first = None
-                self.state.observer.restart(self.model)
-                self.state.observer.report(now, "expired")
-                yield from self.state.observer.log.take()
+                self.state.observer.restart(self.model, now)
+                yield from self.state.observer.alerts.log.take()
                 if announce:
                     self.state.clock.confirm_expiry(self.settings)
                     yield self._publish("expired")
@@ -108,49 +108,68 @@ class Summarizer:
         values, described = events.values[:, :width], events.values[:, width:]
         values, weights = np.ascontiguousarray(values), np.ascontiguousarray(events.weights)
         times = None if events.times is None else np.ascontiguousarray(events.times)
-        clusters, segments = np.empty((2, len(events)), np.int64)
-        distances = np.empty(len(events)) if self.settings.output.assignments else None
+        count, observer, insight = len(events), state.observer, self.settings.insight
+        clusters, scores = np.empty(count, np.int64), np.empty(count)
+        distances = segments = None
+        if self.settings.output.assignments:
+            distances, segments = np.empty(count), np.full(count, -1)
 
-        if state.observer.is_due(model, self.settings.insight):  # as after an upgrade
-            yield from self._check()
+        if observer.is_due(model, insight):  # as after an upgrade
+            yield from self._check(NO_NEWS)
         start = 0
-        while start < len(events):
-            check_at = min(state.trigger.check_at_events, state.observer.check_at)
-            rows = slice(start, start + max(check_at - model.events, 1))
+        while start < count:
+            check_at = min(state.trigger.check_at_events, observer.check_at)
+            stop = min(start + max(check_at - model.events, 1), count)
+            stop, news = observer.scan(values, times, start, stop, insight)
+            rows, start = slice(start, stop), stop
+            own, joined, scored = values[rows], clusters[rows], scores[rows]
             model.learn(
-                values[rows],
+                own,
                 None if times is None else times[rows],
                 weights[rows],
                 None if events.ids is None else events.ids[rows],
-                (clusters[rows], None if distances is None else distances[rows]),
+                (joined, None if distances is None else distances[rows]),
                 texts,
+                scores=scored,
             )
-            state.describer.note(
-                values[rows], described[rows], weights[rows], clusters[rows], texts
+            if state.describer.tallies:
+                state.describer.note(own, described[rows], weights[rows], joined, texts)
+            observer.note(
+                model, own, joined, scored, texts, None if segments is None else segments[rows]
             )
-            segments[rows] = state.observer.note(clusters[rows], model.columns(values[rows]))
-            start = rows.stop
-            if model.events >= check_at:
-                yield from self._check()
-        if distances is not None and events.ids is not None:
-            yield Assignments(self.key, events.ids, clusters, distances, segments, times)
+            if news or model.events >= check_at:
+                yield from self._check(news, None if times is None else times[stop - 1])
+        if distances is not None and segments is not None and events.ids is not None:
+            yield Assignments(self.key, events.ids, clusters, distances, segments, times, scores)
         if self.settings.model.outlier_deviations:
             yield from self._outliers(events, clusters)
 
-    def _check(self) -> Iterator[Message]:
-        """The segments advance first, so that a message shows them as they now are."""
+    def _check(self, news: int, time: float | None = None) -> Iterator[Message]:
+        """The segments advance first, so that a message shows them as they now are.
+
+        `news` is what the observer found in the last event, which is of this `time`.
+        """
         state, model, settings = self.state, self.model, self.settings
-        if state.observer.is_due(model, settings.insight):
+        if news or state.observer.is_due(model, settings.insight):
+            now, log = self._now, state.observer.alerts.log
+            # The clock waits for a few events after a pause, and an alert must not.
+            if news == BEGAN and time is not None and now.clock < time <= LATEST_TIME:
+                now = now._replace(clock=float(time))
             state.describer.check(model)
-            urgent = state.observer.check(
-                model, settings.insight, self.key, state.seq + 1, self._words
-            )
-            state.trigger.urgent = urgent or state.trigger.urgent
-            yield from state.observer.log.take()
+            state.observer.check(model, settings.insight, now, self._words, news)
+            if log.unsent:
+                state.trigger.hear(records := log.take())
+                yield from records
         if state.trigger.is_due(model, settings.trigger) and (
             reason := state.trigger.check(model, settings.trigger)
         ):
             yield self._publish(reason)
+
+    def _adopt_alerts(self) -> list[AlertRecord]:
+        log = self.state.observer.alerts.log
+        if log.in_force:
+            log.adopt(self.key)
+        return log.take()
 
     @property
     def _now(self) -> Moment:

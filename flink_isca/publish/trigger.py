@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from flink_isca.alerts import AlertRecord
 from flink_isca.insight.observer import CHECK_EVENTS
 from flink_isca.insight.tables import padded
 from flink_isca.model import Model
@@ -17,6 +18,8 @@ Reason = Literal[
 
 _CLOSEST_CHECKS, _FURTHEST_UNPAID, _FURTHEST_CHECKS = 16, 512, 2048  # events
 _CREDIT = 3  # messages
+_HISTORY_EVENTS, _SPARSE = 48, 4 * 86400.0  # A sparse key needs so long for them.
+_REASONS: dict[str, Reason] = {"anomaly": "alert", "new_group": "newcomer"}  # any other: "shift"
 
 
 class Trigger(msgspec.Struct, omit_defaults=True):
@@ -32,10 +35,20 @@ class Trigger(msgspec.Struct, omit_defaults=True):
     check_at_events: int = _CLOSEST_CHECKS
     check_at_time: float = -math.inf
     urgent: Reason | None = None  # An alert has changed, and no message has said so yet.
+    has_raised: bool = False  # One of those was raised.
     was_final: bool = False  # The last message was for the end of the input.
+
+    def hear(self, records: list[AlertRecord]) -> None:
+        """A new group that is new no longer is not worth a message."""
+        for record in records:
+            is_raised = record.state == "raised"
+            if is_raised or (record.type != "new_group" and not self.has_raised):
+                self.urgent, self.has_raised = _REASONS.get(record.type, "shift"), is_raised
 
     def is_due(self, model: Model, settings: TriggerSettings) -> bool:
         """Ask at points that the events fix, `check_at_events` among them."""
+        if self.has_raised or self._lacks_history(model, settings):
+            return True
         has_news = self.urgent or model.newcomers > self.newcomers
         if model.events < self.check_at_events and not has_news:
             return False
@@ -48,12 +61,23 @@ class Trigger(msgspec.Struct, omit_defaults=True):
     def check(self, model: Model, settings: TriggerSettings) -> Reason | None:
         """Decide at a point that `is_due`."""
         self.check_at_time = model.clock + settings.min_interval
-        reason = self._reason(model, settings)
-        if reason:
+        if self.time == -math.inf:
+            self.time = model.clock
+        if reason := self._reason(model, settings):
             self.debt = max(0, self._debt_after(model, settings))
+        elif self._lacks_history(model, settings):
+            reason = self.change(model, settings) or "refresh"
         # While the next message is not paid for, only a newcomer could come of a check.
         self._wait(model, 0 if reason else min(self._debt_after(model, settings), _FURTHEST_UNPAID))
-        return reason or self.urgent
+        # The observer stops the learning every hour or so, but not that of a key so sparse.
+        pace = (model.clock - self.time) / max(model.events - self.events, 1)
+        if pace * _HISTORY_EVENTS >= max(settings.history_interval, _SPARSE):
+            self.check_at_events = min(self.check_at_events, model.events + _HISTORY_EVENTS)
+        return self.urgent if self.has_raised else reason or self.urgent
+
+    def _lacks_history(self, model: Model, settings: TriggerSettings) -> bool:
+        is_enough = model.events - self.events >= _HISTORY_EVENTS
+        return is_enough and math.inf > model.clock - self.time >= settings.history_interval
 
     def _wait(self, model: Model, unpaid: float) -> None:
         gap = min(max(model.events // 16, _CLOSEST_CHECKS, int(unpaid)), _FURTHEST_CHECKS)
@@ -86,6 +110,7 @@ class Trigger(msgspec.Struct, omit_defaults=True):
         centers, weights = published.centers, published.weights
         self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(centers)
         self.time, self.was_final, self.urgent = model.clock, is_final, None
+        self.has_raised = False
         self.centers, self.shares = centers.tobytes(), _shares(weights).tobytes()
 
     def _can_afford(self, model: Model, news: bool, settings: TriggerSettings) -> bool:

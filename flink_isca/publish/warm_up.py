@@ -11,7 +11,6 @@ from flink_isca.decode.origin import Origin
 from flink_isca.decode.settings import InputSettings
 from flink_isca.insight.annotation import Scene
 from flink_isca.insight.grouping import group
-from flink_isca.insight.traffic import log_likelihood_ratio
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.vocabulary import Vocabulary
 from flink_isca.order.warm_up import warm_up_order
@@ -25,7 +24,6 @@ def warm_up() -> None:
     model.warm_up()
     warm_up_order()
     Vocabulary().place(np.zeros(1), {0.0: ""})
-    log_likelihood_ratio(1.0, 1.0, 1.0)  # only an alert calls for it
     rows = np.random.default_rng(0).normal(size=(400, 2))
     rows[::2, 0] = np.nan
     wide = model.Model(ModelSettings(max_clusters=300), "ab")  # more than are grouped directly

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from flink_isca import inputs
 from flink_isca.alerts import AlertRecord
 from flink_isca.consumer import Consumer
+from flink_isca.declare import Duration
 from flink_isca.decode.events import Events, gathered
 from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.decode.records import RecordReader
@@ -193,7 +194,8 @@ def _published_fields(published: Consumer, live: Settings) -> list[Field]:
 def _hushed(settings: Settings) -> Settings:
     """Only the final messages are kept, and the clusters do not depend on the others."""
     spacing = max(settings.trigger.events_per_cluster, 2000)
-    return replace(settings, trigger=replace(settings.trigger, events_per_cluster=spacing))
+    rare = {"events_per_cluster": spacing, "history_interval": Duration.parse("off")}
+    return replace(settings, trigger=replace(settings.trigger, **rare))
 
 
 def _outcome(request: Request) -> list[str]:
