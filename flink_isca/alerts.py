@@ -39,7 +39,7 @@ class AlertRecord(msgspec.Struct, frozen=True, kw_only=True):
     segment: int | None = None
     label: str | None = None  # the segment's name
     ended: Ending | None = None
-    details: dict[str, str | int | float | None] = {}
+    details: dict[str, str | int | float] = {}
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

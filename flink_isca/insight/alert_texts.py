@@ -1,5 +1,6 @@
 """An alert for each thing that the detectors find: what happened, to whom, and against what."""
 
+import math
 from collections.abc import Sequence
 
 from flink_isca.decode.roles import WHOLE_STREAM
@@ -21,16 +22,17 @@ def of_departure(now: Moment, found: Departure, feature: str) -> Alert:
     if found.events > 1:
         what = f"averages {value:,.15g} over the last {found.events:,} events"
     text = f"{feature} {what}{_on(now)}; usually {_range(low, high)}{_when(found.is_by_hour)}"
-    details = {"feature": feature, "value": value, "low": low, "high": high}
+    figures = {"value": value, "low": low, "high": high}
+    details = {"feature": feature} | {name: x for name, x in figures.items() if math.isfinite(x)}
     is_sudden = found.is_gauge and found.signal == VALUE
     return now.alert("anomaly", text, None if is_sudden else found.began, details=details)
 
 
 def of_unusual(now: Moment, found: Shift, causes: Sequence[Cause]) -> Alert:
     usual = _percent(found.usual) if found.usual >= 0.001 else "under 0.1%"
-    text = f"{found.count:,} of the last {found.events:,} events{_on(now)} are unusual; "
+    text = f"{found.observed:,} of the last {found.events:,} events{_on(now)} are unusual; "
     text += f"usually {usual}{_when(found.is_by_hour)}"
-    details: dict[str, str | int | float | None] = {**_shares(found)}
+    details: dict[str, str | int | float] = {**_shares(found)}
     if causes:
         text += ". In the most unusual, " + " and ".join(map(_cause, causes[:_MOST_CAUSES]))
         details["feature"] = causes[0].field

@@ -29,6 +29,7 @@ from flink_isca.model.summary import CLUSTER_TRAITS, MOST_NEW_GROUPS, Alert
 _RANGES_FROM, _SHARES_FROM = 32, 200  # events
 _LEAST_WAIT, _MOST_WAIT = 2, 8  # checks
 _SAME_CAUSE = 2048  # events
+_GAUGE_MEMORY = 100  # events
 _NEWBORN = 0.005  # a usual share
 
 
@@ -200,8 +201,8 @@ class Alerts(msgspec.Struct, omit_defaults=True):
             return
         if self.log.of_type("anomaly") or self._has_just_raised(now, "share_surged"):
             return
-        if shares.since_unusual > min(now.events // 8, _SAME_CAUSE):
-            return  # The model has only sorted usual events anew.
+        if self.ranges and self.ranges.is_gauge and shares.since_unusual > _GAUGE_MEMORY:
+            return  # A slow key's model forgets a state that comes once a day.
         if len(self.log.of_type("new_group")) < MOST_NEW_GROUPS:
             shown = review.scene.shown
             label = review.scene.labeller.labels(shown, CLUSTER_TRAITS)[row]

@@ -25,7 +25,7 @@ BAND = np.dtype(
 )
 
 _MARGINS = (0.125, 0.15, 0.25, 0.25)  # parts of the range, by signal
-# A few odd events move a busy key's average, so it must also move by this part of the values' range.
+# A few odd events move a busy key's average. So it must also move by this part of the whole range.
 _LEAST_SHIFT = 0.05
 _TAIL_MARGIN = 0.05  # of the way from a typical maximum to the bound
 _BLOCK = 2 * HOUR

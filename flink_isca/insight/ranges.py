@@ -140,7 +140,7 @@ class Ranges(msgspec.Struct, omit_defaults=True):
         head = self._head
         column = np.frombuffer(self.numbers, _NUMBER)["column"][head["number"]].item()
         figures = {name: head[name].item() for name in ("signal", "value", "low", "high", "began")}
-        flags = {"is_gauge": head["regularity"] > 0.5, "is_by_hour": head["is_by_hour"] > 0}
+        flags = {"is_gauge": self.is_gauge, "is_by_hour": head["is_by_hour"] > 0}
         return Departure(column=column, events=head["span"].item(), **figures | flags)
 
     @property
@@ -148,6 +148,11 @@ class Ranges(msgspec.Struct, omit_defaults=True):
         """Whether the key has lived for an hour, with an event in most hours."""
         age = np.frombuffer(self.clock, CLOCK)["age"][0]
         return bool(HOUR <= age <= 2 * HOUR * self._head["events"])
+
+    @property
+    def is_gauge(self) -> bool:
+        """Whether the events are slow and evenly spaced, as a sensor's readings are."""
+        return bool(self._head["regularity"] > 0.5)
 
     @property
     def is_active(self) -> bool:
@@ -362,7 +367,7 @@ def _close_reading(
 def _follow(
     head: Any, number: Any, bands: Array, index: int, mean: float, has_rhythm: bool, signals: int
 ) -> tuple[int, int]:
-    """Note a number's signals. Returns a smooth one that is beyond its limit and the side, or -1."""
+    """Note a number's signals. Returns a smooth one beyond its limit, or -1, and the side."""
     is_first = np.isnan(number.average)
     rate = 1.0 / min(head.readings, _AVERAGED)
     number.average = mean if is_first else number.average + (mean - number.average) * rate

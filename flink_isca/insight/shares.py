@@ -16,6 +16,7 @@ from flink_isca.model.summary import MOST_ABSENT
 
 UNUSUAL_SCORE = 4.0
 _ENDINGS: tuple[Ending, ...] = "regrouped", "recovered", "accepted", "regrouped"
+_YOUNG_WINDOWS = 12
 _FADED = 0.25  # of its usual share: a persona that ends with less has gone, and was not merged
 _BLURRED = 0.2  # of its share: a persona that trades more starts a new past
 _STEADY = 0.05  # a wander below which a key is a mix of kinds, and not one thing in changing states
@@ -33,7 +34,7 @@ class Shift(NamedTuple):
     is_surge: bool
     share: float
     usual: float
-    count: int
+    observed: int
     events: int
     began: float
     lasted: int  # events
@@ -134,6 +135,14 @@ class Shares(msgspec.Struct, omit_defaults=True):
         columns, cells, places = _follow(
             old, cells, np.array(ids + kept), len(ids), segments, rows, sources, moved
         )
+        if (
+            self._head["windows"] < _YOUNG_WINDOWS
+            and ids != old["id"][old["is_present"] > 0].tolist()
+        ):
+            # A young key's first borders left groups out, so what they counted says little.
+            columns["basis"][
+                (columns["id"] >= 0) & (columns["is_raised"] == 0) & bool(len(sources))
+            ] = 0
         self.columns, self.places = bytearray(columns), places.tobytes()
         self.week.cells = bytearray(cells)
 

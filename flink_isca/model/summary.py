@@ -103,7 +103,7 @@ class Alert(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     segment: int | None = None
     label: str | None = None
     cluster: int | None = None
-    details: dict[str, str | int | float | None] = {}
+    details: dict[str, str | int | float] = {}
 
 
 class Change(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):

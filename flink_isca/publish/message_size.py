@@ -112,12 +112,12 @@ def _size(
 def _alert(text: str, label: str, details: dict[str, Any]) -> Alert:
     """The text also has the key."""
     counts: dict[str, Any] = dict.fromkeys(("seq", "events", "cluster"), _COUNT)
-    about = {
+    about: dict[str, Any] = {
         "id": "0" * 16,
         "label": label,
         "details": details | {"share": 0.9999, "usual": 0.9999},
     }
-    moments = {"time": _MOMENT, "began": _MOMENT}
+    moments: dict[str, Any] = {"time": _MOMENT, "began": _MOMENT}
     return Alert(type="share_halved", text=text + _SHOWN, **counts | about | moments)
 
 

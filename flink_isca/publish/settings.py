@@ -30,8 +30,8 @@ class TriggerSettings(Section, frozen=True):
     history_interval: Annotated[
         Duration,
         Meta(
-            description="Publish once this much event time and 48 events have both passed, whatever "
-            "the other settings say. It gives a slow key a history."
+            description="Publish once this much event time and 48 events have both passed, "
+            "whatever the other settings say. It gives a slow key a history."
         ),
     ] = Duration.parse("4h")
     events_per_cluster: Annotated[

@@ -17,6 +17,7 @@ Reason = Literal[
 ]
 
 _CLOSEST_CHECKS, _FURTHEST_UNPAID, _FURTHEST_CHECKS = 16, 512, 2048  # events
+_FEW_CENTERS, _ROUNDING = 32, 1e-4  # More are stored as float32, if that moves none by so much.
 _CREDIT = 3  # messages
 _HISTORY_EVENTS, _SPARSE = 48, 4 * 86400.0  # A sparse key needs so long for them.
 _REASONS: dict[str, Reason] = {"anomaly": "alert", "new_group": "newcomer"}  # any other: "shift"
@@ -31,7 +32,8 @@ class Trigger(msgspec.Struct, omit_defaults=True):
     debt: float = 0.0  # events
     clusters: int = 0  # when last counted
     shares: bytes = b""  # float32
-    centers: bytes = b""  # float64
+    centers: bytes = b""  # float64, or float32 if `is_rounded`
+    is_rounded: bool = False
     check_at_events: int = _CLOSEST_CHECKS
     check_at_time: float = -math.inf
     urgent: Reason | None = None  # An alert has changed, and no message has said so yet.
@@ -111,6 +113,11 @@ class Trigger(msgspec.Struct, omit_defaults=True):
         self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(centers)
         self.time, self.was_final, self.urgent = model.clock, is_final, None
         self.has_raised = False
+        self.is_rounded = len(centers) > _FEW_CENTERS and bool(
+            (np.abs(centers).max(axis=0) <= _ROUNDING * 2**23 * published.space.scale).all()
+            and 1e-30 < published.space.scale.min() <= published.space.scale.max() < 1e30
+        )
+        centers = centers.astype(np.float32) if self.is_rounded else centers
         self.centers, self.shares = centers.tobytes(), _shares(weights).tobytes()
 
     def _can_afford(self, model: Model, news: bool, settings: TriggerSettings) -> bool:
@@ -130,8 +137,11 @@ class Trigger(msgspec.Struct, omit_defaults=True):
         shares, now = np.frombuffer(self.shares, np.float32), model.published
         if not len(shares) or not len(now.ids):
             return float(len(shares) != len(now.ids))
-        centers = np.frombuffer(self.centers).reshape(len(shares), -1)
-        heirs, travel = now.nearest(padded(centers, len(model.features)))
+        centers = np.frombuffer(self.centers, np.float32 if self.is_rounded else float).astype(
+            float
+        )
+        heirs, travel = now.nearest(padded(centers.reshape(len(shares), -1), len(model.features)))
+        travel[travel <= _ROUNDING * self.is_rounded] = 0
         reach = np.maximum(now.radii[heirs], travel)
         strayed = np.divide(
             travel, reach, out=np.zeros(len(heirs)), where=(travel > 0) & (reach < np.inf)

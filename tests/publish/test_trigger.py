@@ -43,11 +43,19 @@ def test_a_distant_newcomer_does_not_wait_for_its_weight_to_matter():
     assert news.events < 20_130 + 512
 
 
-@pytest.mark.parametrize("step", [0.001, 1, 60])
-def test_the_output_is_small_beside_the_input_however_sparse_the_stream(step):
+@pytest.mark.parametrize(("step", "history"), [(0.001, "4h"), (1, "4h"), (60, "off")])
+def test_the_output_is_small_beside_the_input_but_for_a_slow_keys_history(step, history):
     events = blob_events(40_000, ["eu"], step=step)
-    written = sum(len(summary.to_json()) for summary in published(events))
-    assert written < 0.25 * len(json.dumps(events))
+    summaries = published(events, {"trigger.history_interval": history})
+    assert sum(len(summary.to_json()) for summary in summaries) < 0.25 * len(json.dumps(events))
+
+
+@pytest.mark.parametrize(("step", "hours"), [(17, 4), (300, 4), (3600, 48), (86400, 48 * 24)])
+def test_a_slow_key_publishes_often_enough_to_draw_its_history(step, hours):
+    summaries = published(blob_events(int(12 * hours * 3600 / step), ["eu"], step=step), RADIUS)
+    gaps = np.diff([summary.time.timestamp() for summary in summaries]) / 3600
+    assert 7 <= len(summaries) <= 20
+    assert gaps.max() <= 1.6 * hours
 
 
 @pytest.mark.parametrize(
