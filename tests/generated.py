@@ -45,6 +45,10 @@ def messages(values, times=None, **options):
     return [message for message in sent if not isinstance(message, AlertRecord)]
 
 
+def records(sent):
+    return [message for message in sent if isinstance(message, AlertRecord)]
+
+
 def raised(run):
     summaries = (message for message in run if isinstance(message, Summary))
     return [alert for summary in summaries for alert in summary.alerts if alert.seq == summary.seq]

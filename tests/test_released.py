@@ -56,6 +56,8 @@ def test_a_key_keeps_its_segments_and_its_alert_under_todays_defaults(lane):
     assert [(alert.type, alert.seq, alert.text) for alert in summary.alerts] == [
         (alert["type"], alert["seq"], alert["text"]) for alert in last["alerts"]
     ]
+    records = [each for each in rig.messages["alerts"] if each.type != "silent"]
+    assert [(each.id, each.state) for each in records] == [(summary.alerts[0].id, "raised")]
 
 
 def test_every_field_of_a_released_message_is_read():

@@ -1,8 +1,20 @@
 import numpy as np
 import pytest
-from generated import CENTERS, SPREAD, everything, messages, raised, segment_near, visits
+from generated import (
+    CENTERS,
+    SPREAD,
+    events_of,
+    everything,
+    messages,
+    raised,
+    records,
+    segment_near,
+    settings_of,
+    visits,
+)
 
-from flink_isca.alerts import AlertRecord
+from flink_isca.order.delivery import Timer
+from flink_isca.publish.summarizer import Summarizer
 
 ANCHORED = {"anchors": [{"name": "hunters", "center": CENTERS[2].tolist()}]}
 
@@ -87,9 +99,84 @@ def test_alerts_need_no_event_times():
 
 def test_an_alert_is_told_once_when_raised_and_once_when_resolved():
     sent = everything(np.vstack([visits(20_000), visits(5000, (5, 0, 2, 0)), visits(6000)]))
-    start, end = (message for message in sent if isinstance(message, AlertRecord))
+    start, end = records(sent)
     (listed,) = raised(sent)
     assert (start.state, end.state, end.ended) == ("raised", "resolved", "recovered")
     assert start.id == end.id == listed.id
     assert (start.key, start.segment, start.label) == ("shop", listed.segment, listed.label)
     assert end.began == start.began <= start.time < end.time
+
+
+def test_a_persona_that_surges_is_one_alert_that_names_it():
+    run = messages(np.vstack([visits(20_000, (60, 35, 5, 0)), visits(4000, (15, 10, 75, 0))]))
+    (alert,) = raised(run)
+    segment = segment_near(run[-1], CENTERS[2])
+    assert (alert.type, alert.segment, alert.label) == ("share_surged", segment.id, segment.name)
+    assert alert.text.startswith(f'"{segment.name}" rose to ')
+    assert "of recent events on shop; usually " in alert.text
+    assert alert.details["usual"] == pytest.approx(0.05, abs=0.01)
+
+
+def test_each_flood_is_raised_though_events_always_come_in_runs():
+    random = np.random.default_rng(0)
+    kinds = np.repeat(random.choice(3, 400, p=[0.5, 0.4, 0.1]), 150)
+    starts = [15_000, 30_000, 45_000]
+    for start in starts:
+        kinds[start : start + 4000] = 2
+    rows = CENTERS[kinds] + SPREAD * random.normal(size=(len(kinds), 3))
+    alerts = raised(messages(rows, np.full(len(rows), np.nan)))
+    assert [alert.type for alert in alerts] == ["share_surged"] * 3
+    assert all(0 < alert.events - at <= 1600 for alert, at in zip(alerts, starts, strict=True))
+
+
+def test_a_large_new_group_is_not_also_a_fall_of_the_others():
+    assert len(raised(changing((5, 3, 2, 15)))) == 1
+
+
+def test_scattered_unusual_events_are_one_anomaly_that_names_a_feature():
+    rows = visits(16_000)
+    rows[12_000:14_000:20, 1] = np.random.default_rng(0).uniform(100, 5000, 100)
+    (alert,) = raised(messages(rows, model={"newcomer_size": 1000}))
+    assert (alert.type, alert.details["feature"]) == ("anomaly", "pages")
+    assert 12_000 < alert.events <= 13_400
+
+
+def test_heavy_tails_raise_nothing():
+    assert raised(messages(np.random.default_rng(0).lognormal(0, 2, (40_000, 3)))) == []
+
+
+def test_more_segments_are_no_change_of_share():
+    summarizer = Summarizer("shop", settings_of())
+    sent = list(summarizer.on_events(events_of(visits(12_000))))
+    seven = settings_of(insight={"segments": 7})
+    summarizer = Summarizer.from_bytes("shop", summarizer.to_bytes(), seven)
+    sent += summarizer.on_events(events_of(visits(9000), 1200 + np.arange(9000) / 10))
+    assert records(sent) == []
+
+
+def test_sensitivity_decides_how_large_a_fall_must_be():
+    def count(shares, sensitivity):
+        return len(raised(changing(shares, insight={"sensitivity": sensitivity})))
+
+    mild, half = (57, 20, 23, 0), (61, 15, 24, 0)
+    assert [count(mild, 1), count(mild, 2), count(half, 0.5), count((5, 0, 2, 0), 0)] == [
+        0,
+        1,
+        0,
+        0,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "ended"),
+    [
+        ({"model": {"max_cluster_age": "1d"}}, "expired"),
+        ({"order": {"forget_after": "1d"}}, "forgotten"),
+    ],
+)
+def test_a_long_silence_resolves_the_alerts_in_force(overrides, ended):
+    summarizer = Summarizer("shop", settings_of(**overrides))
+    rows = np.vstack([visits(9000), visits(2000, (5, 0, 2, 0))])
+    (start,) = records(summarizer.on_events(events_of(rows)))
+    (end,) = records(summarizer.on_timer(Timer("silence", 2 * 86_400_000)))
+    assert (end.id, end.ended) == (start.id, ended)
