@@ -69,7 +69,8 @@ def _cause(cause: Cause) -> str:
 
 def _change(now: Moment, found: Shift) -> str:
     share, usual = _percent(found.share), _percent(found.usual)
-    return f"{share} of recent events{_on(now)}; usually {usual}{_when(found.is_by_hour)}"
+    span = f"the last {found.events:,} events{_on(now)}"
+    return f"{share} of {span}; usually {usual}{_when(found.is_by_hour)}"
 
 
 def _shares(found: Shift) -> dict[str, float]:

@@ -15,6 +15,7 @@ from flink_isca.compiled.layout import Array
 from flink_isca.insight import alert_texts
 from flink_isca.insight.alert_log import AlertLog, Moment
 from flink_isca.insight.bands import VALUE
+from flink_isca.insight.homes import Homes
 from flink_isca.insight.landmarks import rows_of
 from flink_isca.insight.names import shown_names
 from flink_isca.insight.new_groups import NewGroups
@@ -29,6 +30,7 @@ from flink_isca.model.summary import CLUSTER_TRAITS, MOST_NEW_GROUPS, Alert
 _RANGES_FROM, _SHARES_FROM = 32, 200  # events
 _LEAST_WAIT, _MOST_WAIT = 2, 8  # checks
 _SAME_CAUSE = 2048  # events
+_STRIKING_SCORE = 6.0  # Some unusual event must have it.
 _GAUGE_MEMORY = 100  # events
 _NEWBORN = 0.005  # a usual share
 
@@ -39,6 +41,7 @@ class Alerts(msgspec.Struct, omit_defaults=True):
     ranges: Ranges | None = None
     shares: Shares | None = None
     new_groups: NewGroups = msgspec.field(default_factory=NewGroups)
+    homes: Homes | None = None
     anchors: dict[int, str] = {}  # by cluster id
     episode: str = ""  # the id of the alert that the ranges raised
     waiting: Alert | None = None  # one that they would raise
@@ -49,8 +52,10 @@ class Alerts(msgspec.Struct, omit_defaults=True):
     witness_words: dict[float, str] = {}
     unwatched: dict[int, float] = {}  # by column: the usual share of a fall, until there are shares
 
-    def note(self, rows: Array, scores: Array, values: Array, texts: Mapping[float, str]) -> None:
-        if self.shares and (top := self.shares.count(rows, scores)) >= 0:
+    def note(
+        self, rows: Array, scores: Array, returned: Array, values: Array, texts: Mapping[float, str]
+    ) -> None:
+        if self.shares and (top := self.shares.count(rows, scores, returned)) >= 0:
             self.witness, codes = values[top].tobytes(), values[top].tolist() if texts else ()
             self.witness_words = {code: texts[code] for code in codes if code in texts}
 
@@ -98,8 +103,15 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         if not self.shares:
             self.shares = self._first_shares(self.ranges, review, rows)
         elif descent:
-            sources, moved = descent.overlap.ids, descent.overlap.then
+            # Today's weight shows best how borders have moved, but a new group had none to take.
+            sources, overlap = descent.overlap.ids, descent.overlap
+            moved = np.where(
+                rows_of(sources, table["segment"].copy()) >= 0, overlap.now, overlap.then
+            )
         self.shares.follow(table, rows, sources, moved)
+        if (absent := self.shares.absent()) or self.homes:
+            self.homes = Homes.of(absent, reviews.lineage.personas, review.grouping.segments)
+            self.shares.await_return(self.homes.columns if self.homes else [])
         self._end_shifts(self.shares, now)
         if review.has_newcomer:
             self._announce(self.shares, review, now, model, reviews, settings)
@@ -122,6 +134,10 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         if news in (BEGAN, ENDED):
             ending: Ending = "accepted" if news == ENDED and ranges.has_stayed else "recovered"
             self.log.resolve(self.episode, ending, now)
+            has_moved = self.episode and ending == "accepted" and ranges.departure.signal == VALUE
+            if has_moved and self.shares and ranges.is_gauge:  # Its old states will not be back.
+                self.shares.forget_past()
+                self._end_shifts(self.shares, now)
             self.episode, self.waiting = "", None
         if news == BEGAN:
             self._begin_episode(ranges, now, model)
@@ -134,7 +150,7 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         """Resolve all. The ranges stay, as they do not depend on the clusters."""
         for alert in list(self.log.in_force):
             self.log.resolve(alert.id, ending, now)
-        self.shares, self.new_groups, self.unwatched = None, NewGroups(), {}
+        self.shares, self.homes, self.new_groups, self.unwatched = None, None, NewGroups(), {}
         self.episode, self.waiting, self.announced_at = "", None, 0
 
     def _keep_weeks(self, ranges: Ranges, zone: str | None) -> None:
@@ -173,7 +189,8 @@ class Alerts(msgspec.Struct, omit_defaults=True):
             return alert_texts.of_anchor(now, shift, cluster, self.anchors[cluster])
         table, personas = reviews.landmarks.table, reviews.lineage.personas
         owners = dict(zip(table["id"].tolist(), table["segment"].tolist(), strict=True))
-        own = {each: personas[each].name.text for each in owners.values()}
+        named = {*owners.values(), shift.column}
+        own = {each: personas[each].name.text or f"group {each}" for each in named}
         given = {owners[cluster]: name for cluster, name in self.anchors.items()}
         names = shown_names(own, given | settings.names_for(now.key))
         return alert_texts.of_persona(now, shift, names[shift.column])
@@ -252,7 +269,8 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         since = now.events - self.announced_at
         is_announced = bool(self.announced_at) and since <= shift.lasted + _SAME_CAUSE / 2
         if shift.column == UNUSUAL:
-            return is_announced or bool(self.log.of_type("anomaly", "share_surged"))
+            is_faint = shift.top_score < _STRIKING_SCORE
+            return is_faint or is_announced or bool(self.log.of_type("anomaly", "share_surged"))
         if is_announced and shift.is_surge and shift.usual < _NEWBORN:
             return True
         # Where the hours are known, unusual events that raised nothing are a habit.

@@ -26,7 +26,7 @@ _LEAST_CHANGE, _LEAST_FURTHER_CHANGE = 0.01, 0.1  # of all events
 _LEAST_UNUSUAL_EVENTS = 8
 _ENOUGH_EVENTS, _ENOUGH_TO_END = 400.0, 60.0  # of the column's own, by which it is judged
 _NEARLY_ALL, _MINOR = 0.9, 1 / 3
-_LEAST_RUN, _BUSY_WINDOW = 900.0, 100.0  # events
+_LEAST_RUN, _BUSY_WINDOW, _RUN_HALF_LIFE = 900.0, 100.0, 50_000.0  # events
 _SLOW_BONUS = 3.0  # in evidence. A key that is judged hourly gives chance fewer tries.
 LEAST_WINDOWS = 6
 _LASTING, _LASTING_EVENTS = 3 * DAY, 20_000  # A weekend must not count as a lasting change.
@@ -113,7 +113,8 @@ def _advance(
                     column.count / among,
                     column.exact / (exact + 1e-30 if column.is_peer else 1.0),
                 )
-                residual, is_within = angle(share) - angle(now), low <= share <= high
+                residual, slack = angle(share) - angle(now), 2.5 / np.sqrt(among)
+                is_within = angle(low) - slack <= angle(share) <= angle(high) + slack
                 usual_shares.note_noise(head, column, residual, is_within, among, seconds)
         if column.is_raised and column.events and _has_lasted(head, column, clock):
             usual_shares.accept(head, columns, cells, index)
@@ -203,7 +204,8 @@ def _extend(
         return False
     has_ended = column.is_raised != 0
     if has_ended:
-        has_stayed = _way(column, column.side, share, column.bar, sensitivity) >= _OPENS
+        has_stayed = _way(column, column.side, share, column.bar, sensitivity) >= 0.8
+        has_stayed &= head.window_age - column.began_age >= DAY / 1.2  # The week has learned of it.
         column.ending = ACCEPTED if has_stayed else RECOVERED
     column.is_raised, column.side = 0, 0
     return has_ended
@@ -281,20 +283,20 @@ def _takeover(head: Any, columns: Array, events: float, sensitivity: float) -> i
 
     This finds a flood on a key whose shares wander too much for any evidence.
     """
-    found = -1
+    found, enough = -1, max(_LEAST_RUN, 1.5 * head.longest_run) / sensitivity
+    head.longest_run *= 0.5 ** (events / _RUN_HALF_LIFE)
     for index in range(len(columns)):
         column = columns[index]
         if column.id < 0 or column.is_raised:
             column.run = 0.0
         elif column.count < _NEARLY_ALL * events or (column.high > _MINOR and not column.run):
-            head.longest_run, column.run = max(head.longest_run, column.run), 0.0
+            head.longest_run, column.run = max(head.longest_run, min(column.run, enough)), 0.0
         elif events >= _BUSY_WINDOW or column.run:
             if not column.run:
                 column.run_usual, column.run_count = column.middle, 0.0
                 column.run_began, column.run_age = head.window_began, head.window_age
             column.run, column.run_count = column.run + events, column.run_count + column.count
-            is_long = sensitivity * column.run >= max(_LEAST_RUN, 1.5 * head.longest_run)
-            if is_long and column.high <= 2 * _MINOR and head.windows >= LEAST_WINDOWS:
+            if column.run >= enough and column.high <= 2 * _MINOR and head.windows >= LEAST_WINDOWS:
                 found = index
     if found >= 0:
         column = columns[found]

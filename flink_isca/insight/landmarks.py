@@ -72,6 +72,10 @@ class Landmarks(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         space = Space(scale, self.cosine, knees if len(knees) else None)
         return space, space.compressed(unpacked(self.centers, np.float32, len(scale)))
 
+    @property
+    def space(self) -> Space:
+        return self._ground[0]
+
     def place(self, clusters: Array, values: Array) -> Array:
         """For each event, the row of the cluster that it joined, or -1 if it joined none.
 

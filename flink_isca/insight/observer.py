@@ -24,6 +24,7 @@ from flink_isca.model.summary import Summary
 
 CHECK_EVENTS = 512
 _AGED_EVENTS = 1000
+_NONE_RETURNED = np.empty(0, np.int64)
 _MOST_CREDIT = 3.0  # early reviews in a row
 
 
@@ -61,9 +62,11 @@ class Observer(msgspec.Struct, omit_defaults=True):
         """Count events that have just joined `clusters`. `segments` receives theirs, if any."""
         if not (landmarks := self.reviews.landmarks).scale:
             return
-        rows = landmarks.place(clusters, model.columns(values))
+        rows = landmarks.place(clusters, columns := model.columns(values))
         self.traffic.note(rows)
-        self.alerts.note(rows, scores, values, texts)
+        homes = self.alerts.homes
+        returned = homes.place(columns, landmarks.space) if homes else _NONE_RETURNED
+        self.alerts.note(rows, scores, returned, values, texts)
         if segments is not None:
             owners = landmarks.table["segment"]
             segments[:] = np.concatenate([owners, owners, [-1]])[rows]

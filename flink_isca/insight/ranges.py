@@ -40,6 +40,7 @@ from flink_isca.insight.rhythm import (
     WAITING,
     Week,
 )
+from flink_isca.insight.tables import record_type
 from flink_isca.limits import EARLIEST_TIME, LATEST_TIME
 
 MOST_NUMBERS, MOST_WITH_RHYTHM = 64, 16
@@ -52,34 +53,21 @@ _QUIET_READINGS, _LEAST_QUIET, _MOST_QUIET = 72, 600.0, 6 * HOUR
 _DORMANT = 12  # readings after which another number's trouble is another episode
 _LARGEST = 1e37  # The bands are float32.
 
-_HEAD = np.dtype(
-    [(name, "<i8") for name in ["events", "readings", "blocks", "block_events", "reading_events"]]
-    + [
-        (name, "<f8")
-        for name in ["reading_age", "block_age", "hour_ends", "last_gap", "regularity"]
-    ]
-    # `row` is the week's for this hour, and `outside` counts recent events beyond a limit.
-    + [("row", "<i8"), ("stop_events", "<i8"), ("streak", "<i8"), ("outside", "<f8")]
-    # The episode: what began it, and when its limit and any limit were last crossed.
-    + [
-        (name, "<i8")
-        for name in [
-            "is_open",
-            "number",
-            "signal",
-            "side",
-            "span",
-            "is_by_hour",
-            "stayed_at",
-            "hit_at",
-        ]
-    ]
-    + [(name, "<f8") for name in ["value", "low", "high", "limit", "began", "hit_age"]]
+_HEAD = record_type(
+    i8="events readings blocks block_events reading_events stop_events streak "
+    "row "  # the week's, for this hour
+    "is_open number signal side span is_by_hour "  # the episode, and what began it
+    "stayed_at hit_at",  # the readings at which its limit, and any limit, were last crossed
+    f8="reading_age block_age hour_ends last_gap regularity "
+    "outside "  # recent events beyond a limit
+    "value low high limit began hit_age",
 )
 _NUMBER = np.dtype(
-    [("column", "<i4"), ("count", "<i4"), ("run", "<i4"), ("is_involved", "<i4")]
-    + [(name, "<f8") for name in ["sum", "least", "most", "floor", "ceiling", "average", "left_at"]]
-    + [("hourly", "<f4", (2, 2))]  # what is usual at this hour of the day and week, by side
+    [
+        *record_type(i4="column count run is_involved").descr,
+        *record_type(f8="sum least most floor ceiling average left_at").descr,
+        ("hourly", "<f4", (2, 2)),  # what is usual at this hour of the day and week, by side
+    ]
 )
 _NO_TIMES = np.empty(0)
 
@@ -296,7 +284,10 @@ def _hit(
         is_reading = signal >= DAILY or (signal == VALUE and head.regularity > 0.5)
         head.is_by_hour = is_reading and usual[HIGH] > -np.inf and not clock.dissent
         if head.is_by_hour:
-            head.low, head.high = -usual[LOW], usual[HIGH]
+            # An earlier fault at this hour is not what is usual.
+            band = bands[index, VALUE]
+            head.low = min(max(-usual[LOW], -band[LOW].bound), band[HIGH].bound)
+            head.high = max(min(usual[HIGH], band[HIGH].bound), head.low)
     number.is_involved, head.hit_at, head.hit_age = 1, head.readings, clock.age
     return begins
 

@@ -11,7 +11,7 @@ from flink_isca.compiled.compiler import jit
 from flink_isca.compiled.layout import Array
 from flink_isca.insight import excursions, rhythm
 from flink_isca.insight.rhythm import CLOCK, HIGH, HOURS, MEAN, Week
-from flink_isca.insight.usual_shares import COLUMN, HEAD, LEAST_BASIS, REGROUPED, UNUSUAL
+from flink_isca.insight.usual_shares import ACCEPTED, COLUMN, HEAD, LEAST_BASIS, REGROUPED, UNUSUAL
 from flink_isca.model.summary import MOST_ABSENT
 
 UNUSUAL_SCORE = 4.0
@@ -39,6 +39,7 @@ class Shift(NamedTuple):
     began: float
     lasted: int  # events
     is_by_hour: bool
+    top_score: float
     is_of_unusual: bool  # Events of unusual score account for it.
 
 
@@ -70,12 +71,14 @@ class Shares(msgspec.Struct, omit_defaults=True):
             column["is_raised"], column["side"], column["old_dispersion"] = 1, excursions.FALL, 1
             column["basis"] = max(column["basis"], LEAST_BASIS)
 
-    def count(self, rows: Array, scores: Array) -> int:
+    def count(self, rows: Array, scores: Array, returned: Array) -> int:
         """`rows` are those that `Landmarks.place` gave the events.
+
+        `returned` is empty, or has for each event the column of its absent persona, or -1.
 
         Returns the most unusual event, if none has been as unusual of late, or else -1.
         """
-        return _count(self.head, self.columns, self.places, rows, scores)
+        return _count(self.head, self.columns, self.places, rows, scores, returned)
 
     def judge(
         self,
@@ -91,6 +94,24 @@ class Shares(msgspec.Struct, omit_defaults=True):
             *state, hour_has_turned, is_troubled, rhythm.reach_in(zone), sensitivity
         )
         return self._shift(found) if found >= 0 else None, has_ended
+
+    def absent(self) -> dict[int, int]:
+        """The columns of the personas that have faded away and may be back at some hour, by id."""
+        columns = self._columns
+        is_absent = (columns["is_present"] == 0) & (columns["basis"] > 0) & bool(self.week.slots)
+        return {int(columns["id"][index]): index for index in np.flatnonzero(is_absent).tolist()}
+
+    def await_return(self, indices: list[int]) -> None:
+        """The events of these columns' personas are counted from now on."""
+        is_awaited = self._columns["is_awaited"]
+        is_awaited[:], is_awaited[indices] = 0, 1
+
+    def forget_past(self) -> None:
+        columns = self._columns
+        columns["basis"] = columns["is_raised"] = columns["side"] = 0
+        columns["ending"] = ACCEPTED
+        if self.week.slots:
+            self.start_week()
 
     def ending_of(self, number: int) -> Ending | None:
         """Why a column's trouble has ended, if it has."""
@@ -123,7 +144,7 @@ class Shares(msgspec.Struct, omit_defaults=True):
         """After a review, which gave this table of `landmarks`. `anchors` has their rows by id.
 
         `moved` has a row for each of the former personas `sources` and a column for each landmark,
-        with the former weight that has gone there.
+        with the weight that has gone there.
         """
         old, segments = self._columns, landmarks["segment"].copy()
         ids = [UNUSUAL, *sorted(set(segments.tolist())), *map(anchor_column, anchors)]
@@ -162,6 +183,7 @@ class Shares(msgspec.Struct, omit_defaults=True):
             float(column["began"]),
             int(self._head["events"] - column["began_events"]),
             bool(self._head["has_week"]),
+            float(self._head["top_score"]),
             unusual >= ((count - typical) / 2 if is_surge else 0.4 * events),
         )
 
@@ -179,7 +201,12 @@ class Shares(msgspec.Struct, omit_defaults=True):
 
 @jit
 def _count(
-    head_bytes: bytearray, column_bytes: bytearray, place_bytes: bytes, rows: Array, scores: Array
+    head_bytes: bytearray,
+    column_bytes: bytearray,
+    place_bytes: bytes,
+    rows: Array,
+    scores: Array,
+    returned: Array,
 ) -> int:
     head, columns = np.frombuffer(head_bytes, HEAD)[0], np.frombuffer(column_bytes, COLUMN)
     places, top = np.frombuffer(place_bytes, np.int16), -1
@@ -187,7 +214,8 @@ def _count(
         if rows[event] >= 0:
             place = 2 * rows[event] - (len(places) if 2 * rows[event] >= len(places) else 0)
             head.events += 1
-            columns[places[place]].count += 1.0
+            is_back = len(returned) > 0 and returned[event] >= 0
+            columns[returned[event] if is_back else places[place]].count += 1.0
             if places[place + 1] >= 0:
                 columns[places[place + 1]].count += 1.0
             if scores[event] >= UNUSUAL_SCORE:

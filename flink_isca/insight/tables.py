@@ -60,3 +60,8 @@ def padded(table: Array, width: int) -> Array:
     wider = np.zeros((*table.shape[:-1], width))
     wider[..., : table.shape[-1]] = table[..., :width]
     return wider
+
+
+def record_type(**names: str) -> np.dtype[np.void]:
+    """Little-endian fields, given by type: `record_type(i8="id size", f4="share")`."""
+    return np.dtype([(name, f"<{kind}") for kind, own in names.items() for name in own.split()])

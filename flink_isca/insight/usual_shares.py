@@ -12,41 +12,28 @@ from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.insight import rhythm
 from flink_isca.insight.rhythm import DAY, HIGH, HOUR, HOURS, LOW, MEAN
+from flink_isca.insight.tables import record_type
 
 UNUSUAL = -1  # the id of the first column. A persona has its own, and an anchor one below this.
 RECOVERED, ACCEPTED, REGROUPED = range(1, 4)
 LEAST_BASIS = 1000.0  # events
 
-HEAD = np.dtype(
-    [(name, "<i8") for name in ["events", "judged_events", "windows", "first_hour", "last_hour"]]
-    + [(name, "<i8") for name in ["has_week", "has_hours", "is_shifting", "unusual_at"]]
-    + [
-        (name, "<f8")
-        for name in ["window_began", "window_age", "top_score", "wander", "longest_run"]
-    ]
+HEAD = record_type(
+    i8="events judged_events windows first_hour last_hour "
+    "has_week has_hours is_shifting unusual_at",
+    f8="window_began window_age top_score wander longest_run",
 )
-COLUMN = np.dtype(
-    [("id", "<i8"), ("persona", "<i8"), ("began_events", "<i8")]  # An anchor is in `persona`.
-    + [("began", "<f8"), ("began_age", "<f8")]
-    + [
-        (name, "i1")
-        for name in ["is_present", "is_raised", "is_judged", "is_peer", "side", "ending"]
-    ]
-    + [("windows", "<i2"), ("count", "<f4")]
-    # At any hour: the usual share, the events behind that, and the share of late.
-    + [(name, "<f4") for name in ["usual", "basis", "lately"]]
-    # In this window: the usual share near its hours, in them, at least and at most.
-    + [(name, "<f4") for name in ["middle", "exact", "low", "high", "support"]]
-    + [(name, "<f4") for name in ["residual", "residual_variance", "dispersion", "wander"]]
-    # The latest windows in which it had nearly all events.
-    + [("run", "<f4"), ("run_count", "<f4"), ("run_usual", "<f4")]
-    + [("run_began", "<f8"), ("run_age", "<f8")]
-    # Sums over an excursion, and how the share varied before it.
-    + [(name, "<f4") for name in ["events", "observed", "expected", "typical", "unusual"]]
-    + [
-        (name, "<f4")
-        for name in ["all_events", "all_typical", "old_dispersion", "old_wander", "bar"]
-    ]
+COLUMN = record_type(
+    i8="id persona began_events",  # An anchor is in `persona`.
+    f8="began began_age run_began run_age",
+    f4="count usual basis lately "  # at any hour: the share, the events behind it, and that of late
+    "middle exact low high support "  # for this window: near its hours, in them, at least, at most
+    "residual residual_variance dispersion wander "
+    "run run_count run_usual "  # the latest windows in which it had nearly all events
+    "events observed expected typical unusual all_events all_typical "  # sums over an excursion
+    "old_dispersion old_wander bar",  # as they were before it
+    i2="windows",
+    i1="is_present is_awaited is_raised is_judged is_peer side ending",
 )
 
 _HALF_LIFE, _HALF_LIFE_EVENTS = 7 * HOUR, 10_000  # Both must pass.
@@ -100,7 +87,8 @@ def expect(head: Any, columns: Array, slots: Array, cells: Array, reach: int) ->
             else:
                 high = rhythm.daily_bound(cells, index, HIGH, start, end)
             column.low, column.high = min(column.middle, -low), max(column.middle, high)
-        is_known = column.basis >= LEAST_BASIS and column.support > 0.0 and column.is_present
+        is_counted = column.is_present or column.is_awaited
+        is_known = column.basis >= LEAST_BASIS and column.support > 0.0 and is_counted
         column.is_judged = is_known or (column.is_raised and column.support > 0.0)
         column.is_peer = is_known and is_alike and column.id >= 0 and not column.is_raised
 
@@ -136,7 +124,8 @@ def note_noise(
         most = _WIDEST_STEP * np.sqrt(
             max(column.dispersion, 1.0) / events + max(column.wander, 0.0)
         )
-        if is_within and abs(residual) > most:
+        is_wide = angle(column.high) - angle(column.low) > _WIDEST_STEP / np.sqrt(events)
+        if is_within and is_wide:
             return  # The share always turns at about this hour.
         residual = min(max(residual, -most), most)
     change = (residual - column.residual) ** 2 / (1 / events + column.residual_variance)

@@ -113,7 +113,7 @@ def test_a_persona_that_surges_is_one_alert_that_names_it():
     segment = segment_near(run[-1], CENTERS[2])
     assert (alert.type, alert.segment, alert.label) == ("share_surged", segment.id, segment.name)
     assert alert.text.startswith(f'"{segment.name}" rose to ')
-    assert "of recent events on shop; usually " in alert.text
+    assert " events on shop; usually " in alert.text
     assert alert.details["usual"] == pytest.approx(0.05, abs=0.01)
 
 
