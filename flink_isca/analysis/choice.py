@@ -1,6 +1,5 @@
 """How many segments are worth having."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -12,7 +11,7 @@ from flink_isca.analysis.partition import (
     check_count,
     clusters_of,
     distinct_points,
-    kmeans_groups,
+    kmeans_groupings,
     regroup,
 )
 from flink_isca.compiled.layout import Array
@@ -91,7 +90,7 @@ def _grouper(summary: Summary, clusters: Clusters, method: Any) -> Callable[[int
     if method == "graph":
         return groupings(tidied(clusters))
     if method == "kmeans":
-        return functools.partial(kmeans_groups, clusters)
+        return kmeans_groupings(clusters)
     return Hierarchy(summary, method).groups
 
 

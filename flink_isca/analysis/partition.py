@@ -1,5 +1,8 @@
 """Other segments for a summary: by the grouping that messages use, or by weighted k-means."""
 
+import itertools
+from collections.abc import Callable, Iterator
+
 import msgspec
 import numpy as np
 
@@ -24,44 +27,47 @@ def regroup(summary: Summary, k: int | None = None) -> Summary:
     if k is None and summary.segments:
         return msgspec.structs.replace(summary)
     clusters = clusters_of(summary)
-    return regrouped(summary, clusters, graph_groups(clusters, k))
-
-
-def graph_groups(clusters: Clusters, k: int | None) -> Array:
     if k is not None:
         check_count(k, len(clusters))
-    return group(tidied(clusters), k)
+    return regrouped(summary, clusters, group(tidied(clusters), k))
 
 
 def kmeans(summary: Summary, k: int, seed: int = 0) -> Summary:
     """A copy with `k` segments, by weighted k-means from the best of ten k-means++ starts."""
     clusters = clusters_of(summary)
-    return regrouped(summary, clusters, kmeans_groups(clusters, k, seed))
+    return regrouped(summary, clusters, kmeans_groupings(clusters, seed)(k))
 
 
-def kmeans_groups(clusters: Clusters, k: int, seed: int = 0) -> Array:
-    check_count(k, distinct_points(clusters))
-    points, weights = clusters.points, clusters.shares
-    starts = _starts(points, weights, k, np.random.default_rng(seed))
-    results = (refine(points, weights, points[rows], _ROUNDS) for rows in starts)
-    return min(results, key=lambda result: result[1])[0]
+def kmeans_groupings(clusters: Clusters, seed: int = 0) -> Callable[[int], Array]:
+    """Each cluster's group, for any k. The starts for one k begin with those for a smaller one."""
+    points, weights, most = clusters.points, clusters.shares, distinct_points(clusters)
+    further = _starts(points, weights, np.random.default_rng(seed))
+    drawn: list[Array] = []
+
+    def groups(k: int) -> Array:
+        check_count(k, most)
+        drawn.extend(itertools.islice(further, max(k - len(drawn), 0)))
+        starts = np.column_stack(drawn[:k])
+        results = (refine(points, weights, points[rows], _ROUNDS) for rows in starts)
+        return min(results, key=lambda result: result[1])[0]
+
+    return groups
 
 
-def _starts(points: Array, weights: Array, k: int, random: np.random.Generator) -> Array:
-    """(starts, k): the rows of the first centres, by greedy k-means++ for all starts at once."""
+def _starts(points: Array, weights: Array, random: np.random.Generator) -> Iterator[Array]:
+    """The row of each start's next centre, by greedy k-means++ for all starts at once."""
     lengths, every = (points**2).sum(axis=1), np.arange(_STARTS)
-    rows = [random.choice(len(points), _STARTS, p=weights)]
-    least = ((points - points[rows[0], None]) ** 2).sum(axis=2)
-    while len(rows) < k:
+    rows, least = random.choice(len(points), _STARTS, p=weights), np.full((1, 1), np.inf)
+    while True:
+        yield rows
+        # Exactly this time, so that no centre can be drawn twice.
+        least = np.minimum(least, ((points - points[rows, None]) ** 2).sum(axis=2))
         odds = (least * weights).cumsum(axis=1)
         lots = random.random((_STARTS, _TRIALS)) * odds[:, -1:]
         tried = (odds[:, None] < lots[..., None]).sum(axis=2)
         squares = lengths[tried, None] + lengths - 2 * points[tried] @ points.T
         best = (np.minimum(squares, least[:, None]) @ weights).argmin(axis=1)
-        rows.append(tried[every, best])
-        # Exactly this time, so that no centre can be drawn twice.
-        least = np.minimum(least, ((points - points[rows[-1], None]) ** 2).sum(axis=2))
-    return np.column_stack(rows)
+        rows = tried[every, best]
 
 
 def clusters_of(summary: Summary) -> Clusters:

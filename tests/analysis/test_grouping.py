@@ -111,7 +111,11 @@ def test_analysis_agrees_with_the_message():
 
 def test_trying_more_does_not_redo_fewer(monkeypatch):
     tried = []
-    original = choice.kmeans_groups
-    monkeypatch.setattr(choice, "kmeans_groups", lambda own, k: tried.append(k) or original(own, k))
+
+    def noting(clusters, original=choice.kmeans_groupings):
+        groups = original(clusters)
+        return lambda k: tried.append(k) or groups(k)
+
+    monkeypatch.setattr(choice, "kmeans_groupings", noting)
     choose_k(ISCA().fit(np.arange(30.0)[:, None]).summary(), cost=1, gain=1e9)
     assert tried == list(range(1, 31))
