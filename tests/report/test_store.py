@@ -55,7 +55,8 @@ def test_a_key_with_a_clock_in_the_future_silences_no_other(message):
 
 def test_the_jobs_silent_alert_counts_though_no_summary_lists_it(message):
     quiet = seen(message, "quiet", 0.01)
-    alert = AlertRecord(id="a", key="quiet", type="silent", time=quiet.time, text="No events")
+    since = quiet.time - timedelta(microseconds=999)
+    alert = AlertRecord(id="a", key="quiet", type="silent", time=since, text="No events")
     store = stored([seen(message, "busy", 0, events=9999), quiet, alert])
     assert list(statuses(store).items()) == [("quiet", "silent"), ("busy", "healthy")]
     stored([replace(alert, state="resolved", time=NOW, ended="recovered")], store)

@@ -103,8 +103,9 @@ class Episode(msgspec.Struct, kw_only=True, gc=False):
         return f"{words.capitalised(ENDINGS[self.ended])}."
 
     def is_before(self, stamp: Stamp) -> bool:
+        """A silence is dated from the key's last event, but more coarsely than a summary is."""
         if self.start.time and stamp.time:
-            return self.start.time < stamp.time
+            return (stamp.time - self.start.time).total_seconds() > 1
         return (self.start.events or 0) < (stamp.events or 0)
 
     def told(self, personas: Mapping[int, Life]) -> str:

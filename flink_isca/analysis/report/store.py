@@ -203,7 +203,8 @@ class Store:
         # A job that is started afresh never resolves the alerts of the one before it.
         in_force = self.alerts(key, is_over=False)
         unlisted = (each for each in in_force if each.id not in history.listed)
-        self._end([each for each in unlisted if key and each.is_before(now)], now)
+        if key and vitals.reason != "expired":
+            self._end([each for each in unlisted if each.is_before(now)], now)
         in_force = [each for each in in_force if not each.end]
         row = KeyRow.of(vitals, history, in_force)
         is_silent = any(each.type == "silent" for each in in_force)
