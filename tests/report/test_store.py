@@ -8,6 +8,7 @@ from flink_isca.alerts import AlertRecord
 from flink_isca.analysis.report import history
 from flink_isca.analysis.report.store import MOST_ALERTS, Store
 from flink_isca.analysis.report.timeline import Timeline
+from flink_isca.errors import InputError
 from flink_isca.model.summary import Alert
 from flink_isca.publish.messages import Tombstone, output_of
 
@@ -124,6 +125,19 @@ def test_a_colour_has_a_reason_though_the_message_gives_none(message, changes, s
 
 def test_a_forgotten_key_is_not_shown(message):
     assert stored([message, replace(message, key="gone"), Tombstone("gone")]).keys() == ["shop"]
+
+
+def test_a_key_that_came_back_keeps_the_alerts_of_its_new_life(message):
+    alert = AlertRecord(id="a", key="shop", type="silent", time=message.time, text="No events")
+    assert statuses(stored([alert, message, Tombstone("shop"), message])) == {"shop": "silent"}
+
+
+def test_a_damaged_message_is_refused_and_changes_nothing(message):
+    first, store = message.segments[0], stored([message])
+    for damage in ({"center": []}, {"health": {"status": "blue"}}):
+        with pytest.raises(InputError, match="Expected a summary"):
+            stored([replace(message, seq=99, segments=[replace(first, **damage)])], store)
+    assert stored([], store).rows()[0].seq == message.seq
 
 
 def test_a_long_history_is_bounded_and_keeps_its_ends_and_its_latest(message):

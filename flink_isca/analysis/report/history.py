@@ -10,7 +10,7 @@ import msgspec
 
 from flink_isca.analysis.report.plot import COLOURS
 from flink_isca.fields import ClusteredField
-from flink_isca.model.summary import Alert, Head, Segment, SegmentChange
+from flink_isca.model.summary import Alert, Head, Health, Segment, SegmentChange
 
 OLDER_POINTS, RECENT_POINTS = 300, 100  # in a line over time
 MOST_FORMER, MOST_CHANGES = 200, 200  # personas that are gone, and changes of personas
@@ -27,6 +27,7 @@ class Share(msgspec.Struct, gc=False):
     recent_share: float | None = None
     name: str = ""
     anchor: str | None = None
+    health: Health | None = None
 
 
 def title_of(segment: Share | Segment) -> str:
@@ -35,7 +36,7 @@ def title_of(segment: Share | Segment) -> str:
 
 
 class _Sighting(msgspec.Struct, gc=False):
-    last_update: str | None = None
+    last_update: datetime | None = None
 
 
 class Sketch(Head, kw_only=True):
@@ -44,6 +45,9 @@ class Sketch(Head, kw_only=True):
     time: datetime | None
     reason: str = ""
     events: int
+    entity: str | None = None
+    entities: int | None = None
+    degraded: bool = False
     features: list[str]
     fields: tuple[ClusteredField, ...] = ()
     scale: list[float]
@@ -51,6 +55,11 @@ class Sketch(Head, kw_only=True):
     segment_changes: tuple[SegmentChange, ...] = ()
     alerts: list[Alert]
     clusters: list[_Sighting]
+
+    def __post_init__(self) -> None:
+        widths = {len(self.scale), *(len(each.center) for each in self.segments)}
+        if widths != {len(self.features)}:
+            raise ValueError("each centre and the scale must have a number for each feature")
 
     @property
     def field_names(self) -> list[str]:

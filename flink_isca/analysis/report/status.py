@@ -9,8 +9,8 @@ import msgspec
 
 from flink_isca.analysis.report import words
 from flink_isca.analysis.report.episodes import Episode
-from flink_isca.analysis.report.history import History, Life
-from flink_isca.model.summary import Head, Health
+from flink_isca.analysis.report.history import History, Life, Sketch
+from flink_isca.model.summary import Health
 
 STATUSES = ("alert", "act", "silent", "watch", "empty", "healthy")  # the worst first
 _OF_HEALTH = {"red": "act", "yellow": "watch", "green": "healthy"}
@@ -23,29 +23,6 @@ _AT_REST = ("idle", "end", "expired", "read")  # reasons for a message
 class Condition(NamedTuple):
     status: str
     reason: str = ""  # a sentence, unless it is healthy
-
-
-class _Persona(msgspec.Struct, gc=False):
-    id: int
-    share: float
-    health: Health | None = None
-
-
-class _Seen(msgspec.Struct, gc=False):
-    last_update: datetime | None = None
-
-
-class Vitals(Head, kw_only=True):
-    """The part of a key's newest message that its status goes by."""
-
-    time: datetime | None
-    reason: str = ""
-    events: int
-    entity: str | None = None
-    entities: int | None = None
-    degraded: bool = False
-    segments: list[_Persona]
-    clusters: list[_Seen]
 
 
 class KeyRow(msgspec.Struct, kw_only=True, gc=False):
@@ -63,18 +40,18 @@ class KeyRow(msgspec.Struct, kw_only=True, gc=False):
     personas: int
 
     @classmethod
-    def of(cls, vitals: Vitals, history: History, in_force: Sequence[Episode]) -> "KeyRow":
+    def of(cls, sketch: Sketch, history: History, in_force: Sequence[Episode]) -> "KeyRow":
         """As it stands by itself. `seen_at` then sets it against the other keys."""
         personas = history.personas()
         told = (alert.told(personas) for alert in in_force if alert.type != "silent")
         conditions = [Condition("alert", text) for text in told]
-        for segment in sorted(vitals.segments, key=lambda each: -each.share):
+        for segment in sorted(sketch.segments, key=lambda each: -each.share):
             status, reason = _by_health(segment.health)
             if reason:
                 conditions.append(Condition(status, f'"{personas[segment.id].name}": {reason}.'))
-        if vitals.degraded:
+        if sketch.degraded:
             conditions.append(Condition("watch", "Many of its values are missing."))
-        if not vitals.segments:
+        if not sketch.segments:
             conditions.append(Condition("empty", "It has no personas."))
         conditions.sort(key=lambda each: STATUSES.index(each.status))
         status = conditions[0].status if conditions else "healthy"
@@ -82,15 +59,15 @@ class KeyRow(msgspec.Struct, kw_only=True, gc=False):
         if others := reasons[_MOST_REASONS:]:
             reasons[_MOST_REASONS:] = [f"And {len(others)} more."]
         return cls(
-            key=vitals.key,
+            key=sketch.key,
             status=status,
             reasons=reasons,
             alerts=len(in_force),
-            time=vitals.time,
-            seq=vitals.seq,
-            events=vitals.events,
-            entities=vitals.entities,
-            personas=len(vitals.segments),
+            time=sketch.time,
+            seq=sketch.seq,
+            events=sketch.events,
+            entities=sketch.entities,
+            personas=len(sketch.segments),
         )
 
     def seen_at(self, newest: float | None, is_silent: bool) -> "KeyRow":
@@ -105,21 +82,21 @@ class KeyRow(msgspec.Struct, kw_only=True, gc=False):
         return self
 
 
-def silent_after(vitals: Vitals, history: History) -> float | None:
+def silent_after(sketch: Sketch, history: History) -> float | None:
     """The time of other keys at which this one counts as silent, if no alert has said so.
 
     That is three times its longer pauses, in the days on which it is known to have had events.
     """
-    if not vitals.time:
+    if not sketch.time:
         return None
-    times = [each.last_update for each in vitals.clusters]
+    times = [each.last_update for each in sketch.clusters]
     times += [stamp.time for life in history.lives.values() for stamp in (life.first, life.last)]
-    days: list[date] = sorted({time.date() for time in (*times, vitals.time) if time})
+    days: list[date] = sorted({time.date() for time in (*times, sketch.time) if time})
     pauses = sorted((later - earlier).days for earlier, later in itertools.pairwise(days[-31:]))
     patience = 3 * pauses[len(pauses) * 9 // 10] if pauses else 1
-    if vitals.reason not in _AT_REST:  # it may have had events that no message has shown yet
+    if sketch.reason not in _AT_REST:  # it may have had events that no message has shown yet
         patience = _LONGEST_PATIENCE
-    return vitals.time.timestamp() + _DAY * min(patience, _LONGEST_PATIENCE)
+    return sketch.time.timestamp() + _DAY * min(patience, _LONGEST_PATIENCE)
 
 
 def condition_of(

@@ -17,7 +17,7 @@ import msgspec
 from flink_isca.alerts import AlertRecord
 from flink_isca.analysis.report.episodes import Episode, id_of
 from flink_isca.analysis.report.history import History, Sketch, Stamp
-from flink_isca.analysis.report.status import STATUSES, KeyRow, Vitals, silent_after
+from flink_isca.analysis.report.status import STATUSES, KeyRow, silent_after
 from flink_isca.entities.records import EntityRecord
 from flink_isca.errors import SetupError
 from flink_isca.model.summary import read_summary
@@ -162,13 +162,15 @@ class Store:
     def _add_update(self, line: bytes) -> None:
         sketch = read_update(line, Sketch)
         key = sketch.key
-        if isinstance(sketch, Tombstone):
-            self._pending.pop(key, None)
-            for table in ("keys", "details", "alerts"):
-                self._run(f"DELETE FROM {table} WHERE key = ?", [key])
-            return
         history, replaced = self._pending.get(key) or (self.history(key), b"")
         before = history.listed if history else []
+        if isinstance(sketch, Tombstone):
+            # Its alerts stay, since some may be of a later life of the key.
+            self._end(filter(None, (self._alert(key, id_) for id_ in before)), Stamp(None, None))
+            self._pending.pop(key, None)
+            for table in ("keys", "details"):
+                self._run(f"DELETE FROM {table} WHERE key = ?", [key])
+            return
         if not history or not history.is_continued_by(sketch):
             history = History.begun_by(sketch)
         history.add(sketch)
@@ -198,21 +200,21 @@ class Store:
             self._run("REPLACE INTO entities VALUES (?, ?, ?)", [*name, line])
 
     def _write(self, key: str, history: History, message: bytes) -> None:
-        vitals = read_summary(message, Vitals)
-        self.entity, now = vitals.entity or self.entity, Stamp(vitals.time, vitals.events)
+        sketch = read_summary(message, Sketch)
+        self.entity, now = sketch.entity or self.entity, Stamp(sketch.time, sketch.events)
         # A job that is started afresh never resolves the alerts of the one before it.
         in_force = self.alerts(key, is_over=False)
         unlisted = (each for each in in_force if each.id not in history.listed)
-        if key and vitals.reason != "expired":
+        if key and sketch.reason != "expired":
             self._end([each for each in unlisted if each.is_before(now)], now)
         in_force = [each for each in in_force if not each.end]
-        row = KeyRow.of(vitals, history, in_force)
+        row = KeyRow.of(sketch, history, in_force)
         is_silent = any(each.type == "silent" for each in in_force)
         figures = (
             0 if in_force else STATUSES.index(row.status),
-            -math.inf if is_silent else silent_after(vitals, history),
-            vitals.time.timestamp() if vitals.time else None,
-            vitals.events,
+            -math.inf if is_silent else silent_after(sketch, history),
+            sketch.time.timestamp() if sketch.time else None,
+            sketch.events,
         )
         values = [key, key.lower(), *figures, _encode(row)]
         self._run("REPLACE INTO keys VALUES (?, ?, ?, ?, ?, ?, ?)", values)
