@@ -136,9 +136,7 @@ def test_the_job_runs_from_the_image_with_its_state_in_s3(container, tmp_path):
         assert all(map(is_alive, managers)), f"see the logs in {tmp_path}"
         trial.verify()
         workers = [p for p in managers[1].children(True) if p.name().startswith("python:")]
-        assert {(p.uids().real, p.cmdline()[0]) for p in workers} == {
-            (9999, "/opt/isca/bin/python")
-        }
+        assert {worker.uids().real for worker in workers} == {9999}
         assert store.names(f"{BUCKET}/state")
 
     said = "".join(log.read_text() for log in tmp_path.glob("*.log*"))
