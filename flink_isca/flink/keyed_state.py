@@ -5,6 +5,7 @@ each update of a key, and waits for two of them.
 """
 
 import collections
+import copy
 import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -53,7 +54,10 @@ class _Pipelined:
         from flink_isca.flink.state_stream import StateStream  # Only a worker should wait for Beam.
 
         self._backend = context._keyed_state_backend
-        self._channel = self._backend._state_handler._underlying
+        # On a cluster, a slot's functions may be threads of one worker, which has one handler.
+        caching = self._backend._state_handler = copy.copy(self._backend._state_handler)
+        self._channel = caching._underlying = copy.copy(caching._underlying)
+        self._backend._map_state_handler._underlying = self._channel
         self._unanswered: list[Any] = []
         self._unanswered_bytes = 0
         self.close = StateStream(self._channel).close
