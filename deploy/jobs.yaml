@@ -43,7 +43,7 @@ items:
         state.backend.type: rocksdb
         state.backend.rocksdb.memory.managed: "true"
         taskmanager.numberOfTaskSlots: "1"
-        # Half of the managed memory is RocksDB's. The other half leaves room for the workers.
+        # Half of the managed memory is RocksDB's. The other half leaves room for the Python worker.
         taskmanager.memory.managed.size: 2400m
         taskmanager.memory.managed.consumer-weights: OPERATOR:50,STATE_BACKEND:50,PYTHON:50
         # Each TaskManager needs about seven buffers for each subtask. These serve 256 subtasks.
