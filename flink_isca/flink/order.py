@@ -22,6 +22,7 @@ from flink_isca.settings import Settings
 log = logging.getLogger(__name__)
 
 _ROWS_TOGETHER = 1000
+_BETWEEN_CHECKS = 0.25  # seconds, within a bundle
 
 
 class Order(KeyedProcessFunction):
@@ -47,7 +48,7 @@ class Order(KeyedProcessFunction):
         self._subtasks = context.get_number_of_parallel_subtasks()
         self._touched: dict[int, Any] = {}  # the backend's key for each lane of this bundle
         self._listener, self._ended = Listener(time.time()), set[int]()
-        self._watermark = 0
+        self._watermark, self._checked = 0, dict[int, float]()
         self._backend = context._keyed_state_backend
         at_bundle_end(context, self._store)
         metrics = context.get_metrics_group().add_group("isca")
@@ -79,6 +80,9 @@ class Order(KeyedProcessFunction):
     def _check(self, lane: Sequencer, heard_records: bool = False, saving: bool = False) -> None:
         now, watermarked = time.time(), self.upstream.timed and not self.ends
         clock = self._listener.observe(now, self._watermark if watermarked else 0, heard_records)
+        if not saving and 0 <= now - self._checked.get(lane.number, 0) < _BETWEEN_CHECKS:
+            return
+        self._checked[lane.number] = now
         if not self.upstream.timed:
             clock = clock._replace(watermark=int((now - max(clock.silence, 0)) * 1000))
         bounds = self.ends.seen_from(self._foremost.frontier.place.offsets) if self.ends else None

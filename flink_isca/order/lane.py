@@ -24,7 +24,7 @@ from flink_isca.settings import Settings
 # from `_TABLE`.
 _HEAD, _TABLE = -1, -16
 
-_BETWEEN_CHECKS, _SHORTEST_GATHER = 0.2, 0.5  # seconds
+_SHORTEST_GATHER = 0.5  # seconds
 _ACCESSES_PER_SECOND = 250  # over all lanes, while memory lasts
 _WORTH_AN_ACCESS = 1 << 20  # bytes of events
 _WORTH_SAVING = 128 << 10  # More cost as much to store as an access does.
@@ -84,7 +84,7 @@ class Lane(_Holder):
         # Otherwise all would be full at once, and the next stage idle and swamped by turns.
         self._share = (number + 1) / settings.order.lanes
         self._ration = math.ceil(RATION * subtasks / settings.order.lanes)
-        self._last_release, self._last_check = now, -math.inf
+        self._last_release = now
         self._queue: collections.deque[int] = collections.deque()  # blocks that are due, by key
         self._queued_from = 0  # the oldest block that their events were in
         self._released = self._served = 0  # bytes and keys, since the changes were last taken
@@ -111,10 +111,8 @@ class Lane(_Holder):
             return []
         idle = clock.is_idle(self.settings.order)
         due = list(self._events_due(clock, idle))
-        if due or not 0 <= clock.now - self._last_check < _BETWEEN_CHECKS:
-            self._last_check = clock.now
-            record_time = self._record_time(clock, idle)
-            due += self.key_timers.timers(clock.now, record_time, idle, self._ration)
+        record_time = self._record_time(clock, idle)
+        due += self.key_timers.timers(clock.now, record_time, idle, self._ration)
         due = joined(due)
         self._served += len(due)
         return due
@@ -193,15 +191,11 @@ class WatchLane(_Holder):
     def __init__(self, settings: Settings, fetch: Fetch, stored: list[int]) -> None:
         self._watch = SilenceWatch(settings, fetch(_HEAD), _table_entries(fetch, stored))
         super().__init__(settings, self._watch.table, fetch, stored)
-        self._last_check = -math.inf
 
     def take_changes(self, now: float) -> Changes:
         return self._changes(self._watch.to_bytes() if self._watch.changed else None)
 
     def on_time(self, clock: Clock) -> Deliveries:
-        if not clock.saving and 0 <= clock.now - self._last_check < _SHORTEST_GATHER:
-            return []
-        self._last_check = clock.now
         if clock.is_idle(self.settings.order):
             return alert_deliveries(self._hear(_LAST_POSITION) + self._watch.sweep(clock.silence))
         return alert_deliveries(self._hear(last_position_at(clock.watermark)))
