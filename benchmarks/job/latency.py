@@ -19,10 +19,6 @@ _WARM_UP, _SECONDS, _GRACE = 20, 55, 8
 _GROUP_EVENTS, _GROUPS_PER_SECOND, _TICKS_PER_SECOND = 30, 2, 10
 
 
-def latencies(source, output, checkpoints, rate):
-    return observe(source, output, checkpoints, rate, 16)[0]
-
-
 def observe(source, output, checkpoints, rate, keys, earlier=None):
     """The seconds of each group, or infinity if it never showed, and those of the last checkpoints.
 
