@@ -159,8 +159,9 @@ class HeldBlocks:
         return data
 
     def _beyond_memory(self, blocks: Iterable[HeldBlock]) -> list[HeldBlock]:
-        """Those that do not fit, when the first in the order go first."""
+        """Those that do not fit, when the first in the order go first. One always fits."""
         if self.size <= self._memory:
             return []
         blocks = sorted(blocks, key=attrgetter("first"))
-        return blocks[np.cumsum([b.size for b in blocks]).searchsorted(self._memory, "right") :]
+        fitting = np.cumsum([block.size for block in blocks]).searchsorted(self._memory, "right")
+        return blocks[max(int(fitting), 1) :]

@@ -32,10 +32,11 @@ _FEW_EVENTS = 16  # for each key
 _BEHIND, _PATIENCE_BEHIND = 15.0, 10
 _GATHERED_BYTES = 192 << 20  # over all lanes, which on average hold half of it
 MEMORY_BYTES = 2 * _GATHERED_BYTES  # over all lanes; further events wait in state alone
+_WATCH_BYTES = 24 << 20
 # Keys that are served in one bundle, over all lanes and for each subtask that learns. A checkpoint
 # waits until they have been.
 RATION = 12_000
-_CROWD = 16  # rations
+_CROWD = 8  # rations
 _LAST_POSITION = last_position_at(END_OF_TIME)
 
 
@@ -43,10 +44,9 @@ class _Holder:
     """What both kinds of lane store."""
 
     def __init__(
-        self, settings: Settings, table: KeyTable, fetch: Fetch, stored: Iterable[int]
+        self, settings: Settings, table: KeyTable, memory: int, fetch: Fetch, stored: list[int]
     ) -> None:
-        self.settings, self._table = settings, table
-        self._memory = MEMORY_BYTES // settings.order.lanes
+        self.settings, self._table, self._memory = settings, table, memory
         self.held = HeldBlocks(table, self._memory, fetch, (n for n in stored if n > 0))
 
     @property
@@ -79,7 +79,8 @@ class Lane(_Holder):
         self.key_timers = KeyTimers(settings, source, commits, _table_entries(fetch, stored))
         if head := fetch(_HEAD):
             self.key_timers.restore(head, now)
-        super().__init__(settings, self.key_timers.table, fetch, stored)
+        memory = MEMORY_BYTES // settings.order.lanes
+        super().__init__(settings, self.key_timers.table, memory, fetch, stored)
         # Each lane cuts its first gathering short by a different amount, so that they take turns.
         # Otherwise all would be full at once, and the next stage idle and swamped by turns.
         self._share = (number + 1) / settings.order.lanes
@@ -190,7 +191,7 @@ class WatchLane(_Holder):
 
     def __init__(self, settings: Settings, fetch: Fetch, stored: list[int]) -> None:
         self._watch = SilenceWatch(settings, fetch(_HEAD), _table_entries(fetch, stored))
-        super().__init__(settings, self._watch.table, fetch, stored)
+        super().__init__(settings, self._watch.table, _WATCH_BYTES, fetch, stored)
 
     def take_changes(self, now: float) -> Changes:
         return self._changes(self._watch.to_bytes() if self._watch.changed else None)
