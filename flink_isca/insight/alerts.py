@@ -15,11 +15,12 @@ from flink_isca.compiled.layout import Array
 from flink_isca.insight import alert_texts
 from flink_isca.insight.alert_log import AlertLog, Moment
 from flink_isca.insight.bands import VALUE
+from flink_isca.insight.episodes import BEGAN, ENDED, NEW_HOUR
 from flink_isca.insight.homes import Homes
 from flink_isca.insight.landmarks import rows_of
 from flink_isca.insight.names import shown_names
 from flink_isca.insight.new_groups import NewGroups
-from flink_isca.insight.ranges import BEGAN, ENDED, NEW_HOUR, Departure, Ranges
+from flink_isca.insight.ranges import Departure, Ranges
 from flink_isca.insight.review import Review, Reviews
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.insight.shares import Shares, Shift, anchor_column

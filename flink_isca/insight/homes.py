@@ -32,7 +32,7 @@ class Homes(msgspec.Struct):
         columns, reaches, homes = [], [], []
         for number, column in absent.items():
             if persona := personas.get(number):
-                home = padded(np.frombuffer(persona.home), width)
+                home = padded(np.frombuffer(persona.home).copy(), width)
                 if space.nearest(home[None], segments.centers)[1][0] > _TAKEN * persona.radius:
                     columns.append(column)
                     reaches.append(_REACH * float(persona.radius) + 1e-9)
@@ -43,7 +43,7 @@ class Homes(msgspec.Struct):
 
     def place(self, values: Array, space: Space) -> Array:
         """For each event, the column of the awaited persona that it belongs to, or -1."""
-        centers = np.frombuffer(self.centers).reshape(-1, width := len(space.scale))
+        centers = np.frombuffer(self.centers).reshape(-1, width := len(space.scale)).copy()
         nearest, distances = space.nearest(values[:, :width], centers)
         nearest = np.minimum(nearest, len(self.columns))
         is_near = distances <= np.array([*self.reaches, -1.0])[nearest]

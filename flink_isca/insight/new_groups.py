@@ -77,5 +77,5 @@ class NewGroups(msgspec.Struct, omit_defaults=True):
 
 
 def _gaps(clusters: Clusters, center: bytes) -> Array:
-    point = clusters.locate(padded(np.frombuffer(center), clusters.centers.shape[1])[None])
+    point = clusters.locate(padded(np.frombuffer(center).copy(), clusters.centers.shape[1])[None])
     return ((clusters.points - point) ** 2).sum(axis=1)

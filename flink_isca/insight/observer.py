@@ -13,8 +13,8 @@ import numpy as np
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.alert_log import Moment
 from flink_isca.insight.alerts import Alerts
+from flink_isca.insight.episodes import NO_NEWS
 from flink_isca.insight.names import TellingWords
-from flink_isca.insight.ranges import NO_NEWS
 from flink_isca.insight.review import FIRST_REVIEW, Reviews
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.insight.traffic import Traffic

@@ -10,8 +10,8 @@ from flink_isca.alerts import AlertRecord
 from flink_isca.decode.events import Events, record_time_at
 from flink_isca.decode.rejected import Rejected
 from flink_isca.insight.alert_log import Moment
+from flink_isca.insight.episodes import BEGAN, NO_NEWS
 from flink_isca.insight.names import TellingWords
-from flink_isca.insight.ranges import BEGAN, NO_NEWS
 from flink_isca.limits import LATEST_TIME
 from flink_isca.model.event_model import EventModel
 from flink_isca.model.kernels.state import OUTLIER

@@ -43,3 +43,4 @@ def warm_up() -> None:
     decoder, stream = Decoder(settings.input), KeyOperator(settings)
     decoded = decoder.decode(JsonColumns.of(records, decoder.fields), Origin(lambda _: {}, now=0))
     list(stream.on_events(Events.from_bytes(decoded.events.to_bytes())))
+    stream.summarizer("key").model.explain(np.zeros(2))  # only an alert calls for it

@@ -3,6 +3,7 @@ import pytest
 from generated import (
     CENTERS,
     SPREAD,
+    START,
     events_of,
     everything,
     messages,
@@ -12,6 +13,7 @@ from generated import (
     settings_of,
     visits,
 )
+from rig import Rig
 
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.summarizer import Summarizer
@@ -180,3 +182,22 @@ def test_a_long_silence_resolves_the_alerts_in_force(overrides, ended):
     (start,) = records(summarizer.on_events(events_of(rows)))
     (end,) = records(summarizer.on_timer(Timer("silence", 2 * 86_400_000)))
     assert (end.id, end.ended) == (start.id, ended)
+
+
+def test_a_new_value_of_a_category_is_named_whatever_the_batches():
+    plans = np.random.default_rng(0).choice(["free", "team"], 9000).tolist()
+    plans[8000:8400:10] = ["trial"] * 40
+    events = [{"key": "eu", "at": START + 10 * at, "plan": plan} for at, plan in enumerate(plans)]
+
+    def alerts(length):
+        given = {"input.features": "plan", "input.categories": "plan", "model.newcomer_size": 1000}
+        rig = Rig(given)
+        for start in range(0, len(events), length):
+            rig.give(events[start : start + length], start)
+            rig.tick(start + 1, silence=7)
+        rig.end()
+        return rig.messages["alerts"]
+
+    start, _ = whole = alerts(len(events))
+    assert "plan is trial" in start.text
+    assert alerts(333) == whole
