@@ -23,7 +23,7 @@ _SURGED_ODDS, _SURGED_SHARE = 2.5, 1.5  # times the usual
 _UNUSUAL_ODDS, _LEAST_UNUSUAL = 10.0, 3e-4
 _OPENS = 0.55  # An excursion begins, and ends, at this part of the way to an alert.
 _LEAST_CHANGE, _LEAST_FURTHER_CHANGE = 0.01, 0.1  # of all events
-_LEAST_UNUSUAL_EVENTS = 8
+_LEAST_UNUSUAL_EVENTS = _LULL_EVENTS = 8
 _ENOUGH_EVENTS, _ENOUGH_TO_END = 400.0, 60.0  # of the column's own, by which it is judged
 _NEARLY_ALL, _MINOR = 0.9, 1 / 3
 _LEAST_RUN, _BUSY_WINDOW, _RUN_HALF_LIFE = 900.0, 100.0, 50_000.0  # events
@@ -191,6 +191,11 @@ def _extend(
     held = max(column.expected, column.observed)
     coming = among * (usual if column.side == FALL else held / (column.events + 1e-30))
     kept = min(max(enough - coming, 0.0) / (held + 1e-30), 1.0) if column.events else 0.0
+    if column.side == SURGE and column.is_raised:
+        # A rare kind's surge would take very long to leave the sums, so a clear lull ends it.
+        rate = column.observed / column.events
+        column.lull = column.lull + among if share < rate / 8 else 0.0
+        kept = 0.0 if column.lull * rate >= _LULL_EVENTS else kept
     column.windows = min(column.windows + 1, 1000)
     column.events = kept * column.events + among
     column.observed = kept * column.observed + column.count
@@ -214,7 +219,7 @@ def _extend(
 @inlined
 def _begin(head: Any, column: Any) -> None:
     column.windows, column.events, column.began_events = 0, 0.0, head.judged_events
-    column.began, column.began_age = head.window_began, head.window_age
+    column.began, column.began_age, column.lull = head.window_began, head.window_age, 0.0
 
 
 @step

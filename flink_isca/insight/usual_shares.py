@@ -31,7 +31,8 @@ COLUMN = record_type(
     "residual residual_variance dispersion wander "
     "run run_count run_usual "  # the latest windows in which it had nearly all events
     "events observed expected typical unusual all_events all_typical "  # sums over an excursion
-    "old_dispersion old_wander bar",  # as they were before it
+    "lull "  # the latest events, among which a surge did not show
+    "old_dispersion old_wander bar",  # as they were before the excursion
     i2="windows",
     i1="is_present is_awaited is_raised is_judged is_peer side ending",
 )

@@ -3,7 +3,6 @@ import pytest
 from generated import (
     CENTERS,
     SPREAD,
-    START,
     events_of,
     everything,
     messages,
@@ -187,7 +186,7 @@ def test_a_long_silence_resolves_the_alerts_in_force(overrides, ended):
 def test_a_new_value_of_a_category_is_named_whatever_the_batches():
     plans = np.random.default_rng(0).choice(["free", "team"], 9000).tolist()
     plans[8000:8400:10] = ["trial"] * 40
-    events = [{"key": "eu", "at": START + 10 * at, "plan": plan} for at, plan in enumerate(plans)]
+    events = [{"key": "eu", "at": 1.6e9 + 10 * at, "plan": plan} for at, plan in enumerate(plans)]
 
     def alerts(length):
         given = {"input.features": "plan", "input.categories": "plan", "model.newcomer_size": 1000}
