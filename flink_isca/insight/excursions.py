@@ -66,11 +66,21 @@ def judge(
         is_troubled |= column.is_raised != 0
     usual_shares.learn(head, columns, slots, cells, seconds, is_troubled)
     for column in columns:
-        column.count = 0.0
+        _clear(column)
     head.top_score = head.top_score if columns[0].side else 0.0
     head.judged_events, head.first_hour = head.events, clock.hour
     head.window_began, head.window_age = clock.now, clock.age
     return found, has_ended
+
+
+@inlined
+def _clear(column: Any) -> None:
+    """What the next window does not need would only take room in the stored state."""
+    column.count = column.middle = column.exact = column.low = column.high = column.support = 0.0
+    if not column.side:
+        column.events = column.observed = column.expected = column.typical = column.unusual = 0.0
+        column.all_events = column.all_typical = column.old_dispersion = column.old_wander = 0.0
+        column.began = column.began_age = 0.0
 
 
 @step
