@@ -73,7 +73,11 @@ def close_block(head: Any, clock: Any, numbers: Array, bands: Array, sensitivity
                 _learn(own[signal, side], width, passed, head.blocks)
         for signal in range(SIGNALS if is_warm else 0):
             scarcity = 96 / head.events if signal == VALUE else 4 * 96 / head.readings
-            factor = caution * (1.0 + max(youth, scarcity**3)) * (1.0 if is_gauge else 2.0)
+            factor = (
+                caution
+                * (1.0 + max(youth, scarcity**3))
+                * (1 if is_gauge or signal == VALUE else 2)
+            )
             margin = factor * _MARGINS[signal] * _width(own, signal, is_gauge)
             if not is_gauge:
                 margin += caution * _LEAST_SHIFT * _width(own, VALUE, is_gauge)

@@ -311,7 +311,8 @@ def _takeover(head: Any, columns: Array, events: float, sensitivity: float) -> i
                 column.run_usual, column.run_count = column.middle, 0.0
                 column.run_began, column.run_age = head.window_began, head.window_age
             column.run, column.run_count = column.run + events, column.run_count + column.count
-            if column.run >= enough and column.high <= 2 * _MINOR and head.windows >= LEAST_WINDOWS:
+            is_known = head.windows >= LEAST_WINDOWS and (column.support or not head.has_week)
+            if column.run >= enough and column.high <= 2 * _MINOR and is_known:
                 found = index
     if found >= 0:
         column = columns[found]

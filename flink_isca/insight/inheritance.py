@@ -41,10 +41,8 @@ def follow(
     cells = np.empty((len(old_cells), len(ids), 3), np.float32)
     for index in range(len(ids)):
         _inherit(old, old_cells, parts[index], columns[index], cells, index)
-        if index < present and not parts[index].any():  # Its past is that it had no events.
+        if index < present and not parts[index].any():  # It had no events, but at which hours?
             columns[index].basis = old[0].basis
-            for row in range(len(cells)):
-                cells[row, index] = 0.0 if old_cells[row, 0, HIGH] > -np.inf else -np.inf
     return columns, cells, places
 
 

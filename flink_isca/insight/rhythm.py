@@ -156,7 +156,7 @@ def _join_week(slots: Array, cells: Array, row: int) -> None:
 
 @step
 def _highest(cells: Array, column: int, side: int, first: int, last: int) -> float:
-    highest, row = np.float32(-np.inf), first % HOURS
+    highest, row = -np.inf, first % HOURS
     for _ in range(last - first + 1):
         highest = max(highest, cells[np.uint64(row), np.uint64(column), np.uint64(side)])
         row = row + 1 if row + 1 < HOURS else 0

@@ -77,7 +77,8 @@ def expect(head: Any, columns: Array, slots: Array, cells: Array, reach: int) ->
             column.exact, support = _mean(slots, cells, index, first, last, days)
             start, end = first - reach, last + reach
             column.middle, column.support = _mean(slots, cells, index, start, end, days)
-            column.support = column.support if support else 0.0
+            # Other days would mislead for a persona that is younger than the key's week.
+            column.support = column.support if support and (is_alike or column.is_raised) else 0.0
             if is_weekly:
                 low = rhythm.weekly_bound(cells, index, LOW, start, end)
             else:
@@ -91,7 +92,7 @@ def expect(head: Any, columns: Array, slots: Array, cells: Array, reach: int) ->
         is_counted = column.is_present or column.is_awaited
         is_known = column.basis >= LEAST_BASIS and column.support > 0.0 and is_counted
         column.is_judged = is_known or (column.is_raised and column.support > 0.0)
-        column.is_peer = is_known and is_alike and column.id >= 0 and not column.is_raised
+        column.is_peer = is_known and column.id >= 0 and not column.is_raised
 
 
 @step

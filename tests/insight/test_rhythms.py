@@ -184,3 +184,19 @@ def test_the_detectors_keep_nothing_for_a_tiny_key_and_stop_growing():
     values, times = shop(288, 60)
     assert size(values[:3], times[:3]) < 32
     assert size(values, times) < 1.2 * size(values[:4000], times[:4000]) < 25_000
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_daylight_saving_raises_nothing_for_a_sensor_that_passes_through_its_states(seed):
+    times = np.arange(0, 35 * DAY, 300.0)
+    days = times / DAY + (times > 19 * DAY) / 24
+    values = 50 + np.where(days % 7 >= 5, 12, 30) * np.sin(2 * np.pi * days)
+    values += np.random.default_rng(seed).normal(0, 3, len(times))
+    assert [day for day in started(of_host(values, times)) if day > 14] == []
+
+
+def test_a_fault_of_a_fast_sensor_is_raised_within_a_few_readings():
+    values = np.random.default_rng(0).normal(50, 5, 8000)
+    values[6000:6020] = 160
+    (start,) = records(of_host(values, np.arange(8000.0)))
+    assert (start.type, start.events) == ("anomaly", 6006)
