@@ -272,6 +272,9 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         if shift.column == UNUSUAL:
             is_faint = shift.top_score < _STRIKING_SCORE
             return is_faint or is_announced or bool(self.log.of_type("anomaly", "share_surged"))
+        falls = [] if shift.is_surge or shift.column < 0 else self.log.of_type("share_halved")
+        if any(now.events - shift.lasted <= alert.events for alert in falls):
+            return True  # They fell together.
         if is_announced and shift.is_surge and shift.usual < _NEWBORN:
             return True
         # Where the hours are known, unusual events that raised nothing are a habit.

@@ -17,7 +17,7 @@ from flink_isca.model.view import Clusters
 _REMEMBERED = 12
 
 
-class Place(msgspec.Struct):
+class Sighting(msgspec.Struct):
     center: bytes  # float64, in input units
     gap: float  # its squared distance from all that was known
 
@@ -27,7 +27,7 @@ class Place(msgspec.Struct):
 
 
 class NewGroups(msgspec.Struct, omit_defaults=True):
-    places: list[Place] = []  # of the last ones, so that none is announced twice
+    places: list[Sighting] = []  # of the last ones, so that none is announced twice
     # At the last two reviews:
     newest_clusters: tuple[int, int] = (-1, -1)
     newest_personas: tuple[int, int] = (-1, -1)
@@ -71,7 +71,7 @@ class NewGroups(msgspec.Struct, omit_defaults=True):
         if not striking.any():
             return None
         row = new[best := striking.argmax()]
-        found = Place(clusters.centers[row].tobytes(), float(gaps[best]))
+        found = Sighting(clusters.centers[row].tobytes(), float(gaps[best]))
         self.places = [*self.places, found][-_REMEMBERED:]
         return int(row)
 

@@ -200,3 +200,8 @@ def test_a_new_value_of_a_category_is_named_whatever_the_batches():
     start, _ = whole = alerts(len(events))
     assert "plan is trial" in start.text
     assert alerts(333) == whole
+
+
+def test_two_personas_that_vanish_together_are_one_alert():
+    rows = np.vstack([visits(12_000, (4, 3, 1, 2)), visits(4000, (4, 0, 0, 2))])
+    assert [alert.type for alert in raised(messages(rows))] == ["share_halved"]
