@@ -9,7 +9,9 @@ from operator import attrgetter
 
 import lz4.block
 import msgspec
+from msgspec.structs import replace
 
+from flink_isca.declare import Duration
 from flink_isca.decode.events import Events, gathered
 from flink_isca.errors import InputError
 from flink_isca.files.reader import FileInput
@@ -35,6 +37,9 @@ def summarize_file(
 
     `write` is given every message on the way.
     """
+    if not write:  # Nobody would see the history. No cluster, segment or alert depends on it.
+        trigger = replace(settings.trigger, history_interval=Duration.parse("off"))
+        settings = replace(settings, trigger=trigger)
     operator, tally, newest = KeyOperator(settings), Tally(), _Newest()
     write = write or _discard
 

@@ -164,3 +164,14 @@ def test_a_key_of_three_events_takes_little_memory(tmp_path):
 
     peak(10)
     assert peak(MOST_LIVE_KEYS + 1100) - peak(MOST_LIVE_KEYS + 100) < 1000 * 1500
+
+
+def test_without_an_output_a_slow_key_ends_the_same_after_fewer_messages(tmp_path):
+    values = np.random.default_rng(0).normal(size=600).tolist()
+    events = [{"at": 1.6e9 + 3600 * n, "a": value + 9 * (n % 2)} for n, value in enumerate(values)]
+    given = write_lines(tmp_path / "slow.jsonl", events), "--time", "at"
+    (quick,), (full,) = (
+        summarize(*given, *options).values() for options in ([], ["--output", tmp_path / "out"])
+    )
+    assert quick.seq < full.seq
+    assert (quick.clusters, quick.segments) == (full.clusters, full.segments)
