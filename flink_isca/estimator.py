@@ -81,8 +81,9 @@ class ISCA:
         if model is not None and model.settings != self._settings:
             model = EventModel.from_bytes(model.to_bytes(), self._settings, keep_scale=False)
         table = read_table(X, model.input_fields if model else None)
-        self._model = self._learned(model, table, timestamps, sample_weight, ids)
-        vars(self).pop("labels_", None)
+        members = vars(self)  # which spares each call `__setattr__`
+        members["_model"] = self._learned(model, table, timestamps, sample_weight, ids)
+        members.pop("labels_", None)
         return self
 
     @_exclusive
@@ -112,6 +113,9 @@ class ISCA:
         times = None if times is None else inputs.as_times(times, len(table))
         weights = None if weights is None else inputs.as_weights(weights, len(table))
         ids = None if ids is None else inputs.as_ids(ids, len(table))
+        if isinstance(table.values, np.ndarray):
+            model.learn(table.values, times, weights, ids, None, table.texts)
+            return model
         for rows, values in table.blocks():
             given: Any = [None if each is None else each[rows] for each in (times, weights, ids)]
             model.learn(values, given[0], given[1], given[2], texts=table.texts)

@@ -27,6 +27,11 @@ def clock(count):
     return 1.7e9 + np.arange(count) / 10
 
 
+def learned(rows, **settings):
+    """Not `fit`, which would also search for every row's label."""
+    return ISCA(**settings).partial_fit(rows)
+
+
 def latencies(learn, rows, times):
     seconds = np.empty(len(rows))
     gc.disable()
@@ -82,7 +87,7 @@ def growth():
     shapes = [(200, 5), (200, 10), (200, 20), (200, 50), (200, 1536), (1000, 8), (10_000, 8)]
     for clusters, features in shapes:
         rows = rng.normal(size=(50 * clusters, features))
-        seconds, _ = fastest(partial(ISCA(max_clusters=clusters).fit, rows))
+        seconds, _ = fastest(partial(learned, rows, max_clusters=clusters))
         each = seconds / len(rows) * 1e9
         yield f"{clusters:,}", f"{features:,}", f"{each:,.0f}", f"{each / clusters / features:.2f}"
 
@@ -98,7 +103,7 @@ def hard_streams():
         + 1e3 * np.arange(count)[:, None],
     }
     for name, rows in streams.items():
-        seconds, model = fastest(partial(ISCA(max_clusters=CENTERS, scale="none").fit, rows))
+        seconds, model = fastest(partial(learned, rows, max_clusters=CENTERS, scale="none"))
         ratio = error(rows, model.cluster_centers_) / error(rows, k_means(rows, restarts=1))
         yield name, f"{ratio:.3f}", f"{count / seconds:,.0f}"
 

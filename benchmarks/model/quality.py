@@ -112,11 +112,13 @@ def compare(sets, runners):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder of Parquet files with a `label` column")
+    parser.add_argument(
+        "data", type=Path, nargs="+", help="folders of Parquet files with a `label`"
+    )
     parser.add_argument("--peers", nargs="*", choices=list(LEARNERS)[1:], default=list(LEARNERS))
     parser.add_argument("--river", metavar="PYTHON", help="a Python that has River installed")
     arguments = parser.parse_args()
-    sets = read_sets(arguments.data)
+    sets = {name: own for folder in arguments.data for name, own in read_sets(folder).items()}
     warm_up()
     runners = {
         name: lambda rows, name=name: fastest(partial(LEARNERS[name], rows))

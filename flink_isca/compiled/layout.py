@@ -6,6 +6,7 @@ offset of each array, and `state.name` reads the same on both sides.
 """
 
 import ctypes
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self, get_type_hints
 
@@ -15,12 +16,19 @@ from numba import from_dtype, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
+    lower_builtin,
+    lower_cast,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
     register_model,
 )
-from numba.np.arrayobj import populate_array
+from numba.np.arrayobj import (
+    getitem_array_tuple,
+    getitem_arraynd_intp,
+    populate_array,
+    setitem_array,
+)
 
 from flink_isca.compiled.vectors import intrinsic
 
@@ -49,6 +57,7 @@ class Block:
 
     head_type: ClassVar[np.dtype[np.void]]
     tables: ClassVar[dict[str, Table]]
+    constants: ClassVar[frozenset[str]] = frozenset()  # the numbers that no kernel writes
 
     def __init__(self, memory: Array) -> None:
         self.memory = memory
@@ -129,6 +138,41 @@ class _BlockType(types.Type):
 register_model(_BlockType)(models.OpaqueModel)
 
 
+class _TableType(types.Array):
+    """Its indices may not count from the end, since allowing for that slows a hot loop."""
+
+    def copy(self, *changes: Any, **named: Any) -> Any:
+        plain = super().copy(*changes, **named)
+        return _TableType(plain.dtype, plain.ndim, plain.layout, not plain.mutable)
+
+
+register_model(_TableType)(models.ArrayModel)
+lower_cast(_TableType, types.Array)(lambda _, __, ___, ____, array: array)
+
+
+def _unsigned(index: Any) -> Any:
+    if isinstance(index, types.Tuple | types.UniTuple):
+        return types.Tuple([_unsigned(each) for each in index.types])
+    return types.uintp if index == types.intp else index
+
+
+def _with_unsigned_index(access: Callable[..., Any]) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        table, index, *rest = signature.args
+        return access(
+            context, builder, signature.return_type(table, _unsigned(index), *rest), values
+        )
+
+    return generate
+
+
+for _index, _get in ((types.Integer, getitem_arraynd_intp), (types.BaseTuple, getitem_array_tuple)):
+    lower_builtin(operator.getitem, _TableType, _index)(_with_unsigned_index(_get))
+    lower_builtin(operator.setitem, _TableType, _index, types.Any)(
+        _with_unsigned_index(setitem_array)
+    )
+
+
 def opener(block: type[Block]) -> Callable[[Array], Any]:
     """The function with which a kernel turns `block.memory` back into the block."""
 
@@ -144,7 +188,7 @@ def opener(block: type[Block]) -> Callable[[Array], Any]:
 
 def _member_type(kind: _BlockType, name: str) -> Any:
     if table := kind.block.tables.get(name):
-        return types.Array(from_dtype(np.dtype(table.dtype)), len(table.shape), "C")
+        return _TableType(from_dtype(np.dtype(table.dtype)), len(table.shape), "C")
     return from_dtype(kind.block.head_type[name])
 
 
@@ -163,16 +207,18 @@ def _slot(context: Any, builder: Any, kind: Any, block: Any, name: str) -> Any:
 
 @lower_getattr_generic(_BlockType)
 def _read(context: Any, builder: Any, kind: Any, block: Any, name: str) -> Any:
-    if name not in kind.block.tables:
-        return builder.load(_slot(context, builder, kind, block, name))
-
     def constant(number: int | str) -> Any:
         if isinstance(number, int):
             return _WORD(number)
         value = builder.load(_slot(context, builder, kind, block, number))
-        # Offsets and shapes never change, which lets LLVM keep them in registers across stores.
+        # LLVM may then keep it in a register across stores, and decide a branch on it only once.
         value.set_metadata("invariant.load", builder.module.add_metadata([]))
         return value
+
+    if name in kind.block.constants:
+        return constant(name)
+    if name not in kind.block.tables:
+        return builder.load(_slot(context, builder, kind, block, name))
 
     table = kind.block.tables[name]
     shape = [constant(number) for number in table.shape]

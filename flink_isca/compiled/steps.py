@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from numba import types
-from numba.core import codegen, compiler, registry
+from numba.core import cgutils, codegen, compiler, registry
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
@@ -51,9 +51,22 @@ def step(function: F, inline: bool = False) -> F:
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = translate(signature.args)
         context.add_linking_libs([result.library])
-        return context.call_internal(builder, result.fndesc, signature, values)
+        return _call(context, builder, result.fndesc, signature, values)
 
     return function
+
+
+def _call(context: Any, builder: Any, description: Any, signature: Any, values: Any) -> Any:
+    """As numba's own, which clears two slots on entry to the caller, even for a rare call."""
+    callee = context.declare_function(builder.module, description)
+    with builder.goto_entry_block():
+        result, error = (builder.alloca(slot.type.pointee) for slot in callee.args[:2])
+    arguments = context.get_arg_packer(signature.args).as_arguments(builder, values)
+    code = builder.call(callee, [result, error, *arguments])
+    status = context.call_conv._get_return_status(builder, code, builder.load(error))
+    with cgutils.if_unlikely(builder, status.is_error):
+        context.call_conv.return_status_propagate(builder, status)
+    return context.get_returned_value(builder, signature.return_type, builder.load(result))
 
 
 def inlined(function: F) -> F:

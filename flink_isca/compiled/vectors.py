@@ -61,9 +61,16 @@ def _spread(builder: Any, number: Any, count: int = VECTOR) -> Any:
 
 
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    for stride in (4, 2, 1):
-        vector = combine(vector, _shuffle(builder, vector, [n ^ stride for n in range(VECTOR)]))
+    while half := vector.type.count // 2:
+        low, high = list(range(half)), list(range(half, 2 * half))
+        vector = combine(_shuffle(builder, vector, low), _shuffle(builder, vector, high))
     return builder.extract_element(vector, _INDEX(0))
+
+
+def _call(builder: Any, operation: str, lanes: VectorType, *operands: Any) -> Any:
+    name = f"llvm.{operation}.v{lanes.count}f{lanes.dtype.bitwidth}"
+    kind = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: VectorType) -> Any:
@@ -94,6 +101,29 @@ def load_run(_: Any, array: Any, index: Any, count: Any) -> Any:
     return VectorType(array.dtype, count.literal_value)(array, index, count), _load
 
 
+@intrinsic
+def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """As `load`, but of at most `count` float64 elements. The other lanes are 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values, signature.return_type)
+        places = ir.VectorType(values[2].type, VECTOR)(list(range(VECTOR)))
+        mask = builder.icmp_signed("<", places, _spread(builder, values[2]))
+        operands = [address, _INDEX(1), mask, ir.VectorType(ir.DoubleType(), VECTOR)(None)]
+        kind = ir.FunctionType(operands[-1].type, [operand.type for operand in operands])
+        name = f"llvm.masked.load.v{VECTOR}f64.p0"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+    return VectorType(types.float64)(array, index, types.intp), generate
+
+
+@intrinsic(prefer_literal=True)
+def section(_: Any, run: Any, number: Any) -> Any:
+    """The lanes of a run from `8 * number` on, where that is a constant."""
+    order = [VECTOR * number.literal_value + lane for lane in range(VECTOR)]
+    return VectorType(run.dtype)(run, number), lambda _, b, __, v: _shuffle(b, v[0], order)
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, count: Any) -> Any:
     """A constant number of float32 zeros."""
@@ -112,6 +142,21 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Have the CPU fetch `array[index]` into its cache. The index may be out of bounds."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, VectorType(types.float64))
+        operands = [address, _INDEX(0), _INDEX(3), _INDEX(1)]  # to read, to keep, as data
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands
+        )
+
+    return types.void(array, index), generate
+
+
+@intrinsic
 def spread(_: Any, number: Any) -> Any:
     """The same number in every lane."""
     return VectorType(number)(number), lambda _, builder, __, values: _spread(builder, values[0])
@@ -127,8 +172,10 @@ def ramp(_: Any) -> Any:
 @intrinsic
 def narrow(_: Any, lanes: Any) -> Any:
     """float64 to float32."""
-    target = ir.VectorType(ir.FloatType(), VECTOR)
-    return _instruction(VectorType(types.float32), (lanes,), lambda b, v: b.fptrunc(v, target))
+    target = ir.VectorType(ir.FloatType(), lanes.count)
+    return _instruction(
+        VectorType(types.float32, lanes.count), (lanes,), lambda b, v: b.fptrunc(v, target)
+    )
 
 
 @intrinsic
@@ -141,14 +188,7 @@ def widen(_: Any, lanes: Any) -> Any:
 @intrinsic
 def add_square(_: Any, sums: Any, lanes: Any) -> Any:
     """`sums + lanes * lanes`, in one instruction where the CPU has it."""
-
-    def emit(builder: Any, sums_value: Any, value: Any) -> Any:
-        name = f"llvm.fmuladd.v{sums.count}f{sums.dtype.bitwidth}"
-        kind = ir.FunctionType(value.type, [value.type] * 3)
-        fused = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(fused, [value, value, sums_value])
-
-    return _instruction(sums, (sums, lanes), emit)
+    return _instruction(sums, (sums, lanes), lambda b, s, v: _call(b, "fmuladd", sums, v, v, s))
 
 
 @intrinsic
@@ -188,6 +228,23 @@ def every(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def count_true(_: Any, mask: Any) -> Any:
+    """In how many lanes a comparison holds."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        bits = builder.bitcast(vector, ir.IntType(VECTOR))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return _instruction(types.int64, (mask,), emit)
+
+
+@intrinsic
+def magnitude(_: Any, lanes: Any) -> Any:
+    """Like `abs`."""
+    return _instruction(lanes, (lanes,), lambda b, vector: _call(b, "fabs", lanes, vector))
+
+
+@intrinsic
 def first_true(_: Any, mask: Any) -> Any:
     """The first lane in which a comparison holds, or else the last lane."""
 
@@ -204,14 +261,14 @@ def pick(_: Any, lanes: Any, lane: Any) -> Any:
     return lanes.dtype(lanes, lane), lambda _, builder, __, values: builder.extract_element(*values)
 
 
-def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
+def _define(function: Any, emit: Callable[..., Any], dtype: Any = None) -> None:
     """Give an operator its meaning for lanes."""
 
     @type_callable(function)
     def infer(_: Any) -> Any:
         def result_of(left: Any, right: Any) -> Any:
             lanes = [kind for kind in (left, right) if isinstance(kind, VectorType)]
-            return (result or lanes[0]) if lanes else None
+            return VectorType(dtype or lanes[0].dtype, lanes[0].count) if lanes else None
 
         return result_of
 
@@ -237,7 +294,7 @@ _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
 _define(operator.and_, ir.IRBuilder.and_)
-_define(operator.lt, _comparison("<"), VectorType(types.boolean))
-_define(operator.le, _comparison("<="), VectorType(types.boolean))
-_define(operator.gt, _comparison(">"), VectorType(types.boolean))
-_define(operator.eq, _comparison("=="), VectorType(types.boolean))
+_define(operator.lt, _comparison("<"), types.boolean)
+_define(operator.le, _comparison("<="), types.boolean)
+_define(operator.gt, _comparison(">"), types.boolean)
+_define(operator.eq, _comparison("=="), types.boolean)

@@ -38,6 +38,7 @@ def merged(spec: Spec, state: State, theirs: Spec, source: State) -> State:
     state.longest_id = max(state.longest_id, source.longest_id)
     for name in TOTALS:
         setattr(state, name, getattr(state, name) + getattr(source, name))
+    state.calibrated = 0  # What is usual now includes the other's events.
     merge_states(state.memory, source.memory, _matching_anchors(spec, theirs), False)
     return codec.resized(spec, state, spec.full_capacity)
 

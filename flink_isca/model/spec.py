@@ -121,6 +121,8 @@ class Spec:
         """The bytes with which a blank state begins, and its size. The rest is zero."""
         features = len(self.features)
         padded = capacity + -capacity % (SHORT_RUN if capacity <= SHORT_RUN else LONG_RUN)
+        if capacity > SHORT_RUN and features > VECTOR:
+            padded += 2 * VECTOR  # or a centre's values would all compete for a few cache sets
         part_rows = (capacity + 1) * PARTS
         shape = {
             "features": features,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from flink_isca.compiled.layout import Array
+from flink_isca.declare import by_identity
 from flink_isca.decode.words import encode_words
 from flink_isca.errors import InputError
 from flink_isca.fields import Field, Kind
@@ -16,7 +17,7 @@ MOST_SPARSE_COLUMNS = 16_384  # Clusters are dense, and at this width 200 of the
 _DENSE_VALUES = 1 << 21  # of a sparse matrix at a time
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class EventTable:
     fields: tuple[Field, ...]
     values: Any  # float64, dense or sparse, with a code for each category
@@ -74,10 +75,16 @@ def _read_matrix(table: Any, fields: tuple[Field, ...] | None) -> EventTable:
         values = as_rows(table, None, by_name=False)
     if fields is None:
         return EventTable(unnamed(values.shape[1]), values, {})
+    _check_width(values.shape[1], _matrix_width(fields))
+    return EventTable(fields, values, {})
+
+
+@by_identity
+def _matrix_width(fields: tuple[Field, ...]) -> int:
+    """The columns of an array of these fields. An array cannot hold a category."""
     if categories := [field.name for field in fields if field.kind == "category"]:
         raise InputError(f"Expected a data frame with the categories {categories}, got an array")
-    _check_width(values.shape[1], sum(field.length for field in fields))
-    return EventTable(fields, values, {})
+    return sum(field.length for field in fields)
 
 
 def _check_width(given: int, expected: int) -> None:

@@ -50,6 +50,16 @@ def test_batch_edges_reads_and_restores_change_nothing(seed):
     assert model.to_bytes() == learned(settings, columns).to_bytes()
 
 
+def test_events_that_are_searched_for_together_go_where_they_would_go_alone(seed):
+    settings, columns = rough_case(seed)
+    settings["max_clusters"] = 80
+    columns = [None if column is None else column[:600] for column in columns]
+    model = fresh(settings, columns)
+    for row in range(0, len(columns[0]), 3):
+        model.learn(*(None if column is None else column[row : row + 3] for column in columns))
+    assert model.to_bytes() == learned(settings, columns).to_bytes()
+
+
 def test_scores_are_the_same_whatever_the_batches_and_asking_changes_nothing(seed):
     settings, columns = rough_case(seed)
     whole, model, found = fresh(settings, columns), fresh(settings, columns), []

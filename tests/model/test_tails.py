@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from model.streams import START, THREE, blobs, model_of, normal, settings_of
 
+from flink_isca import ISCA
 from flink_isca.model import Model
 
 AMOUNTS, SHARES = np.array([5, 50, 500, 100_000]), [0.5, 0.3, 0.195, 0.005]
@@ -134,3 +135,8 @@ def test_rounding_in_a_constant_column_changes_no_cluster(values):
     noisy = learned(rows, max_radius=0.5)
     assert noisy.scale == pytest.approx(clean.scale, rel=0.05)
     assert noisy.published.sizes.tolist() == clean.published.sizes.tolist()
+
+
+def test_many_normal_features_are_not_taken_for_heavy_tails():
+    rows = np.random.default_rng(0).normal(size=(5000, 400))
+    assert not ISCA().partial_fit(rows).summary().compression

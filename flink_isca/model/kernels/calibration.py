@@ -68,6 +68,8 @@ def note_unusual(state: State) -> None:
     if state.burst >= BURST_START and is_trusted and not state.episode_until:
         state.episode_until = state.events + 1 + int(EPISODE_SHARE * state.faded_events)
         state.episode_since = state.clock
+    elif state.episode_until:  # A slow key's next review may be many hours off.
+        _review_episode(state)
 
 
 @inlined
@@ -110,6 +112,9 @@ def review_calibration(state: State) -> None:
     table = state.calibration
     if state.episode_until:
         _review_episode(state)
+    elif table[EVIDENCE, MEDIAN] < TRUSTED_EVENTS and _burst(state) > MOST_BURST - 1.0:
+        state.calibrated, state.burst = 0, 0.0  # The guess was too narrow.
+        forget_remoteness(state)
     elif table[COUNTS, 0] > BATCH_SHARE * table[EVIDENCE, MEDIAN]:
         _move_quantiles(state)
 
@@ -146,13 +151,14 @@ def _move_quantiles(state: State) -> None:
 def _review_episode(state: State) -> None:
     table = state.calibration
     is_old = abs(state.clock - state.episode_since) >= EPISODE_SECONDS
-    if not (is_old or state.events >= state.episode_until or _burst(state) < BURST_END):
+    has_passed = _burst(state) < BURST_END
+    if not (is_old or state.events >= state.episode_until or has_passed):
         return
     state.episode_until, state.episode_since, state.burst = 0, 0.0, 0.0
     for part in range(state.slots * PARTS):
         state.suspicion[part] = 0.0
     forget_remoteness(state)
-    if state.events - state.burst_at < BURST_EVENTS / 2:
+    if not has_passed and state.events - state.burst_at < BURST_EVENTS / 2:
         state.calibrated = 0  # It still goes on, so it is part of what is usual now.
         return
     most = max(EPISODE_WEIGHT * table[EVIDENCE, MEDIAN] * 10.0 ** -LEVELS[UNUSUAL], 1.0)

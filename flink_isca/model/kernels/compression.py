@@ -3,11 +3,9 @@
 import numpy as np
 
 from flink_isca.compiled.decimals import bits_of
-from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.compiled.vectors import VECTOR
-from flink_isca.limits import LARGEST_VALUE
-from flink_isca.model.kernels.state import READ_AHEAD, State
+from flink_isca.model.kernels.state import State
 
 _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 _TWO_TO_52 = int(np.float64(2.0**52).view(np.int64))
@@ -42,31 +40,18 @@ def expanded(value: float, knee: float) -> float:
 
 
 @step
-def compress_ahead(state: State, rows: Array, first: int) -> None:
-    """Fill `ahead` from the next rows, a feature at a time, which vectorises."""
-    count, at = min(READ_AHEAD, len(rows) - first), 0
+def compress_ahead(state: State) -> None:
+    """A feature at a time, which vectorises."""
+    count, column = state.ahead_rows, state.ahead_column
     for feature in range(state.features):
-        if state.knees[feature]:
-            state.ahead_features[at] = feature
-            _compress_column(
-                rows[first : first + count, feature], state.knees[feature], state.ahead[at]
-            )
-            at += 1
-
-
-@inlined
-def _compress_column(column: Array, knee: float, values: Array) -> None:
-    for row in range(len(column)):
-        values[row] = column[row] if abs(column[row]) <= LARGEST_VALUE else np.nan
-    for row in range(len(column) + -len(column) % VECTOR):
-        values[row] = compressed(values[row], knee)
-
-
-@inlined
-def take_compressed(state: State, row: int) -> None:
-    """Give the event in hand its values from this row of those that are `ahead`."""
-    for at in range(state.compressed_features):
-        state.means[state.hand, state.ahead_features[at]] = state.ahead[at, row]
+        knee = state.knees[feature]
+        if knee:
+            for lane in range(count):
+                column[lane] = state.ahead[lane, feature]
+            for lane in range(count + -count % VECTOR):
+                column[lane] = compressed(column[lane], knee)
+            for lane in range(count):
+                state.ahead[lane, feature] = column[lane]
 
 
 @step

@@ -4,6 +4,7 @@ import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import VECTOR, count_true, load_first, magnitude, store, where
 from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model.kernels.ageing import forward_weight
 from flink_isca.model.kernels.moments import estimate, track
@@ -25,11 +26,12 @@ OUTLIER_PULL = 3.0
 @inlined
 def read_row(row: Array, values: Array, cosine: int) -> int:
     """Copy a row to `values`, with NaN for what is unusable, and count the features present."""
-    present = 0
-    for feature in range(len(row)):
-        is_usable = abs(row[feature]) <= LARGEST_VALUE
-        values[feature] = row[feature] if is_usable else np.nan
-        present += is_usable
+    present = len(row) - len(values)  # The padding is 0, and counts below.
+    for at in range(0, len(values), VECTOR):
+        vector = load_first(row, at, len(row) - at)
+        is_usable = magnitude(vector) <= LARGEST_VALUE
+        store(values, at, where(is_usable, vector, np.nan))
+        present += count_true(is_usable)
     return present if not cosine or normalise(values) else 0
 
 
@@ -64,7 +66,9 @@ def read_id(state: State, text: Array) -> None:
 @inlined
 def stretch_of(state: State, present: int) -> float:
     """What turns a sum over the features that the event in hand has into one over all of them."""
-    if present == state.features or not (state.has_groups and state.adapts_scale):
+    if present == state.features:
+        return 1.0
+    if not (state.has_groups and state.adapts_scale):
         return state.features / present
     fields = 0.0
     for feature in range(state.features):

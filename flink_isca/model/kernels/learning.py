@@ -5,15 +5,15 @@ import numpy as np
 from flink_isca.compiled.compiler import kernel
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import VECTOR
 from flink_isca.model.kernels.ageing import decay_by_event, expire_if_due
+from flink_isca.model.kernels.ahead import read_ahead, take_ahead
 from flink_isca.model.kernels.clock import ends_hold, in_range, keep_time
-from flink_isca.model.kernels.compression import compress_ahead, take_compressed
 from flink_isca.model.kernels.holding import hold, release, stand_in
 from flink_isca.model.kernels.intake import (
     divert_outlier,
     make_part,
     read_id,
-    read_row,
     sampling_weight,
     stretch_of,
 )
@@ -22,7 +22,13 @@ from flink_isca.model.kernels.moments import track
 from flink_isca.model.kernels.newcomers import awaits_judgement, judge
 from flink_isca.model.kernels.placing import assigned_sphere, distance_from, find, find_again, place
 from flink_isca.model.kernels.scaling import is_scale_stale, rescale
-from flink_isca.model.kernels.scoring import review_scores, score_aside, score_event, suspect
+from flink_isca.model.kernels.scoring import (
+    calibrate_if_due,
+    review_scores,
+    score_aside,
+    score_event,
+    suspect,
+)
 from flink_isca.model.kernels.spheres import settle_pending
 from flink_isca.model.kernels.state import (
     FREE,
@@ -30,15 +36,15 @@ from flink_isca.model.kernels.state import (
     LIGHTEST,
     NONE,
     OUTLIER,
-    READ_AHEAD,
     SETTLED,
     State,
     open_state,
 )
 from flink_isca.model.kernels.tails import are_tails_due, review_tails
 
-# The scale and the typical distance are reviewed at least once in this many events.
-REVIEW_EVENTS = 64
+# The scale and the typical distance are reviewed at least once in this many events, or in one for
+# each sphere.
+REVIEW_EVENTS = 128
 # All spheres are swept when the stream has grown by this factor, and by this many events for each.
 SWEEP_GROWTH, SWEEP_EVENTS = 1.4, 20
 # The most by which the spacing of spheres may raise the bar for a distant group.
@@ -62,22 +68,43 @@ def learn(
     Returns the number of the first row that was not learned, because it needs more room, or
     its complement `~row` if it needs a state that `has_gaps`.
     """
-    state, row = open_state(memory), start
-    first_ahead = knees_until = NONE
+    state = open_state(memory)
+    # Both branches do the same. LLVM compiles the first knowing all this, which makes it shorter.
+    if (
+        state.width == VECTOR
+        and not (state.cosine or state.anchor_count or state.has_gaps or state.outlier_deviations)
+        and not (state.radius or state.merge_distance or state.most_widening > 1.0)
+    ):
+        return _learn(state, start, rows, times, weights, ids, clusters, distances, scores)
+    return _learn(state, start, rows, times, weights, ids, clusters, distances, scores)
+
+
+@inlined
+def _learn(
+    state: State,
+    row: int,
+    rows: Array,
+    times: Array,
+    weights: Array,
+    ids: Array,
+    clusters: Array,
+    distances: Array,
+    scores: Array,
+) -> int:
+    first_ahead, state.ahead_rows = row, 0
     while row < len(rows):
         if _lacks_room(state):
             return row
         cluster, distance, is_released, is_held = NONE, np.nan, state.releasing > 0, False
-        score = np.nan
+        score, lane = np.nan, NONE
         if is_released:
             present, time, weight = release(state)
         else:
-            present = read_row(rows[row], state.means[state.hand], state.cosine)
-            if state.compressed_features:
-                if row >= first_ahead + READ_AHEAD or knees_until != state.tails_at:
-                    first_ahead, knees_until = row, state.tails_at
-                    compress_ahead(state, rows, row)
-                take_compressed(state, row - first_ahead)
+            if row - first_ahead >= state.ahead_rows:
+                first_ahead = row
+                read_ahead(state, rows, row)
+            lane = row - first_ahead
+            present = take_ahead(state, rows, row, lane)
             if 0 < present < state.features and not state.has_gaps:
                 return ~row
             time = given = state.clock
@@ -99,7 +126,7 @@ def learn(
         if weight:
             stretch, sphere, host = stretch_of(state, present), NONE, NONE
             if not is_held:
-                sphere, score = _place(state, stretch, weight, time, len(scores) > 0)
+                sphere, score = _place(state, lane, stretch, weight, time, len(scores) > 0)
             if len(clusters):
                 host = (
                     stand_in(state, present, weight) if is_held else assigned_sphere(state, sphere)
@@ -124,9 +151,11 @@ def learn(
 @inlined
 def _lacks_room(state: State) -> bool:
     """For all that the next event could cause. A sweep may split every sphere."""
+    if state.capacity >= state.full_capacity:
+        return state.held == state.held_rows
     sweeps = state.events + 1 >= state.sweep_at
     needed = max(state.slots * (2 if sweeps else 1) + 4, state.logged, state.archived)
-    return state.capacity < min(needed, state.full_capacity) or state.held == state.held_rows
+    return state.capacity < needed or state.held == state.held_rows
 
 
 @inlined
@@ -148,10 +177,12 @@ def _admit(state: State, present: int, weight: float) -> float:
 
 @inlined
 def _place(
-    state: State, stretch: float, weight: float, time: float, wants_score: bool
+    state: State, lane: int, stretch: float, weight: float, time: float, wants_score: bool
 ) -> tuple[int, float]:
     """Score the event in hand, and give it to a sphere in a scale that allows for it."""
-    found = find(state, stretch)
+    if not state.calibrated:
+        calibrate_if_due(state)
+    found = find(state, stretch, lane)
     score = score_event(state, found, stretch, wants_score)
     values, is_due = state.means[state.hand], state.events >= state.review_at
     # With a fixed scale the moments only place the origin, and a sample will do.
@@ -174,7 +205,7 @@ def review(state: State, is_urgent: bool) -> bool:
     has_moved = is_urgent or is_scale_stale(state)
     if has_moved:
         rescale(state)
-    has_moved |= review_scores(state)
+    review_scores(state)
     weight = error = merge_costs = 0.0
     for sphere in range(state.slots):
         weight += state.spheres[sphere].weight
@@ -185,7 +216,7 @@ def review(state: State, is_urgent: bool) -> bool:
     # in pairs would cost several times their error.
     spacing = min(max(merge_costs / error, 1.0), MOST_SPACING) if error else 1.0
     state.distant = state.newcomer_distance * state.typical * spacing
-    state.review_at = state.events + 1 + min(state.events // 16, REVIEW_EVENTS)
+    state.review_at = state.events + 1 + min(state.events // 16, max(REVIEW_EVENTS, state.slots))
     return has_moved
 
 
@@ -196,7 +227,7 @@ def _maintain(state: State, sphere: int) -> None:
     if is_due and record.role != FREE:
         maintain(state, sphere)
     if are_tails_due(state) and review_tails(state):
-        state.calibrated = 0  # Distances have a new meaning.
+        state.calibrated = state.ahead_rows = 0  # Both were in the unit that has changed.
         review(state, True)
     if state.events >= state.sweep_at:
         wait = max((SWEEP_GROWTH - 1.0) * state.events, SWEEP_EVENTS * state.published)

@@ -26,8 +26,12 @@ from flink_isca.model.kernels.spheres import (
 )
 from flink_isca.model.kernels.state import FREE, NONE, PARTS, SETTLED, SHIELDED, State
 
-# A sphere is maintained when its weight has grown by this factor, or after this many events.
-MAINTAIN_GROWTH, MAINTAIN_EVENTS = 1.5, 32
+# A sphere is maintained when its weight has grown by this factor. It is also maintained after this
+# share of the events that it has, or that a usual sphere remembers, within the two limits.
+MAINTAIN_GROWTH, MAINTAIN_SHARE = 1.5, 0.25
+FEWEST_EVENTS, MOST_EVENTS = 32, 512
+# From this share of all weight, a sphere's growth changes its remoteness.
+HEAVY_SHARE = 1 / 400
 # Parts that a maintained sphere keeps. The other slots are for what comes next.
 KEPT_PARTS = 6
 # A new sphere must save this many times the error that the merge which pays for it adds.
@@ -170,6 +174,14 @@ def _needs_shield(state: State, sphere: int) -> bool:
     )
 
 
+@inlined
+def _is_heavy(state: State, sphere: int) -> bool:
+    """The weight of the last event gives the unit."""
+    return (
+        state.spheres[sphere].weight > HEAVY_SHARE * state.faded_events * state.weights[state.hand]
+    )
+
+
 @step
 def maintain(state: State, sphere: int) -> None:
     record = state.spheres[sphere]
@@ -178,11 +190,14 @@ def maintain(state: State, sphere: int) -> None:
         set_role(state, sphere, SETTLED)
     if record.role == SETTLED:
         update_merge_cost(state, sphere)
-        if state.remoteness[sphere] and record.weight >= record.maintain_weight:
+        has_grown = record.weight >= record.maintain_weight
+        if has_grown and state.remoteness[sphere] and _is_heavy(state, sphere):
             gauge(state, sphere)
         reassign_parts(state, sphere)
     compact(state, sphere, KEPT_PARTS)
-    record.maintain_weight, record.countdown = MAINTAIN_GROWTH * record.weight, MAINTAIN_EVENTS
+    remembered = min(size_of(state, sphere), state.faded_events / max(state.published, 1))
+    record.countdown = int(min(max(MAINTAIN_SHARE * remembered, FEWEST_EVENTS), MOST_EVENTS))
+    record.maintain_weight = MAINTAIN_GROWTH * record.weight
     if record.role == SETTLED and not merge_redundant(state, sphere):
         _split_if_worthwhile(state, sphere)
 

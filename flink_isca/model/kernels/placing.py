@@ -6,6 +6,7 @@
 import numpy as np
 
 from flink_isca.compiled.steps import inlined, step
+from flink_isca.model.kernels.ahead import nearest_ahead, prepare_answers
 from flink_isca.model.kernels.intake import normalise
 from flink_isca.model.kernels.moments import nearest_usual
 from flink_isca.model.kernels.newcomers import start_sphere
@@ -16,7 +17,7 @@ from flink_isca.model.kernels.search import (
     cosine_distance,
     nearest_anchor,
     nearest_part,
-    nearest_sphere,
+    note_move,
 )
 from flink_isca.model.kernels.spheres import locate, radius_limit, set_weight
 from flink_isca.model.kernels.state import ANCHOR, FREE, NONE, PARTS, PENDING, SETTLED, State
@@ -34,8 +35,13 @@ Found = tuple[int, int, float, float, bool]
 
 
 @inlined
-def find(state: State, stretch: float) -> Found:
-    """Where the event in hand belongs. It changes only scratch, and leaves `point` on the event."""
+def find(state: State, stretch: float, lane: int) -> Found:
+    """Where the event in hand belongs. It changes only scratch, and leaves `point` on the event.
+
+    `lane` is its place among the rows that were read ahead, or `NONE`.
+    """
+    if lane != NONE:
+        prepare_answers(state, lane)
     aim(state, state.means[state.hand])
     # Events often come in runs. The sphere's mean distance then stands in for the event's.
     record = state.spheres[state.recent]
@@ -45,7 +51,7 @@ def find(state: State, stretch: float) -> Found:
         distance = record.error / record.weight
         if gap <= SAME_PART * min(distance, state.typical):
             return state.recent, part, distance, gap, True
-    sphere, distance = _choose_sphere(state, stretch)
+    sphere, distance = _choose_sphere(state, stretch, lane)
     if sphere == NONE:
         return NONE, NONE, 0.0, 0.0, False
     part, gap = nearest_part(state, sphere)
@@ -55,13 +61,14 @@ def find(state: State, stretch: float) -> Found:
 @step
 def find_again(state: State, stretch: float) -> Found:
     """`find` as a call, so that only the path of a usual event holds a copy of its code."""
-    return find(state, stretch)
+    return find(state, stretch, NONE)
 
 
 @inlined
 def place(state: State, found: Found, stretch: float) -> int:
     """Give the part in hand to a sphere, and return that sphere."""
     sphere, part, distance, gap, is_streak = found
+    state.searches = 0 if is_streak else state.searches + 1
     if not is_streak:
         state.streak, state.recent = sphere == state.recent, max(sphere, 0)
         if sphere == NONE:
@@ -89,9 +96,9 @@ def place(state: State, found: Found, stretch: float) -> int:
 
 
 @inlined
-def _choose_sphere(state: State, stretch: float) -> tuple[int, float]:
+def _choose_sphere(state: State, stretch: float, lane: int) -> tuple[int, float]:
     """The nearest sphere, unless an anchor claims the event."""
-    sphere, distance = nearest_sphere(state)
+    sphere, distance = nearest_ahead(state, lane)
     if sphere != NONE and _is_exclusive(state, sphere, distance * stretch):
         sphere, distance = cheapest_host(state, 0.0, sphere)
     distance *= stretch
@@ -156,6 +163,7 @@ def _count_in(state: State, sphere: int, distance: float) -> None:
             offset = state.point[feature] - state.centers[feature, sphere]
             if not np.isnan(offset):
                 state.centers[feature, sphere] += np.float32(share) * offset
+        note_move(state, sphere)
 
 
 @step

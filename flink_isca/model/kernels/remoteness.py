@@ -7,10 +7,24 @@ remoteness is taken as its distance to its sphere plus that sphere's, so it need
 import numpy as np
 
 from flink_isca.compiled.steps import inlined, step
-from flink_isca.compiled.vectors import VECTOR, every, load, narrow, spread, store, total, where
+from flink_isca.compiled.vectors import (
+    VECTOR,
+    add_square,
+    every,
+    load,
+    load_run,
+    magnitude,
+    narrow,
+    spread,
+    store,
+    total,
+    where,
+    widen,
+    zeros,
+)
 from flink_isca.model.kernels.moments import ABSOLUTE_NOISE, SINGLE_NOISE
 from flink_isca.model.kernels.search import ZERO, anchor_distance, as_double
-from flink_isca.model.kernels.state import HIGH, LOW, MEAN, NONE, WEIGHT, State
+from flink_isca.model.kernels.state import HIGH, LOW, MEAN, NONE, SHORT_RUN, WEIGHT, State
 
 NEAREST_SHARE = 0.1
 # So much of the mean distance to all the weight is added, or events that repeat would have none.
@@ -18,6 +32,10 @@ FLOOR_SHARE = 1e-3
 LEAST_REMOTENESS = 1e-30
 # A category's value is rare below this share of the events.
 RARE_SHARE = 0.01
+# For the squared deviations, beyond the first, of a compressed feature.
+TAIL_WEIGHT = 3.0
+# With a greater factor, one heavy tail would hide the anomalies in all other features.
+MOST_TAIL_FACTOR = 1.5
 # The reach of the nearest tenth is bracketed in steps of the first factor, down to the second.
 WIDE_STEP, CLOSE_ENOUGH = 2.0, 1.25
 
@@ -25,11 +43,9 @@ WIDE_STEP, CLOSE_ENOUGH = 2.0, 1.25
 @step
 def gauge(state: State, sphere: int) -> None:
     """Work out a sphere's remoteness. `point` is at its centre, and `distances` are from there."""
-    weight = _share_weights(state)
+    _share_weights(state, state.spheres[sphere].weight or 1.0)
     for anchor in range(state.anchor_count):
-        row = state.anchor_spheres[anchor]
-        state.distances[row] = anchor_distance(state, anchor)
-        state.shares[row] = state.spheres[row].weight / weight
+        state.distances[state.anchor_spheres[anchor]] = anchor_distance(state, anchor)
     state.distances[sphere] = 0.0
     everything, mean = _within(state, np.inf)
     nearest = 0.0
@@ -39,27 +55,31 @@ def gauge(state: State, sphere: int) -> None:
 
 
 @inlined
-def _share_weights(state: State) -> float:
-    """Fill `shares`, and return the whole weight. Newcomers have none, as they are not usual."""
-    sums = spread(0.0)
-    for first in range(0, state.slots, VECTOR):
-        weights = 1.0 / load(state.inverse_weights, first)
-        sums += where(weights == weights, weights, 0.0)
-    weight = total(sums)
-    for anchor in range(state.anchor_count):
-        weight += state.spheres[state.anchor_spheres[anchor]].weight
-    for first in range(0, state.slots, VECTOR):
-        shares = 1.0 / narrow(load(state.inverse_weights, first) * weight)
-        store(state.shares, first, where(shares == shares, shares, ZERO))
-    return weight
+def _share_weights(state: State, unit: float) -> None:
+    """Fill `shares`, by way of a unit that suits float32. Newcomers get none, being unusual."""
+    sums = zeros(SHORT_RUN)
+    for first in range(0, state.slots, SHORT_RUN):
+        weights = 1.0 / narrow(load_run(state.inverse_weights, first, SHORT_RUN) * unit + 1e-30)
+        weights = where(weights == weights, weights, ZERO)
+        store(state.shares, first, weights)
+        sums += weights
+    weight = as_double(total(sums))
+    for sphere in state.anchor_spheres:
+        state.shares[sphere] = min(state.spheres[sphere].weight / unit, 1e30)
+        weight += state.shares[sphere]
+    for first in range(0, state.slots, SHORT_RUN):
+        store(
+            state.shares, first, load_run(state.shares, first, SHORT_RUN) * (1 / (weight + 1e-30))
+        )
 
 
 @inlined
 def _within(state: State, reach: float) -> tuple[float, float]:
     """The share of the weight that is nearer than this, and its sum of share times distance."""
-    shares = sums = spread(ZERO)
-    for first in range(0, state.slots, VECTOR):
-        distances, own = load(state.distances, first), load(state.shares, first)
+    shares = sums = zeros(SHORT_RUN)
+    for first in range(0, state.slots, SHORT_RUN):
+        distances = load_run(state.distances, first, SHORT_RUN)
+        own = load_run(state.shares, first, SHORT_RUN)
         shares += where(distances < reach, own, ZERO)
         sums += where(distances < reach, own * distances, ZERO)
     return as_double(total(shares)), as_double(total(sums))
@@ -92,6 +112,19 @@ def forget_remoteness(state: State) -> None:
     """Each sphere's is worked out again when an event next needs it."""
     for sphere in range(state.slots):
         state.remoteness[sphere] = 0.0
+
+
+@inlined
+def tail_factor(state: State) -> float:
+    """Compression brings a tail close, so a `point` that is far out in one counts for more."""
+    if not state.compressed_features:
+        return 1.0
+    sums = spread(0.0)
+    for at in range(0, state.width, VECTOR):
+        beyond = widen(magnitude(load(state.point, at))) - state.normaliser
+        is_in_tail = (beyond > 0.0) & (load(state.knees, at) > 0.0)
+        sums = add_square(sums, where(is_in_tail, beyond, 0.0))
+    return min(1.0 + TAIL_WEIGHT * total(sums), MOST_TAIL_FACTOR)
 
 
 @inlined

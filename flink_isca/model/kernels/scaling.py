@@ -86,6 +86,7 @@ def rescale(state: State) -> None:
         state.origin[feature] = mean
         state.scale[feature] = wanted_scale(state, feature, mean, deviation)
         state.inverse_scale[feature] = state.normaliser / state.scale[feature]
+    state.has_answers = 0
     _restate_spheres(state)
     pause = min(PAUSE_GROWTH * state.events, PAUSE_EVENTS * state.published)
     state.rescale_at = state.events + int(pause)

@@ -16,10 +16,10 @@ from flink_isca.model.kernels.calibration import (
     start_calibration,
 )
 from flink_isca.model.kernels.compression import compress_hand
-from flink_isca.model.kernels.intake import read_row, stretch_of
+from flink_isca.model.kernels.intake import GOLDEN_RATIO, read_row, stretch_of
 from flink_isca.model.kernels.parts import parts_of
 from flink_isca.model.kernels.placing import Found, find_again
-from flink_isca.model.kernels.remoteness import gauge, novelty, total_novelty
+from flink_isca.model.kernels.remoteness import gauge, novelty, tail_factor, total_novelty
 from flink_isca.model.kernels.search import (
     aim,
     center_distance,
@@ -128,7 +128,7 @@ def _remoteness(state: State, found: Found, stretch: float) -> float:
     if not state.remoteness[sphere]:
         _gauge_from_afar(state, sphere)
         aim(state, state.means[state.hand])
-    return distance + state.remoteness[sphere] + total_novelty(state)
+    return (distance + state.remoteness[sphere] + total_novelty(state)) * tail_factor(state)
 
 
 @step
@@ -142,16 +142,17 @@ def _gauge_from_afar(state: State, sphere: int) -> None:
 
 
 @inlined
-def review_scores(state: State) -> bool:
-    """Say whether it has moved `point`."""
+def review_scores(state: State) -> None:
     if state.calibrated:
         review_calibration(state)
         # Weight shifts around spheres that get no events, so each is gauged again in its turn.
-        state.remoteness[(state.events >> 6) % max(state.slots, 1)] = 0.0
-    is_due = not state.calibrated and state.events >= FIRST_SCORE
-    if is_due:
+        state.remoteness[int(state.events * GOLDEN_RATIO % 1.0 * state.slots)] = 0.0
+
+
+@inlined
+def calibrate_if_due(state: State) -> None:
+    if state.events - state.expired_size - state.unplaced - state.skipped > FIRST_SCORE:
         guess_calibration(state)
-    return is_due
 
 
 @step
@@ -170,7 +171,8 @@ def guess_calibration(state: State) -> None:
             own = state.weights[part]
             distance = pick(reaches, part & (PARTS - 1)) + state.parts[part].scatter / own
             distance = max(distance, least)
-            remoteness = distance + state.remoteness[sphere]
+            aim(state, state.means[part])
+            remoteness = (distance + state.remoteness[sphere]) * tail_factor(state)
             weight, sums = weight + own, sums + own * np.log(remoteness)
             squares += own * np.log(remoteness) ** 2
             blur += own * (distance / remoteness) ** 2

@@ -19,6 +19,7 @@ from flink_isca.compiled.vectors import (
     narrow,
     pick,
     ramp,
+    section,
     spread,
     store,
     total,
@@ -27,7 +28,7 @@ from flink_isca.compiled.vectors import (
     zeros,
 )
 from flink_isca.model.kernels.moments import usual_range
-from flink_isca.model.kernels.state import LONG_RUN, NONE, PARTS, SHORT_RUN, State
+from flink_isca.model.kernels.state import LONG_RUN, MOST_MOVED, NONE, PARTS, SHORT_RUN, State
 
 # Scaled coordinates stop here, so that float32 can sum their squares.
 FURTHEST = 1e15
@@ -63,6 +64,19 @@ def aim(state: State, values: Array) -> None:
 
 
 @inlined
+def note_move(state: State, sphere: int) -> None:
+    """A centre has changed, which the searches that were made ahead must hear of."""
+    count = state.moved_count
+    if state.has_answers and count <= MOST_MOVED:
+        for at in range(count):
+            if state.moved[at] == sphere:
+                return
+        if count < MOST_MOVED:
+            state.moved[count] = sphere
+        state.moved_count += 1
+
+
+@inlined
 def keep_least(best: Vector, places: Vector, costs: Vector, place: Vector) -> tuple[Vector, Vector]:
     """Carry each lane's least cost, and where it was, through a search. NaN never wins."""
     better = costs < best
@@ -79,11 +93,24 @@ def winner(best: Vector, places: Vector) -> tuple[int, float]:
 @inlined
 def least_of(costs: Array, count: int) -> tuple[Vector, Vector]:
     """For each lane, the least of these costs and its place."""
-    best, places, place = spread(costs.dtype.type(np.inf)), spread(np.float32(NONE)), ramp()
-    for first in range(0, count, VECTOR):
-        best, places = keep_least(best, places, load(costs, first), place)
-        place += VECTOR
-    return best, places
+    costs_found = load_run(costs, 0, SHORT_RUN)
+    best, starts = where(costs_found < np.inf, costs_found, np.inf), zeros(SHORT_RUN)
+    for first in range(SHORT_RUN, count, SHORT_RUN):
+        best, starts = keep_least(best, starts, load_run(costs, first, SHORT_RUN), first)
+    return _folded(best, starts)
+
+
+@inlined
+def _folded(best: Vector, starts: Vector) -> tuple[Vector, Vector]:
+    """From the least in each lane of a run, and where that run began, to those of eight lanes."""
+    low, low_places = keep_least(
+        section(best, 0), section(starts, 0), section(best, 1), section(starts, 1) + VECTOR
+    )
+    high, high_places = keep_least(
+        section(best, 2), section(starts, 2), section(best, 3), section(starts, 3) + VECTOR
+    )
+    best, places = keep_least(low, low_places, high, high_places + 2 * VECTOR)
+    return best, where(best < np.inf, places + ramp(), NONE)
 
 
 def _run_measurer(length: int) -> Callable[[State, int], None]:
@@ -108,7 +135,7 @@ _measure_short_run, _measure_long_run = _run_measurer(SHORT_RUN), _run_measurer(
 @inlined
 def measure_spheres(state: State) -> None:
     """Fill `distances`. It is NaN for anchors and free rows."""
-    for first in range(0, state.slots, LONG_RUN):
+    for first in range(0, max(state.slots, 1), LONG_RUN):
         if state.slots - first <= SHORT_RUN:
             _measure_short_run(state, first)
         else:
@@ -160,7 +187,7 @@ def cosine_distance(state: State, own: float, sphere: int, distance: float) -> f
     return max(0.0, 1.0 - (own + squares - distance) / (2.0 * np.sqrt(own * squares)))
 
 
-@inlined
+@step
 def nearest_sphere(state: State) -> tuple[int, float]:
     """The nearest sphere that is not an anchor, and its distance."""
     measure_spheres(state)
@@ -177,15 +204,14 @@ def cheapest_host(state: State, weight: float, excluded: int) -> tuple[int, floa
     """
     measure_spheres(state)
     state.distances[excluded] = np.nan
-    best, places, place = spread(INFINITY), spread(np.float32(NONE)), ramp()
-    for first in range(0, state.slots, VECTOR):
-        costs = load(state.distances, first) / narrow(
-            load(state.inverse_weights, first) * weight + 1.0
-        )
-        best, places = keep_least(best, places, costs, place)
-        place += VECTOR
+    best, starts = zeros(SHORT_RUN) + np.inf, zeros(SHORT_RUN)
+    for first in range(0, state.slots, SHORT_RUN):
+        dilutions = narrow(load_run(state.inverse_weights, first, SHORT_RUN) * weight + 1.0)
+        costs = load_run(state.distances, first, SHORT_RUN) / dilutions
+        best, starts = keep_least(best, starts, costs, first)
+    lanes, places = _folded(best, starts)
     store(state.neighbours, 0, places)
-    return winner(best, places)
+    return winner(lanes, places)
 
 
 @inlined
@@ -205,7 +231,7 @@ def part_distances(state: State, sphere: int) -> Vector:
         sum2 = _add_feature(state, sphere, feature + 2, sum2)
         sum3 = _add_feature(state, sphere, feature + 3, sum3)
     for feature in range(in_fours, state.features):
-        if not np.isnan(state.point[feature]):
+        if not (state.has_gaps and np.isnan(state.point[feature])):
             sum0 = _add_feature(state, sphere, feature, sum0)
     return (sum0 + sum1) + (sum2 + sum3)
 

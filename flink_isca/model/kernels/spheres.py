@@ -23,6 +23,7 @@ from flink_isca.model.kernels.search import (
     cheapest_host,
     coordinate,
     nearest_part,
+    note_move,
     part_distances,
 )
 from flink_isca.model.kernels.state import (
@@ -81,6 +82,7 @@ def close_sphere(state: State, sphere: int) -> None:
     for feature in range(state.features):
         state.centers[feature, sphere] = np.nan
         state.grain[sphere, feature] = 0.0
+    note_move(state, sphere)
     while state.slots > 0 and state.spheres[state.slots - 1].role == FREE:
         state.slots -= 1
 
@@ -139,6 +141,7 @@ def refresh(state: State, sphere: int) -> None:
     if record.role != ANCHOR:
         for feature in range(state.features):
             state.centers[feature, sphere] = state.point[feature]
+        note_move(state, sphere)
     if state.has_gaps:
         _fill_gaps(state, sphere)
     store(state.reaches, 0, part_distances(state, sphere))

@@ -27,8 +27,8 @@ OUTLIER = -2  # in place of a cluster's id
 CONFIRMING_EVENTS = 4
 # The doublings below a feature's largest value in which a knee may lie.
 OCTAVES = 36
-# Rows that are compressed at once.
-READ_AHEAD = 32
+# Rows that are read and searched for at once, and the moves of centres that their answers follow.
+READ_AHEAD, MOST_MOVED = 32, 16
 
 # A sphere's role. A pending one waits in the spare room with no id, and a read folds it into its
 # neighbours. A shielded one is a newcomer that may not be merged yet.
@@ -211,6 +211,8 @@ class Dimensions:
 class State(Dimensions, Rules, Running, Block):
     """`Running` comes first in the head, which is where the codec takes it from."""
 
+    constants = frozenset({*Rules.__annotations__, *Dimensions.__annotations__, "has_gaps"})
+
     # From the settings. A fade rate of NaN stands for that of the weights.
     fade_rates: Annotated[Array, Table("f8", ("width",))]
     # For a column of a category or an array, the first of its group. For a number, `NONE`.
@@ -274,10 +276,21 @@ class State(Dimensions, Rules, Running, Block):
     alphabet: Annotated[Array, Table("u1", (2, 256))]
     group_moments: Annotated[Array, Table("f8", (2, "width"))]
     sample: Annotated[Array, Table("f8", (4, "part_rows"))]
-    ahead: Annotated[Array, Table("f8", ("features", READ_AHEAD))]
-    ahead_features: Annotated[Array, Table("i8", ("features",))]
+    powers: Annotated[Array, Table("f8", (4, "width"))]
     octaves: Annotated[Array, Table("f8", (OCTAVES,))]
     anchor_spheres: Annotated[Array, Table("i8", ("anchor_count",))]
+
+    # The next rows: see `ahead`. They mean nothing from one call to the next.
+    ahead_rows: int
+    has_answers: int
+    searches: int  # for the last events in a row, where a streak has spared none
+    moved_count: int
+    ahead: Annotated[Array, Table("f8", (READ_AHEAD, "width"))]
+    ahead_present: Annotated[Array, Table("i8", (READ_AHEAD,))]
+    ahead_column: Annotated[Array, Table("f8", (READ_AHEAD,))]
+    ahead_points: Annotated[Array, Table("f4", ("features", READ_AHEAD))]
+    answers: Annotated[Array, Table("f4", (3, READ_AHEAD))]
+    moved: Annotated[Array, Table("i8", (MOST_MOVED,))]  # spheres, since `answers` were found
 
 
 open_state = opener(State)

@@ -4,9 +4,11 @@ import numpy as np
 
 from flink_isca.compiled.decimals import bits_of
 from flink_isca.compiled.steps import inlined, step
+from flink_isca.compiled.vectors import VECTOR, load, spread, store, widen
 from flink_isca.model.kernels.compression import compressed, expanded, place_anchors
 from flink_isca.model.kernels.moments import ABSOLUTE_NOISE, FAULT_SHARE
 from flink_isca.model.kernels.parts import parts_of
+from flink_isca.model.kernels.search import scaled
 from flink_isca.model.kernels.state import (
     CONSTANT,
     HIGH,
@@ -25,6 +27,7 @@ from flink_isca.model.kernels.state import (
 FIRST_REVIEW, SHORT_WAIT, LONG_WAIT = 64, 16_384, 131_072
 # A tail is heavy from the first kurtosis, until it falls below the second. A normal one has 3.
 HEAVY, STILL_HEAVY = 6.0, 3.5
+WORTH_A_LOOK = 0.75 * HEAVY
 # The knee is the lower quartile of the sizes that are not 0. With this share on each side of 0 it
 # is the upper one, since a low knee would cut the middle in two.
 SIGNED_SHARE = 0.1
@@ -43,13 +46,62 @@ def review_tails(state: State) -> bool:
     wait = int(min(max(state.faded_events, SHORT_WAIT), LONG_WAIT))
     state.tails_at = state.events + min(max(state.events - state.expired_size, FIRST_REVIEW), wait)
     has_changed = False
+    _sum_powers(state)
     for feature in range(state.features):
-        if state.groups[feature] == NONE:
+        if state.groups[feature] == NONE and (
+            state.knees[feature] or _may_be_heavy(state, feature)
+        ):
             old, new = state.knees[feature], _wanted_knee(state, feature)
             if max(old, new) > 0.0 and max(old, new) >= KNEE_STEP * min(old, new):
                 set_knee(state, feature, new)
                 has_changed = True
     return has_changed
+
+
+@step
+def _sum_powers(state: State) -> None:
+    """For all features at once: the weight, the sum, and the second and fourth central sums."""
+    powers = state.powers
+    for at in range(0, state.width, VECTOR):
+        for row in range(len(powers)):
+            store(powers, (row, at), spread(0.0))
+    for is_centred in range(2):
+        for sphere in range(state.slots):
+            for part in parts_of(state, sphere):
+                for at in range(0, state.width, VECTOR):
+                    _add_powers(state, part, at, is_centred)
+
+
+@inlined
+def _add_powers(state: State, part: int, at: int, is_centred: int) -> None:
+    powers, weights = state.powers, spread(state.weights[part])
+    if state.has_gaps:
+        weights = weights * (1.0 - widen(load(state.absence, (part, at))))
+    offsets = scaled(state, load(state.means, (part, at)) - load(state.origin, at), at)
+    if is_centred:
+        offsets = offsets - load(powers, (1, at)) / load(powers, (0, at))
+        squares = offsets * offsets
+        store(powers, (2, at), load(powers, (2, at)) + weights * squares)
+        store(powers, (3, at), load(powers, (3, at)) + weights * squares * squares)
+    else:
+        store(powers, (0, at), load(powers, (0, at)) + weights)
+        store(powers, (1, at), load(powers, (1, at)) + weights * offsets)
+
+
+@step
+def _may_be_heavy(state: State, feature: int) -> bool:
+    """A quick look at the kurtosis, which spares most features the exact one."""
+    weight, second = state.powers[0, feature], state.powers[2, feature]
+    kurtosis = state.powers[3, feature] / second * (weight / second)
+    if not kurtosis > WORTH_A_LOOK:
+        return False
+    # Among very many features, the parts' means show little of each, and the few lone events among
+    # them look like a tail. The scatter within the parts then counts too, as if it were normal.
+    within = 0.0
+    for sphere in range(state.slots):
+        within += state.grain[sphere, feature] * state.inverse_scale[feature] ** 2
+    shown = second / (second + within)
+    return shown > 0.5 or 3.0 + (kurtosis - 3.0) * shown * shown > WORTH_A_LOOK
 
 
 @step
