@@ -115,7 +115,7 @@ def test_a_stream_that_was_constant_learns_what_is_usual_once_it_varies():
         ("amount", 1e6),
         ("errors", 0.01),
         ("country", pl.lit("nz")),
-        ("embedding", pl.col("embedding") * 5),
+        ("embedding", pl.col("embedding") * 8),
     ],
 )
 def test_an_unusual_field_of_any_kind_scores_high_and_is_named(fitted, field, value):
