@@ -48,6 +48,17 @@ class Site:
             exception_handlers={HTTPException: _error},
         )
 
+    def warm_up(self) -> None:
+        """The first view of a key loads templates and compiled code, which takes a second."""
+        follower = self._follower
+        while not follower.over.wait(0.2):
+            if (rows := follower.store.rows(most=1)) and (
+                detail := follower.store.detail(rows[0].key)
+            ):
+                views.overview(follower.store)
+                views.key(detail)
+                return
+
     def _page(self, _: Request) -> Response:
         return HTMLResponse(page.live_page(self._title, views.overview(self._follower.store)))
 

@@ -36,7 +36,8 @@ def serving(
     _check_token(token, None if is_loopback(host) else host)
     with _listener(host, port) as listener, Follower(consumer) as follower:
         follower.spawn((pulse := Pulse(follower, kafka)).watch)
-        app = Guard(Site(follower, pulse, title).app(), token)
+        follower.spawn((site := Site(follower, pulse, title)).warm_up)
+        app = Guard(site.app(), token)
         options = {"lifespan": "off", "ws": "none", "log_level": "error", "server_header": False}
         server = uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=2, **options))
         # A small output is then whole in the very first answer.

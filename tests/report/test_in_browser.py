@@ -98,6 +98,15 @@ def test_a_key_leads_to_its_personas_and_alerts_in_one_zone(either, opened, stor
     ]
 
     page.go_back()
+    (
+        mark := settled(page).locator(f"{SHARES} .subplot.xy2 .point").first
+    ).scroll_into_view_if_needed()
+    mark.hover(force=True)
+    page.wait_for_selector(".hovertext")
+    mark.click(force=True)
+    page.wait_for_url("**#key=eu&alert=*")
+
+    page.go_back()
     click(settled(page), ".persona h3 a", hunters.name)
     assert texts(page, "#focus") == texts(page, ".persona h3") == [hunters.name]
     page.locator(SHARES).evaluate(
