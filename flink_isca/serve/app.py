@@ -59,15 +59,24 @@ class Site:
                 views.key(detail)
                 return
 
+    def _home(self) -> str:
+        """A job without `--key` has only the key `all`, and so nothing to choose from."""
+        store = self._follower.store
+        if (detail := store.detail("all")) and sum(store.counts().values()) == 1:
+            return views.key(detail, is_live=True)
+        return views.overview(store)
+
     def _page(self, _: Request) -> Response:
-        return HTMLResponse(page.live_page(self._title, views.overview(self._follower.store)))
+        return HTMLResponse(page.live_page(self._title, self._home()))
 
     def _view(self, request: Request) -> Response:
         """The query is the fragment of the page's address."""
         store, place = self._follower.store, request.query_params
+        if not place:
+            return HTMLResponse(self._home())
         if "key" in place:
             if detail := store.detail(place["key"]):
-                return HTMLResponse(views.key(detail))
+                return HTMLResponse(views.key(detail, is_live=True))
             return HTMLResponse(views.render("no_key.html", key=place["key"]))
         if "entity" in place:
             return HTMLResponse(views.entity(store, place["entity"]))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from support import Record, send
 
 from flink_isca import ISCA
+from flink_isca.alerts import AlertRecord
 from flink_isca.analysis.report import page, shapes, words
 from flink_isca.analysis.report.personas import PersonaView
 from flink_isca.cli import main
@@ -55,6 +56,11 @@ def test_the_limits_are_the_jobs_own_and_not_the_commands(report):
     text = " ".join(report(run, "--set", "insight.max_drift=9").read_text("utf-8").split())
     for words_ in ("shifted in 2m", "“act” above 0.75.", "“watch” under 0.4."):
         assert words_ in text
+
+
+def test_an_alert_about_the_whole_input_shows_on_a_page_of_one_key(report, message):
+    alert = AlertRecord(id="a", type="silent", time=message.time, text="The input has stopped")
+    assert "<span>The input has stopped</span>" in report([message, alert]).read_text("utf-8")
 
 
 def test_a_share_says_what_it_counts():

@@ -65,16 +65,19 @@ def test_the_api_gives_keys_summaries_and_alerts(serve, story, message):
 
 def test_an_entitys_persona_is_found_until_it_is_forgotten(serve, publish, opened, message):
     segment, name = message.segments[1], "a/<b>7"
-    (folder := publish([replace(message, entity="home", entities=9)]) / "entities").mkdir()
-    record = EntityRecord(name, "shop", segment.id, segment.name)
+    (
+        folder := publish([replace(message, key="all", entity="home", entities=9)]) / "entities"
+    ).mkdir()
+    record = EntityRecord(name, "all", segment.id, segment.name)
     (folder / "1-0.jsonl").write_text(record.to_json())
     page = opened(address := serve(folder.parent))
     found = get(address, path := f"api/entities/{quote(name, safe='')}")
-    assert found == json.loads(record.to_json()) | {"keys": ["shop"]}
+    assert found == json.loads(record.to_json()) | {"keys": ["all"]}
+    assert len(texts(page, ".persona")) == 3
     page.fill("#entity", name)
     page.press("#entity", "Enter")
     assert texts(settled(page), "h2, .persona h3") == [f"home {name}", segment.name]
-    (folder / ".2").write_text(EntityRecord(name, "shop").to_json())
+    (folder / ".2").write_text(EntityRecord(name, "all").to_json())
     (folder / ".2").rename(folder / "2-0.jsonl")
     page.wait_for_selector("text=No home has just this id")
     assert requests.get(address + path).status_code == 404

@@ -146,7 +146,7 @@ def test_a_long_history_is_bounded_and_keeps_its_ends_and_its_latest(message):
         segments = [replace(message.segments[0], id=seq // 3)]
         return replace(message, seq=seq, events=seq, alerts=[alert], segments=segments)
 
-    _, found, _, alerts = stored(map(nth, range(1, 1501))).detail("shop")
+    _, found, _, alerts, _ = stored(map(nth, range(1, 1501))).detail("shop")
     events = [each.stamp.events for each in found.readings()]
     assert 250 <= len(events) <= 400
     assert (events[0], events[-100:]) == (1, list(range(1401, 1501)))
@@ -168,7 +168,7 @@ def test_each_former_persona_has_its_own_line_and_one_name(message):
             ]
         )
     ]
-    _, found, _, (episode,) = stored(run).detail("shop")
+    _, found, _, (episode,), _ = stored(run).detail("shop")
     lines = Timeline(found, personas := found.personas(), []).shares()["data"]
     assert [line["name"] for line in lines] == [f"x #{first.id}", "x"]
     assert episode.told(personas) == f'"x #{first.id}" fell'

@@ -56,6 +56,7 @@ class KeyDetail(NamedTuple):
     history: History
     message: bytes  # the newest, as it came
     alerts: list[Episode]  # those in force, and then the latest
+    general: list[Episode]  # those in force about the whole input
 
 
 class Store:
@@ -130,7 +131,7 @@ class Store:
             if not (found := self._run(query, values)) or not (stored := self._stored(key)):
                 return None
             row = _row(found[0][0]).seen_at(newest, found[0][1])
-            return KeyDetail(row, *stored, self.alerts(key))
+            return KeyDetail(row, *stored, self.alerts(key), self.general() if key else [])
 
     def history(self, key: str) -> History | None:
         found = self._run("SELECT history FROM details WHERE key = ?", [key])
@@ -148,6 +149,10 @@ class Store:
             given | {"skip": skip, "most": most},
         )
         return [_episode(each) for (each,) in found]
+
+    def general(self) -> list[Episode]:
+        """The latest alerts in force about the whole input."""
+        return self.alerts("", is_over=False, most=10)
 
     def alert_counts(self) -> tuple[int, int]:
         """In force, and over."""

@@ -38,7 +38,7 @@ def overview(
         rows=key_rows(store.rows(text, wanted, skip, PAGE_ROWS), shown),
         newest=None if newest is None else datetime.fromtimestamp(newest, UTC),
         alert_counts=store.alert_counts(),
-        general=store.alerts("", is_over=False, most=10),
+        general=store.general(),
         entity=store.entity if shown is None else None,
     )
 
@@ -48,13 +48,14 @@ def key_rows(rows: Iterable[KeyRow], shown: Container[str] | None) -> list[str]:
     return [key_row(row, shown is None or row.key in shown) for row in rows]
 
 
-def key(detail: KeyDetail, has_charts: bool = True) -> str:
+def key(detail: KeyDetail, has_charts: bool = True, is_live: bool = False) -> str:
     summary, personas = Summary.from_json(detail.message), detail.history.personas()
     about = {each.id: alerts_about(each, detail.alerts) for each in summary.segments}
     return render(
         "key.html",
         **detail._asdict(),
         summary=summary,
+        is_live=is_live,
         personas=personas,
         view=PersonaView(summary, personas) if summary.segments else None,
         conditions={

@@ -135,6 +135,8 @@ async function show() {
   if (own !== turn) return;
   if (hasMoved || html !== shown.html) {
     const page = parse(html);
+    const home = page.querySelector("[data-key]");
+    if (home && !place.size) place.set("key", home.dataset.key);
     focusOn(page, place);
     setControls(page, place);
     const isFiltering = page.querySelector("#search") && view.querySelector("#search");
