@@ -68,7 +68,8 @@ def run(
     interrupt_on_termination()
 
     with contextlib.ExitStack() as stack:
-        python = sys.executable if is_submitted() else str(stack.enter_context(fork_server()))
+        may_fork = sys.platform == "linux" and not is_submitted()  # macOS's libraries may crash
+        python = str(stack.enter_context(fork_server())) if may_fork else sys.executable
 
         from flink_isca.flink.launch import LaunchOptions
         from flink_isca.flink.run import run_files, run_topic

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import logging
 import os
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -40,15 +41,16 @@ class ClassArchive:
         if not self._is_due or self._exists:
             return
         log.info("Keeping Flink's classes, so that it starts sooner. That takes a moment, once.")
-        java = gateway.jvm
+        java, draft = gateway.jvm, self._file.with_suffix(f".{uuid.uuid4().hex}")
         with contextlib.suppress(Py4JError, OSError):  # as when the disk is full
             words = gateway.new_array(java.String, 2)
-            words[:] = "dynamic_dump", f'"{self._file}"'
+            words[:] = "dynamic_dump", f'"{draft}"'
             arguments, kinds = (gateway.new_array(kind, 1) for kind in (java.Object, java.String))
             arguments[0], kinds[0] = words, words.getClass().getName()
             commands = java.javax.management.ObjectName("com.sun.management:type=DiagnosticCommand")
             server = java.java.lang.management.ManagementFactory.getPlatformMBeanServer()
             server.invoke(commands, "vmCds", arguments, kinds)
+            draft.replace(self._file)  # Another job may be writing its own.
             for old in sorted(self._file.parent.iterdir(), key=os.path.getmtime)[:-_KEPT]:
                 old.unlink()
 
