@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from flink_isca.decode.roles import WHOLE_STREAM
 from flink_isca.decode.words import shortened
 from flink_isca.insight.alert_log import Moment
@@ -55,6 +57,10 @@ def of_anchor(now: Moment, found: Shift, cluster: int, name: str) -> Alert:
 def of_new_group(now: Moment, cluster: int, label: str, size: int) -> Alert:
     text = f"A new group of {size:,} events appeared{_on(now)}, far from all others: {label}"
     return now.alert("new_group", text, cluster=cluster, label=label)
+
+
+def near_persona(alert: Alert, name: str) -> Alert:
+    return replace(alert, text=f'{alert.text}. The nearest persona is "{name}"', label=name)
 
 
 def _cause(cause: Cause) -> str:

@@ -33,6 +33,7 @@ _LEAST_WAIT, _MOST_WAIT = 2, 8  # checks
 _SAME_CAUSE = 2048  # events
 _STRIKING_SCORE = 6.0  # Some unusual event must have it.
 _GAUGE_MEMORY = 100  # events
+_NO_CLUSTER = 2**62  # an id that no landmark has
 _NEWBORN = 0.005  # a usual share
 
 
@@ -123,12 +124,14 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         news: int,
         found: tuple[Shift, Alert] | None,
         now: Moment,
+        event: Array | None,
         model: EventModel,
-        window: float,
+        reviews: Reviews,
+        settings: InsightSettings,
     ) -> None:
-        """Raise what no other alert explains. `news` is that of the ranges."""
+        """Raise what no other alert explains. `news` is what the ranges found in `event`."""
         for alert in self.log.in_force[::-1]:
-            if alert.type == "new_group" and not _is_new(alert, now, window):
+            if alert.type == "new_group" and not _is_new(alert, now, settings.window):
                 self.log.resolve(alert.id, "accepted", now)
         if not (ranges := self.ranges):
             return
@@ -141,7 +144,11 @@ class Alerts(msgspec.Struct, omit_defaults=True):
                 self._end_shifts(self.shares, now)
             self.episode, self.waiting = "", None
         if news == BEGAN:
-            self._begin_episode(ranges, now, model)
+            start = ranges.departure
+            alert = alert_texts.of_departure(now, start, model.features[start.column])
+            if start.events == 1 and event is not None:
+                alert = self._with_persona(alert, event, now, model, reviews, settings)
+            self._begin_episode(start, alert, now)
         if found and not self._explains(ranges, found[0], now):
             self.log.add(found[1], now.key)
         if self.waiting:
@@ -183,18 +190,44 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         settings: InsightSettings,
     ) -> Alert:
         if shift.column == UNUSUAL:
-            causes = model.explain(np.frombuffer(self.witness), self.witness_words)
-            return alert_texts.of_unusual(now, shift, causes)
+            event = np.frombuffer(self.witness).copy()
+            alert = alert_texts.of_unusual(now, shift, model.explain(event, self.witness_words))
+            return self._with_persona(alert, event, now, model, reviews, settings)
         if shift.column < UNUSUAL:
             cluster = anchor_column(shift.column)
             return alert_texts.of_anchor(now, shift, cluster, self.anchors[cluster])
+        name = self._name_of(shift.column, now, reviews, settings)
+        return alert_texts.of_persona(now, shift, name)
+
+    def _name_of(
+        self, persona: int, now: Moment, reviews: Reviews, settings: InsightSettings
+    ) -> str:
         table, personas = reviews.landmarks.table, reviews.lineage.personas
         owners = dict(zip(table["id"].tolist(), table["segment"].tolist(), strict=True))
-        named = {*owners.values(), shift.column}
+        named = {*owners.values(), persona}
         own = {each: personas[each].name.text or f"group {each}" for each in named}
-        given = {owners[cluster]: name for cluster, name in self.anchors.items()}
-        names = shown_names(own, given | settings.names_for(now.key))
-        return alert_texts.of_persona(now, shift, names[shift.column])
+        given = {
+            owners[cluster]: name for cluster, name in self.anchors.items() if cluster in owners
+        }
+        return shown_names(own, given | settings.names_for(now.key))[persona]
+
+    def _with_persona(
+        self,
+        alert: Alert,
+        event: Array,
+        now: Moment,
+        model: EventModel,
+        reviews: Reviews,
+        settings: InsightSettings,
+    ) -> Alert:
+        """Name the persona nearest to an event. With one feature that would only repeat it."""
+        if len(model.features) < 2 or not (landmarks := reviews.landmarks).scale:
+            return alert
+        (row,) = landmarks.place(np.array([_NO_CLUSTER]), model.columns(event[None]))
+        if row < 0:
+            return alert
+        persona = int(landmarks.table["segment"][row % len(landmarks)])
+        return alert_texts.near_persona(alert, self._name_of(persona, now, reviews, settings))
 
     def _end_shifts(self, shares: Shares, now: Moment) -> None:
         for alert in self.log.of_type("anomaly", "share_halved", "share_surged", "anchor_quiet"):
@@ -213,8 +246,8 @@ class Alerts(msgspec.Struct, omit_defaults=True):
         settings: InsightSettings,
     ) -> None:
         """A sensor meets new states all the time. Its ranges tell which of them matter."""
-        homes = ((number, persona.home) for number, persona in reviews.lineage.personas.items())
-        row = self.new_groups.find(review, not settings.wanted, homes, model.settings)
+        personas = reviews.lineage.personas
+        row = self.new_groups.find(review, not settings.wanted, personas, model.settings)
         if row is None or not (shares.is_mature and shares.is_steady):
             return
         if self.log.of_type("anomaly") or self._has_just_raised(now, "share_surged"):
@@ -228,9 +261,7 @@ class Alerts(msgspec.Struct, omit_defaults=True):
             self.log.add(alert, now.key)
             self.announced_at = now.events
 
-    def _begin_episode(self, ranges: Ranges, now: Moment, model: EventModel) -> None:
-        found = ranges.departure
-        alert = alert_texts.of_departure(now, found, model.features[found.column])
+    def _begin_episode(self, found: Departure, alert: Alert, now: Moment) -> None:
         if found.signal == VALUE:
             is_known = self.log.of_type("anomaly") or self._is_of_new_group(found, now)
             if not is_known and not self._has_just_raised(now, "share_surged"):

@@ -1,6 +1,6 @@
 """Find the cluster in which a distant group has taken hold, unless that group is known."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import msgspec
 import numpy as np
@@ -8,13 +8,14 @@ import numpy as np
 from flink_isca.compiled.distance import nearest
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.grouping import group
-from flink_isca.insight.lineage import Grouping
+from flink_isca.insight.lineage import Grouping, Persona
 from flink_isca.insight.review import Review
 from flink_isca.insight.tables import padded
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.view import Clusters
 
-_REMEMBERED = 12
+_REMEMBERED, _HOME_RADII = 12, 2.0
+_YOUNG_SIZE = 256  # events
 
 
 class Sighting(msgspec.Struct):
@@ -41,13 +42,15 @@ class NewGroups(msgspec.Struct, omit_defaults=True):
         self,
         review: Review,
         is_auto: bool,
-        homes: Iterable[tuple[int, bytes]],
+        personas: Mapping[int, Persona],
         model: ModelSettings,
     ) -> int | None:
-        """The row of a new group's cluster. `homes` are those of all personas, present or not."""
+        """The row of a new group's cluster. `personas` has the absent ones too."""
         clusters = review.scene.shown
         is_new = clusters.sizes <= 2 * review.flow.unreviewed + model.newcomer_size
         is_new &= clusters.ids > self.newest_clusters[0]
+        # Its first events may have been counted at an old cluster, from which it then split.
+        is_new |= (clusters.ids > self.newest_clusters[1]) & (clusters.sizes <= _YOUNG_SIZE)
         # The group may have been split already, and its other half is no old cluster.
         is_old = ~is_new & (clusters.ids <= self.newest_clusters[1])
         for known in self.places:
@@ -65,9 +68,10 @@ class NewGroups(msgspec.Struct, omit_defaults=True):
             segments.scatters[groups], model.newcomer_distance**2 * clusters.scatters
         )
         striking = (gaps > fringes[old[hosts]]) * gaps * clusters.sizes[new]
-        for persona, home in homes:
-            if persona <= self.newest_personas[0]:  # One that is back after a weekend is not new.
-                striking *= _gaps(clusters, home)[new] >= gaps / 2
+        for number, persona in personas.items():
+            if number <= self.newest_personas[0]:  # One that is back after a weekend is not new.
+                own = clusters.space.squares(np.array(_HOME_RADII * persona.radius))
+                striking *= _gaps(clusters, persona.home)[new] >= np.maximum(gaps / 2, own)
         if not striking.any():
             return None
         row = new[best := striking.argmax()]

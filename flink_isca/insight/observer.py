@@ -88,6 +88,7 @@ class Observer(msgspec.Struct, omit_defaults=True):
         now: Moment,
         words: TellingWords | None,
         news: int,
+        event: Array | None,
     ) -> None:
         """The shares are judged within the borders by which they were counted."""
         reviews, alerts, events = self.reviews, self.alerts, now.events
@@ -104,7 +105,7 @@ class Observer(msgspec.Struct, omit_defaults=True):
             self._review(model, settings, now, words)
             # One that came to something must not keep the next new group waiting.
             self.credit -= 1 if known == (reviews.lineage.next_id, len(alerts.log.unsent)) else 0.25
-        alerts.decide(news, found, now, model, settings.window)
+        alerts.decide(news, found, now, event, model, reviews, settings)
         if events >= self.check_at or reviews.review_at < self.check_at:
             gap = min(CHECK_EVENTS - events % CHECK_EVENTS, max(events, FIRST_REVIEW))
             self.check_at = min(reviews.review_at, events + gap)

@@ -87,7 +87,7 @@ def _size(
     of_share = _alert(f"{'words and figures':90}{segment.name}", segment.name, {})
     of_group = _alert(f"{'words and figures':90}{cluster.label}", cluster.label, {})
     causes = f"{'words and figures':100}{trait}{_SHOWN}{_SHOWN}" * 3
-    of_anomaly = _alert(causes, "", {"feature": trait, "value": _NUMBER})
+    of_anomaly = _alert(causes + segment.name, segment.name, {"feature": trait, "value": _NUMBER})
     budget, segments = model.max_clusters, min(model.max_clusters, MOST_SEGMENTS)
     expired = min(budget, compact.MOST_EXPIRED_CENTERS) if packed else budget
     ended = SegmentChange(type="ended", ids=[_COUNT], returned=True)

@@ -138,16 +138,18 @@ class Summarizer:
                 model, own, joined, scored, texts, None if segments is None else segments[rows]
             )
             if news or model.events >= check_at:
-                yield from self._check(news, None if times is None else times[stop - 1])
+                yield from self._check(news, own[-1], None if times is None else times[stop - 1])
         if distances is not None and segments is not None and events.ids is not None:
             yield Assignments(self.key, events.ids, clusters, distances, segments, times, scores)
         if self.settings.model.outlier_deviations:
             yield from self._outliers(events, clusters)
 
-    def _check(self, news: int, time: float | None = None) -> Iterator[Message]:
+    def _check(
+        self, news: int, event: np.ndarray | None = None, time: float | None = None
+    ) -> Iterator[Message]:
         """The segments advance first, so that a message shows them as they now are.
 
-        `news` is what the observer found in the last event, which is of this `time`.
+        `news` is what the observer found in the last `event`, which is of this `time`.
         """
         state, model, settings = self.state, self.model, self.settings
         if news or state.observer.is_due(model, settings.insight):
@@ -156,7 +158,7 @@ class Summarizer:
             if news == BEGAN and time is not None and now.clock < time <= LATEST_TIME:
                 now = now._replace(clock=float(time))
             state.describer.check(model)
-            state.observer.check(model, settings.insight, now, self._words, news)
+            state.observer.check(model, settings.insight, now, self._words, news, event)
             if log.unsent:
                 state.trigger.hear(records := log.take())
                 yield from records

@@ -139,6 +139,7 @@ def test_scattered_unusual_events_are_one_anomaly_that_names_a_feature():
     rows[12_000:14_000:20, 1] = np.random.default_rng(0).uniform(100, 5000, 100)
     (alert,) = raised(messages(rows, model={"newcomer_size": 1000}))
     assert (alert.type, alert.details["feature"]) == ("anomaly", "pages")
+    assert alert.text.endswith(f'The nearest persona is "{alert.label}"')
     assert 12_000 < alert.events <= 13_400
 
 
@@ -205,3 +206,12 @@ def test_a_new_value_of_a_category_is_named_whatever_the_batches():
 def test_two_personas_that_vanish_together_are_one_alert():
     rows = np.vstack([visits(12_000, (4, 3, 1, 2)), visits(4000, (4, 0, 0, 2))])
     assert [alert.type for alert in raised(messages(rows))] == ["share_halved"]
+
+
+def test_a_fault_names_the_persona_that_it_is_nearest_to():
+    rows = visits(5000)
+    rows[4000:4010] = CENTERS[2] + [0, 200, 0]
+    run = messages(rows)
+    (alert,) = raised(run)
+    assert alert.label.startswith("high pages")
+    assert alert.text.startswith("pages is 230 on shop; usually ")
