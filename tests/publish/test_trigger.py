@@ -38,7 +38,8 @@ def test_a_distant_newcomer_does_not_wait_for_its_weight_to_matter():
     events = blob_events(24_000, ["eu"])
     for number, event in enumerate(events[20_100:20_130]):
         event |= {"a": 40 + number / 100, "b": 40, "c": 40}
-    news = next(s for s in published(events) if any(c.center[0] > 30 for c in s.clusters))
+    summaries = published(events, {"insight.sensitivity": 0})  # or an alert would come first
+    news = next(s for s in summaries if any(c.center[0] > 30 for c in s.clusters))
     assert news.reason == "newcomer"
     assert news.events < 20_130 + 512
 
