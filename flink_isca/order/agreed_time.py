@@ -26,6 +26,7 @@ CLOCK = np.dtype(
         ("now", "f8"),
         ("began", "f8"),
         ("advance", "f8"),  # the usual one
+        ("last_advance", "f8"),
         ("votes", "f8"),
         ("recent_votes", "f8"),  # of about the last minute
         ("voter", "i8"),  # the last one
@@ -94,8 +95,8 @@ def _end_of_run(steps: np.ndarray, start: int, last: int) -> int:
 
 
 @step
-def vote(clock: Any, time: float, voter: int) -> int:
-    """After JUMPS, call `jump`. After TURNS_BACK, call `turn_back`."""
+def vote(clock: Any, time: float, voter: int, mean_gap: float) -> int:
+    """`mean_gap` is the voter's, if known. On JUMPS call `jump`, and on TURNS_BACK `turn_back`."""
     if not clock.votes:
         clock.now = clock.began = clock.landed = clock.covered = time
     clock.votes += 1
@@ -103,7 +104,8 @@ def vote(clock: Any, time: float, voter: int) -> int:
     clock.voter = voter
     tolerance = max(_MINUTE, _USUAL_ADVANCES * clock.advance)
     if time > clock.now + tolerance:
-        return JUMPS if _confirms_jump(clock, time, tolerance) else STOOD
+        stride = _USUAL_ADVANCES * mean_gap
+        return JUMPS if _confirms_jump(clock, time, tolerance, stride) else STOOD
     clock.ahead = max(clock.ahead - 1, 0.0)
     clock.recent_votes += 1
     if time < clock.now - max(_HOUR, tolerance):
@@ -118,7 +120,7 @@ def vote(clock: Any, time: float, voter: int) -> int:
 
 
 @step
-def _confirms_jump(clock: Any, time: float, tolerance: float) -> bool:
+def _confirms_jump(clock: Any, time: float, tolerance: float, stride: float) -> bool:
     if not clock.ahead:
         clock.ahead_votes, clock.least, clock.reach = 0, time, time
     clock.ahead += 1
@@ -126,8 +128,11 @@ def _confirms_jump(clock: Any, time: float, tolerance: float) -> bool:
     if time < clock.least - tolerance:
         clock.reach = time
     clock.least = min(clock.least, time)
-    if time <= clock.reach + tolerance:
+    if time <= clock.reach + max(tolerance, stride):
         clock.reach = max(clock.reach, time)
+    # The busy keys have gone, and slow ones go on at their own pace.
+    if clock.ahead == clock.ahead_votes >= _LEAST_LEAD and clock.least - clock.now <= stride:
+        return True
     if clock.lone_votes >= clock.ahead_votes and clock.lone_votes < min(_LONE_VOTES, clock.votes):
         return False
     lead = min(max(clock.recent_votes, _LEAST_LEAD), _MOST_LEAD)
@@ -139,13 +144,14 @@ def advance(clock: Any, time: float) -> None:
     seconds, tolerance = time - clock.now, max(_MINUTE, _USUAL_ADVANCES * clock.advance)
     clock.advance += (min(seconds, 2 * tolerance) - clock.advance) / 8
     clock.recent_votes *= _MINUTE / (_MINUTE + seconds)
-    if seconds > _MINUTE:
+    # One long step after another is the pace of slow keys, and no pause.
+    if seconds > max(_MINUTE, 2 * clock.last_advance):
         count = clock.pauses
         while count and (count == _PAUSES or clock.pause_lengths[count - 1] <= seconds):
             count -= 1
         clock.pause_lengths[count], clock.pause_ends[count] = seconds, time
         clock.pauses = count + 1
-    clock.now = time
+    clock.now, clock.last_advance = time, seconds
 
 
 @step

@@ -80,7 +80,8 @@ def hear(watched: Watched, slots: np.ndarray, times: np.ndarray, order: np.ndarr
         pulse = watched.pulses[slot]
         is_last = not pulse.gaps or _is_later(pulse, time, clock.now)
         if is_last and (not pulse.gaps or step_of(time) != step_of(pulse.last)):
-            moved = agreed_time.vote(clock, step_of(time), slot)
+            mean_gap = pulse.mean_gap if pulse.established else 0.0
+            moved = agreed_time.vote(clock, step_of(time), slot, mean_gap)
             if moved != STOOD:
                 _move_clock(watched, moved, step_of(time))
         if pulse.heard != clock.now or not pulse.gaps:
@@ -126,7 +127,7 @@ def _move_clock(watched: Watched, moved: int, time: float) -> None:
     until = clock.least if moved == JUMPS else time
     if moved != ADVANCED or until - clock.now > _UNUSUAL_PAUSE * _LEAST_GAP:
         _judge_keys(watched)
-        if clock.now >= clock.covered:
+        if clock.now >= clock.covered and until - clock.now > 2 * clock.last_advance:
             _judge_input(watched, until)
     _resolve(watched, 0, RETURNED, until)
     _learn(clock, whole, until, watched.factor, False)

@@ -78,6 +78,13 @@ def test_it_is_raised_within_minutes_for_a_key_that_is_always_there():
     assert (raised_by(4 * MINUTE), raised_by(6 * MINUTE)) == (False, True)
 
 
+def test_a_slow_key_keeps_the_clock_going_when_the_busy_one_stops():
+    events = merged({"busy": every(60, 3 * DAY), "slow": every(HOUR, 3 * DAY + 12 * HOUR)})
+    alerts = alerts_of(events)
+    assert [row for row in told(alerts) if row[0]] == [("busy", "raised", 3 * DAY - 60)]
+    assert sum(not alert.key and alert.state == "raised" for alert in alerts) <= 1
+
+
 @pytest.mark.parametrize("pause", [4 * MINUTE, 7 * MINUTE, HOUR, 3 * DAY])
 def test_an_input_that_pauses_gives_at_most_one_alert_and_none_for_its_keys(pause):
     gap, end = (3 * DAY, 3 * DAY + pause), 4 * DAY + pause
