@@ -34,7 +34,7 @@ _SAME_CAUSE = 2048  # events
 _STRIKING_SCORE = 6.0  # Some unusual event must have it.
 _GAUGE_MEMORY = 100  # events
 _NO_CLUSTER = 2**62  # an id that no landmark has
-_NEWBORN = 0.005  # a usual share
+_NEWBORN, _FLOOD = 0.005, 0.85  # shares
 
 
 class Alerts(msgspec.Struct, omit_defaults=True):
@@ -49,6 +49,7 @@ class Alerts(msgspec.Struct, omit_defaults=True):
     waiting: Alert | None = None  # one that they would raise
     waited: int = 0
     announced_at: int = 0  # the events when a new group last was
+    shifted_at: int = 0  # and when a persona's share last changed
     # The most unusual event of late, as float64, and the values of its categories.
     witness: bytes = b""
     witness_words: dict[float, str] = {}
@@ -151,6 +152,8 @@ class Alerts(msgspec.Struct, omit_defaults=True):
             self._begin_episode(start, alert, now)
         if found and not self._explains(ranges, found[0], now):
             self.log.add(found[1], now.key)
+        if found and found[0].column >= 0:
+            self.shifted_at = now.events
         if self.waiting:
             self._end_wait(ranges, self.waiting, now)
 
@@ -296,8 +299,13 @@ class Alerts(msgspec.Struct, omit_defaults=True):
     def _explains(self, ranges: Ranges, shift: Shift, now: Moment) -> bool:
         if self.episode and ranges.is_active:
             found = ranges.departure
-            if found.is_gauge or found.signal == VALUE or self._has_just_raised(now, "anomaly"):
+            began = now.events - shift.lasted
+            has_followed = any(began <= alert.events for alert in self.log.of_type("anomaly"))
+            if found.is_gauge or found.signal == VALUE or has_followed:
                 return True
+        is_soon = now.events - self.shifted_at <= _SAME_CAUSE and not shift.is_by_hour
+        if is_soon and self.shifted_at and shift.is_surge and shift.share < _FLOOD:
+            return True  # The mix is still settling.
         since = now.events - self.announced_at
         is_announced = bool(self.announced_at) and since <= shift.lasted + _SAME_CAUSE / 2
         if shift.column == UNUSUAL:

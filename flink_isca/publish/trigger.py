@@ -17,7 +17,8 @@ Reason = Literal[
 ]
 
 _CLOSEST_CHECKS, _FURTHEST_UNPAID, _FURTHEST_CHECKS = 16, 512, 2048  # events
-_FEW_CENTERS, _ROUNDING = 32, 1e-4  # More are stored as float32, if that moves none by so much.
+# More centres than these are stored short, if that moves none by this part of the scale.
+_FEW_CENTERS, _ROUNDING = 32, 0.004
 _CREDIT = 3  # messages
 _HISTORY_EVENTS, _SPARSE = 48, 4 * 86400.0  # A sparse key needs so long for them.
 _REASONS: dict[str, Reason] = {"anomaly": "alert", "new_group": "newcomer"}  # any other: "shift"
@@ -32,8 +33,8 @@ class Trigger(msgspec.Struct, omit_defaults=True):
     debt: float = 0.0  # events
     clusters: int = 0  # when last counted
     shares: bytes = b""  # float32
-    centers: bytes = b""  # float64, or float32 if `is_rounded`
-    is_rounded: bool = False
+    centers: bytes = b""  # the leading `center_bytes` of each float64
+    center_bytes: int = 8
     check_at_events: int = _CLOSEST_CHECKS
     check_at_time: float = -math.inf
     urgent: Reason | None = None  # An alert has changed, and no message has said so yet.
@@ -113,12 +114,9 @@ class Trigger(msgspec.Struct, omit_defaults=True):
         self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(centers)
         self.time, self.was_final, self.urgent = model.clock, is_final, None
         self.has_raised = False
-        self.is_rounded = len(centers) > _FEW_CENTERS and bool(
-            (np.abs(centers).max(axis=0) <= _ROUNDING * 2**23 * published.space.scale).all()
-            and 1e-30 < published.space.scale.min() <= published.space.scale.max() < 1e30
-        )
-        centers = centers.astype(np.float32) if self.is_rounded else centers
-        self.centers, self.shares = centers.tobytes(), _shares(weights).tobytes()
+        self.center_bytes = _bytes_for(centers, published.space.scale)
+        self.centers = _leading_bytes(centers, self.center_bytes)
+        self.shares = _shares(weights).tobytes()
 
     def _can_afford(self, model: Model, news: bool, settings: TriggerSettings) -> bool:
         """Events pay for a message by its size. Only news may be published on credit."""
@@ -137,11 +135,9 @@ class Trigger(msgspec.Struct, omit_defaults=True):
         shares, now = np.frombuffer(self.shares, np.float32), model.published
         if not len(shares) or not len(now.ids):
             return float(len(shares) != len(now.ids))
-        centers = np.frombuffer(self.centers, np.float32 if self.is_rounded else float).astype(
-            float
-        )
+        centers = _from_leading_bytes(self.centers, self.center_bytes)
         heirs, travel = now.nearest(padded(centers.reshape(len(shares), -1), len(model.features)))
-        travel[travel <= _ROUNDING * self.is_rounded] = 0
+        travel[travel <= _ROUNDING * (self.center_bytes < 8)] = 0
         reach = np.maximum(now.radii[heirs], travel)
         strayed = np.divide(
             travel, reach, out=np.zeros(len(heirs)), where=(travel > 0) & (reach < np.inf)
@@ -149,6 +145,26 @@ class Trigger(msgspec.Struct, omit_defaults=True):
         strayed[travel == np.inf] = 1
         inherited = np.bincount(heirs, shares * (1 - strayed**2), len(now.ids))
         return 1 - float(np.minimum(inherited, _shares(now.weights)).sum())
+
+
+def _bytes_for(centers: np.ndarray, scale: np.ndarray) -> int:
+    """A float64's first two bytes have four bits of its digits, and each other has eight."""
+    if len(centers) > _FEW_CENTERS:
+        size = (np.abs(centers).max(axis=0) / scale).max()
+        for count in 3, 4:
+            if size <= _ROUNDING * 2 ** (8 * count - 12):
+                return count
+    return 8
+
+
+def _leading_bytes(values: np.ndarray, count: int) -> bytes:
+    return np.ascontiguousarray(values).view(np.uint8).reshape(-1, 8)[:, 8 - count :].tobytes()
+
+
+def _from_leading_bytes(data: bytes, count: int) -> np.ndarray:
+    whole = np.zeros((len(data) // count, 8), np.uint8)
+    whole[:, 8 - count :] = np.frombuffer(data, np.uint8).reshape(-1, count)
+    return whole.view(float)
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:
