@@ -31,7 +31,8 @@ class TriggerSettings(Section, frozen=True):
         Duration,
         Meta(
             description="Publish once this much event time and 48 events have both passed, "
-            "whatever the other settings say. It gives a slow key a history."
+            "whatever the other settings say. It gives a slow key a history. The gap grows to a "
+            "24th of the key's events, but to no more than 42 times this."
         ),
     ] = Duration.parse("4h")
     events_per_cluster: Annotated[

@@ -21,6 +21,7 @@ _CLOSEST_CHECKS, _FURTHEST_UNPAID, _FURTHEST_CHECKS = 16, 512, 2048  # events
 _FEW_CENTERS, _ROUNDING = 32, 0.004
 _CREDIT = 3  # messages
 _HISTORY_EVENTS, _SPARSE = 48, 4 * 86400.0  # A sparse key needs so long for them.
+_HISTORY_POINTS, _LONGEST_HISTORY_GAP = 24, 42  # the second in intervals: by default, a week
 _REASONS: dict[str, Reason] = {"anomaly": "alert", "new_group": "newcomer"}  # any other: "shift"
 
 
@@ -79,8 +80,12 @@ class Trigger(msgspec.Struct, omit_defaults=True):
         return self.urgent if self.has_raised else reason or self.urgent
 
     def _lacks_history(self, model: Model, settings: TriggerSettings) -> bool:
-        is_enough = model.events - self.events >= _HISTORY_EVENTS
-        return is_enough and math.inf > model.clock - self.time >= settings.history_interval
+        """A long history can be drawn with points further apart, and each point is a message."""
+        new, waited = model.events - self.events, model.clock - self.time
+        if new < _HISTORY_EVENTS or not math.inf > waited >= settings.history_interval:
+            return False
+        is_overdue = waited >= _LONGEST_HISTORY_GAP * settings.history_interval
+        return is_overdue or new >= model.events / _HISTORY_POINTS
 
     def _wait(self, model: Model, unpaid: float) -> None:
         gap = min(max(model.events // 16, _CLOSEST_CHECKS, int(unpaid)), _FURTHEST_CHECKS)

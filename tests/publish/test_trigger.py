@@ -59,6 +59,13 @@ def test_a_slow_key_publishes_often_enough_to_draw_its_history(step, hours):
     assert gaps.max() <= 1.6 * hours
 
 
+def test_a_long_history_has_its_points_further_apart_but_one_a_week():
+    summaries = published(blob_events(70_000, ["eu"], step=300), RADIUS)
+    days = np.diff([summary.time.timestamp() for summary in summaries]) / 86400
+    assert len(summaries) < 150
+    assert days.max() < 7.2
+
+
 @pytest.mark.parametrize(
     "change",
     [
