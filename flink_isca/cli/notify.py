@@ -81,7 +81,7 @@ def notify(
     place, posted = locate(out), 0
     follow = isinstance(place, Topic) and not bounded
     try:
-        with open_bookmark(place, config.settings().kafka, name) as bookmark:
+        with open_bookmark(place, config.settings().kafka, name, follow) as bookmark:
             log.info("Posting the alerts of %s.", place)
             for alert in bookmark.pending(follow):
                 if (not wanted or alert.type in wanted) and (not keys or alert.key in ("", *keys)):

@@ -42,11 +42,17 @@ class Bookmark(Protocol):
 
 
 @contextlib.contextmanager
-def open_bookmark(place: Topic | Path, kafka: KafkaSettings, name: str) -> Iterator[Bookmark]:
+def open_bookmark(
+    place: Topic | Path, kafka: KafkaSettings, name: str, follow: bool
+) -> Iterator[Bookmark]:
     if isinstance(place, Topic):
         topic, group = place.beside("alerts"), f"flink-isca.{place.name}.notify.{name}"
         with client.consumer(topic, kafka, group_id=group) as consumer:
-            yield _InGroup(TopicReader(topic, consumer), consumer)
+            if is_new := follow and not consumer.partitions_for_topic(topic.name):
+                log.warning("There is no %s yet. Waiting for the job to make it.", topic)
+                while not consumer.partitions_for_topic(topic.name):
+                    time.sleep(1)
+            yield _InGroup(TopicReader(topic, consumer), consumer, is_new)
         return
     if not any((place / output).is_dir() for output in ("summaries", "alerts")):
         raise InputError(
@@ -69,9 +75,10 @@ class _InGroup:
     before that, only the alerts that were then in force are due.
     """
 
-    def __init__(self, reader: TopicReader, consumer: Any) -> None:
+    def __init__(self, reader: TopicReader, consumer: Any, is_new: bool) -> None:
+        """Of a topic that was made while `notify` waited, every record is due."""
         self._reader, self._consumer = reader, consumer
-        self._next, self._first_ends = reader.starts(), reader.ends()
+        self._next, self._first_ends = reader.starts(), {} if is_new else reader.ends()
         stored = {part.partition: consumer.committed(part, True) for part in reader.partitions()}
         if any(stored.values()):
             for number, place in stored.items():

@@ -158,6 +158,14 @@ def test_a_topic_starts_from_the_alerts_in_force_and_then_misses_and_repeats_not
     assert sorted(hook.seen[1:], key=lambda seen: seen[0]) == expected
 
 
+def test_it_waits_for_the_job_to_make_the_topic(topic, hook):
+    with Background("notify", output := topic(0), "--webhook", hook.url) as running:
+        running.wait_for(lambda: "Waiting for the job" in running.output)
+        create_topic(output.beside("alerts"), 1)
+        publish(output, alert("a"), alert("a", "resolved"))
+        running.wait_for(lambda: len(hook.posts) == 2)
+
+
 def test_consume_shows_every_record_or_the_alerts_in_force(tmp_path):
     losses = (alert(f"{days} days", key="", type="input_lost", days_ago=days) for days in (8, 6))
     write(tmp_path, alert("a"), alert("b"), alert("a", "resolved"), *losses)
