@@ -11,7 +11,7 @@ from flink_isca.model.kernels.state import CONSTANT, MEAN, NONE, SQUARES, VALUES
 from flink_isca.model.spec import Spec, spec_for
 
 _WITHOUT_COLUMNS = (
-    *("spheres", "merge_costs", "staleness", "parts", "weights", "exemplars"),
+    *("spheres", "staleness", "parts", "weights", "exemplars"),
     *("log", "archive", "calibration", "suspicion"),
 )
 
@@ -72,7 +72,8 @@ def _copied(spec: Spec, source: State, order: Sequence[int]) -> State:
     state.held_ids[rows] = source.held_ids[rows]
     state.held_events[rows, :VALUES] = source.held_events[rows, :VALUES]
     state.held_events[rows, VALUES:] = source.held_events[rows, VALUES:][:, order]
-    state.centers[:] = source.centers[order]
+    state.merge_costs[: source.slots] = source.merge_costs[: source.slots]
+    state.centers[:, : source.slots] = source.centers[order, : source.slots]
     names = "scale", "origin", "knees", "moments", "grain", "means", "absence", "archive_centers"
     for name in names:
         getattr(state, name)[..., : len(order)] = getattr(source, name)[..., order]

@@ -29,6 +29,7 @@ from flink_isca.model.summary import most_changes
 
 ANCHOR_RADIUS = 0.5
 MERGE_SHARE = 0.4
+USUAL_NEWCOMER_SIZE = 8
 # A step of the clock of up to this many seconds is believed at once, unless durations are shorter.
 TOLERATED_STEP = 600.0
 # Under "auto" a wrong jump costs no cluster, but one longer than any holiday is still not likely.
@@ -176,6 +177,7 @@ class Spec:
             "most_changes": most_changes(budget),
             "min_size": settings.min_cluster_size,
             "newcomer_size": settings.newcomer_size,
+            "is_vigilant": settings.newcomer_size < USUAL_NEWCOMER_SIZE,
             "cosine": self.cosine,
             "adapts_scale": adapts_scale,
             "auto_scale": settings.scale == "auto",

@@ -43,8 +43,8 @@ from flink_isca.model.kernels.state import (
 from flink_isca.model.kernels.tails import are_tails_due, review_tails
 
 # The scale and the typical distance are reviewed at least once in this many events, or in one for
-# each sphere.
-REVIEW_EVENTS = 128
+# each sphere. A model that `is_vigilant` has the second number.
+REVIEW_EVENTS, VIGILANT_EVENTS = 128, 64
 # All spheres are swept when the stream has grown by this factor, and by this many events for each.
 SWEEP_GROWTH, SWEEP_EVENTS = 1.4, 20
 # The most by which the spacing of spheres may raise the bar for a distant group.
@@ -216,7 +216,8 @@ def review(state: State, is_urgent: bool) -> bool:
     # in pairs would cost several times their error.
     spacing = min(max(merge_costs / error, 1.0), MOST_SPACING) if error else 1.0
     state.distant = state.newcomer_distance * state.typical * spacing
-    state.review_at = state.events + 1 + min(state.events // 16, max(REVIEW_EVENTS, state.slots))
+    most = VIGILANT_EVENTS if state.is_vigilant else max(REVIEW_EVENTS, state.slots)
+    state.review_at = state.events + 1 + min(state.events // 16, most)
     return has_moved
 
 

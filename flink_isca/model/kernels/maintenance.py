@@ -196,7 +196,8 @@ def maintain(state: State, sphere: int) -> None:
         reassign_parts(state, sphere)
     compact(state, sphere, KEPT_PARTS)
     remembered = min(size_of(state, sphere), state.faded_events / max(state.published, 1))
-    record.countdown = int(min(max(MAINTAIN_SHARE * remembered, FEWEST_EVENTS), MOST_EVENTS))
+    most = FEWEST_EVENTS if state.is_vigilant else MOST_EVENTS
+    record.countdown = int(min(max(MAINTAIN_SHARE * remembered, FEWEST_EVENTS), most))
     record.maintain_weight = MAINTAIN_GROWTH * record.weight
     if record.role == SETTLED and not merge_redundant(state, sphere):
         _split_if_worthwhile(state, sphere)

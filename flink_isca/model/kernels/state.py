@@ -160,6 +160,7 @@ class Rules:
     most_changes: int
     min_size: int
     newcomer_size: int
+    is_vigilant: int  # Very small groups are lost unless parts and distances are kept fresh.
     cosine: int
     adapts_scale: int
     auto_scale: int
