@@ -17,7 +17,7 @@ from flink_isca.replay.result import Comparison
 
 FAILED = 3  # 1 is an error and 2 a wrong command line
 _FAILING = {"worse": {"worse"}, "different": {"worse", "different", "better"}}
-_PLACE = "a record time, an offset, or partition:offset,..."
+_PLACE = "a Kafka timestamp, an offset, or partition:offset,..."
 
 
 def prints_comparison(command: Callable[..., Comparison]) -> Callable[..., None]:

@@ -12,6 +12,7 @@ from flink_isca.errors import SettingsError
 from flink_isca.settings import Settings, overrides_in, parse_override
 
 MAX_CANDIDATES = 64
+ASK_FOR_OUTCOME = " --outcome can decide."
 # All variants share one reading of the input, and are compared key by key.
 _FIXED = re.compile(
     r"file\.|kafka\.|entity\.field$"
@@ -83,7 +84,7 @@ def _leaves(settings: Settings) -> dict[str, Any]:
 def incomparable(live: Settings, own: Settings) -> str:
     """Why their errors do not rank, if they do not."""
     if set(live.input.features) != set(own.input.features):
-        return "The features differ, so a lower error is not a better one. --outcome can decide."
+        return "The features differ, so error and sharpness do not rank." + ASK_FOR_OUTCOME
     if (live.model.scale == "cosine") != (own.model.scale == "cosine"):
-        return "Only one variant compares directions, so errors do not rank. --outcome can decide."
+        return "Only one variant compares directions, so errors do not rank." + ASK_FOR_OUTCOME
     return ""

@@ -11,7 +11,7 @@ import polars as pl
 from flink_isca.decode.events import Events
 from flink_isca.order.delivery import Timer
 from flink_isca.publish.key_operator import KeyOperator
-from flink_isca.replay.candidates import changes, incomparable
+from flink_isca.replay.candidates import ASK_FOR_OUTCOME, changes, incomparable
 from flink_isca.replay.evidence import Evidence
 from flink_isca.replay.feed import Feed
 from flink_isca.replay.matching import Final, Matching, Placement
@@ -118,8 +118,8 @@ def assess_entities(
 
 def _incomparable(live: Settings, own: Settings) -> str:
     if live.model.scale != own.model.scale:
-        return "The scales differ, so the profiles' errors do not rank. --outcome can decide."
+        return "The scales differ, so the profiles' errors do not rank." + ASK_FOR_OUTCOME
     spans = (live.entity.window, own.entity.window), (live.entity.visit_gap, own.entity.visit_gap)
     if any(max(pair) > _OTHER_SPAN * min(pair) for pair in spans):
-        return "The profiles measure other things, so they do not rank. --outcome can decide."
+        return "The profiles measure other things, so they do not rank." + ASK_FOR_OUTCOME
     return incomparable(live, own)

@@ -45,6 +45,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_ABOUT_PLACES = (
+    " Check --from and --to. They go by Kafka's own timestamps, and not by the field of --time."
+)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -94,7 +98,7 @@ def replay(
                 if verifier:
                     verifier.on_events(key, feed.events_of(0, events))
     if not feed.tally.accepted:
-        hint = " Check --from and --to." if request.start or request.end else ""
+        hint = _ABOUT_PLACES if request.start or request.end else ""
         raise InputError(f"There are no events to replay: {feed.tally}{hint}")
     log.info("%s", feed.tally)
     with collecting_seldom():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from flink_isca.analysis.report.words import percent
+from flink_isca.replay.candidates import ASK_FOR_OUTCOME
 from flink_isca.replay.evidence import REDRAWS, Evidence, Pair
 from flink_isca.replay.result import (
     Estimate,
@@ -57,6 +58,8 @@ class VerdictRules(NamedTuple):
                 return judgement
             doubts += [judgement[1]] * (judgement[0] == "worse")
         if self.incomparable:
+            if outcome := _undecided(*self.personas):
+                return "different", f"{self.incomparable.removesuffix(ASK_FOR_OUTCOME)} {outcome}"
             return "different", self.incomparable
         if judgement := by_clusters(*self.measures, self.growth, self.findings):
             if judgement[0] == "better" and doubts:
@@ -71,6 +74,8 @@ class VerdictRules(NamedTuple):
             count = "fewer" if sign > 0 else "more"
             reasons = reasons or ["The personas are as good."]
             reasons.append(f"With {count} clusters, the error is {_higher_or_lower(change)}.")
+        if by_outcome(*self.personas):
+            reasons.append(_undecided(*self.personas))
         return "same", " ".join(reasons) or UNCHANGED
 
     def _bar(self, verdict: Verdict) -> float:
@@ -123,6 +128,13 @@ def by_outcome(live: Personas, own: Personas) -> Judgement | None:
         shares = f"{max(after, 0):.1%} of its variance, against {max(before, 0):.1%}"
         return "better" if sign > 0 else "worse", f"Of the outcome, the personas explain {shares}."
     return None
+
+
+def _undecided(live: Personas, own: Personas) -> str:
+    """Why the outcome gave no verdict, if there is one."""
+    if judgement := by_outcome(live, own):
+        return f"{judgement[1]} That may be luck, since other cuts of the clusters disagree."
+    return "The outcome shows no clear difference." if live.outcome and own.outcome else ""
 
 
 def by_gaps(_: Personas, own: Personas) -> Judgement | None:

@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 from commands import invoke, replay, summarize
 
-from flink_isca.replay.result import Comparison
+from flink_isca.replay.result import Comparison, Estimate, Measures, Personas
+from flink_isca.replay.rules import VerdictRules
 
 CENTERS = np.array([[0, 0, 0], [10, 0, 0], [0, 30, 0], [0, 30, 20]])
 SHARES = [0.4, 0.3, 0.2, 0.1]
@@ -108,6 +109,29 @@ def test_the_outcome_is_that_of_the_personas_and_is_shown_everywhere(files):
     assert float(live["persona_outcome"]) == pytest.approx(0.27, abs=0.03)
     assert float(own["moved"]) == pytest.approx(0.6, abs=0.02)
     assert result.personas[1].changes[0].text in invoke("replay", *command).stdout
+
+
+def test_a_verdict_asks_for_an_outcome_only_if_it_has_none(files):
+    options = [files / "mass.parquet", "--features=a,b,c", "--sweep", "model.scale=cosine"]
+    assert replay(*options).reason.endswith("--outcome can decide.")
+    reason = replay(*options, "--outcome=bought").reason
+    assert reason.endswith("do not rank. The outcome shows no clear difference.")
+
+
+@pytest.mark.parametrize("incomparable", ["", "The features differ."])
+def test_a_change_of_the_outcome_that_may_be_luck_is_still_told(incomparable):
+    def around(value):
+        return Estimate(value=value, low=value - 0.04, high=value + 0.04)
+
+    personas = (
+        Personas(variant="live", count=3, outcome=around(0.6)),
+        Personas(variant="other", count=3, outcome=around(0.4), outcome_change=around(-0.2)),
+    )
+    measures = Measures(clusters=200)
+    rules = VerdictRules((measures, measures), personas, 0, incomparable, [], False)
+    verdict, reason = rules.judge(is_firm=lambda *_: False)
+    assert verdict == ("different" if incomparable else "same")
+    assert "40.0% of its variance, against 60.0%. That may be luck" in reason
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 import pytest
-from commands import invoke, replay, sets
+from commands import invoke, refusal, replay, sets
 from support import (
     EVENT_OPTIONS,
     FEATURES,
@@ -68,6 +68,9 @@ def test_from_and_to_take_offsets_or_times(topic):
     for start, end in (times, (100, "0:400")):
         result = replay(source, *OPTIONS, *SWEEP, "--from", start, "--to", end)
         assert clusters_of(finals(result.live)) == expected(records[100:400])
+    assert "Kafka's own timestamps" in refusal(
+        "replay", source, *OPTIONS, *SWEEP, "--to=2014-03-01"
+    )
 
 
 def test_verify_blames_late_records(topic):
