@@ -2,6 +2,7 @@ import re
 from datetime import timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 from click.testing import CliRunner
 from generated import messages, visits
@@ -90,3 +91,15 @@ def test_figures_in_prose_are_short():
     values = [0, 0.05, 0.00123456, 45.0, 100, 1234.5, -7.126, 3e-9]
     expected = ["0", "0.05", "0.00123", "45", "100", "1,234", "-7.13", "3e-09"]
     assert list(map(words.short, values)) == expected
+
+
+def test_a_card_has_a_figure_for_all_that_its_name_says():
+    kinds = np.arange(600) % 2
+    rows = np.random.default_rng(0).normal(size=(600, 4)) + np.outer(kinds, [20, 20, 20, 0.5])
+    table = pl.DataFrame(rows, ["a", "b", "c", "d e"]).with_columns(plan=pl.lit("team"))
+    summary = ISCA().fit(table).summary()
+    for segment in summary.segments:
+        segment.name = f"very high d e, low a, plan is team #{segment.id}"
+    for card in PersonaView(summary).personas:
+        subjects = sorted(fact.subject.removesuffix(" is about") for fact in card.facts)
+        assert subjects == ["a", "b", "c", "d e", "plan is team in"]

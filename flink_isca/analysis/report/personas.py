@@ -1,5 +1,6 @@
 """One summary, arranged for people: who the segments are and how they are doing."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -60,7 +61,7 @@ class PersonaView:
                 segment,
                 lives[segment.id].name if lives else title_of(segment),
                 lives[segment.id].colour if lives else COLOURS[place % len(COLOURS)],
-                [self._fact(trait, segment) for trait in traits],
+                [self._fact(trait, segment) for trait in self._with_named(traits, segment)],
                 np.flatnonzero(self.groups == place),
                 standings[place],
             )
@@ -71,6 +72,20 @@ class PersonaView:
         # The features that tell the personas apart best, in the user's order.
         telling = sorted(self.named, key=lambda at: -np.abs(standings[:, at]).max())
         self.features: list[int] = sorted(telling[:MOST_FEATURES])
+
+    def _with_named(self, traits: list[Trait], segment: Segment) -> list[Trait]:
+        """A name outlasts the traits that lead the label, and its figures belong under it."""
+        phrases = re.sub(r"^(very|fairly) | #[\d.]+$", "", segment.name or "").split(", ")
+        columns = {self.summary.features[at]: at for at in self.named}
+        shown, named = {trait.column for trait in traits}, []
+        for phrase in phrases:
+            word, _, feature = phrase.partition(" ")
+            if word not in ("high", "low"):
+                word = "is not" if " is not " in phrase else "is"
+                feature = phrase.replace(f" {word} ", "=", 1) if " is " in phrase else ""
+            if feature in columns and columns[feature] not in shown:
+                named.append(Trait(columns[feature], word, phrase, sign=0, strength=0))
+        return [*traits, *named]
 
     def _fact(self, trait: Trait, segment: Segment) -> Fact:
         feature = trait.column
