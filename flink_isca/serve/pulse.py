@@ -101,7 +101,7 @@ class Pulse:
                 return "checking", ""
             span = words.duration(min(now - self._beaten, quiet))
             return "stopped", (
-                f"The job has stopped, or is stuck: it has made no checkpoint for {span}. "
+                f"The job has stopped, or is stuck: it has made no checkpoint for at least {span}. "
                 "This page shows its last messages."
             )
         if quiet > QUIET_SECONDS:
