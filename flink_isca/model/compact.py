@@ -68,6 +68,8 @@ def packed(message: dict[str, Any], fields: Sequence[ClusteredField]) -> dict[st
         for holder in (*message["clusters"], *message["segments"]):
             holder["exemplars"] = []
             holder.pop("describe", None)
+        for cluster in message["clusters"]:
+            (cluster.get("health") or {}).pop("reason", None)
     return {"packed": True} | message
 
 

@@ -71,6 +71,8 @@ def _size(
     cluster = Cluster(
         **shared, weight=_NUMBER, ldr=_NUMBER, last_update=_MOMENT, label=trait * CLUSTER_TRAITS
     )
+    if packed:
+        cluster.health = msgspec.structs.replace(shared["health"], reason=None)
     anchors = [anchor.name for anchor in model.anchors]
     segment = Segment(
         **shared,
