@@ -158,11 +158,14 @@ class Alerts(msgspec.Struct, omit_defaults=True):
             self._end_wait(ranges, self.waiting, now)
 
     def clear(self, ending: Ending, now: Moment) -> None:
-        """Resolve all. The ranges stay, as they do not depend on the clusters."""
+        """Resolve all. Ranges that know a rhythm stay, since they took days to learn."""
         for alert in list(self.log.in_force):
             self.log.resolve(alert.id, ending, now)
         self.shares, self.homes, self.new_groups, self.unwatched = None, None, NewGroups(), {}
         self.episode, self.waiting, self.announced_at = "", None, 0
+        self.witness, self.witness_words = b"", {}
+        if self.ranges and not self.ranges.week.slots:
+            self.ranges = None
 
     def _keep_weeks(self, ranges: Ranges, zone: str | None) -> None:
         """The hours of another zone would mislead, so a new one starts them afresh."""

@@ -97,12 +97,10 @@ def heirs(
                 if ids[new] >= 0 or not gap <= _TO_RETURN * reach[new] + chance[new]:
                     continue
                 # A small part of a segment may have its centre, and is not the same kind for that.
-                narrow, wide = min(widths[row], radii[new]), max(widths[row], radii[new])
-                if (
-                    widths[row]
-                    and sizes[new] >= SETTLED_EVENTS
-                    and wide > 2 * narrow + overall / 10
-                ):
+                # Parts that have met again are wider than they were, until their paths have faded.
+                own, slack = radii[new], overall / 10
+                is_unlike = widths[row] > 2 * own + slack or own > 3 * widths[row] + slack
+                if widths[row] and sizes[new] >= SETTLED_EVENTS and is_unlike:
                     continue
                 if gap < least or (gap == least and known[row] < known[best]):
                     least, best, taker = gap, row, new

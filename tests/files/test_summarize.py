@@ -74,7 +74,7 @@ def test_it_says_how_much_has_faded_and_its_advice_keeps_everything(tmp_path):
 
 def test_keys_that_look_alike_are_pointed_out(tmp_path):
     (path := tmp_path / "a.csv").write_text("region,a\neu,1\nEU,2\n")
-    assert "'eu' and 'EU' look alike" in invoke("summarize", path, "--key", "region").stderr
+    assert "'EU' and 'eu' look alike" in invoke("summarize", path, "--key", "region").stderr
 
 
 def test_the_output_folder_has_every_message_and_is_not_overwritten(tmp_path):

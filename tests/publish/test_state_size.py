@@ -60,10 +60,12 @@ def test_messages_do_not_depend_on_where_the_state_was_stored(step):
     assert visits(events, 173)[0] == visits(events, len(events))[0]
 
 
-def test_a_slow_key_with_set_durations_keeps_little():
+@pytest.mark.parametrize(("sensitivity", "most"), [(0, 50_000), (1, 65_000)])
+def test_a_slow_key_with_set_durations_keeps_little_beside_its_rhythms(sensitivity, most):
     fixed = {"model.half_life": "7h", "model.max_cluster_age": "24h"}
+    fixed["insight.sensitivity"] = sensitivity
     settings = load(overrides={"input.features": list("abcdefgh")} | fixed)
-    assert max(map(len, visits(events_of(30_000, step=1000), 1000, settings)[1])) <= 50_000
+    assert max(map(len, visits(events_of(30_000, step=1000), 1000, settings)[1])) <= most
 
 
 def varied_events(seed):

@@ -96,7 +96,7 @@ def test_each_variant_ends_with_the_clusters_that_summarize_gives(live, toml):
     assert finals(result.live) == clusters_of(summarize(*live))
     for variant, options in zip(result.candidates, shadows.values(), strict=True):
         assert finals(variant) == clusters_of(summarize(*live, *options))
-    assert result.candidates[1].verdict == "different"
+    assert result.candidates[1].reason.startswith("It loses distinct personas")
 
 
 def test_candidates_share_one_decode_and_batches_change_nothing(live, monkeypatch):
