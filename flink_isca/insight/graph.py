@@ -10,11 +10,13 @@ import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
-from flink_isca.compiled.steps import step
-from flink_isca.insight.neighbours import MOST_NEIGHBOURS, Neighbours
+from flink_isca.compiled.steps import inlined, step
+from flink_isca.insight.neighbours import Neighbours, first_least, whole_vectors
 
 _STRICTNESS = 1.0
 _FAINTEST = 1e-9  # the link across a gulf, which only says what is nearest
+_ACROSS = 2.0**-500  # A join across a fence counts for so little that it comes after all others.
+_UNKNOWN = _END = -1
 _ROW = np.uint32  # An index with no sign is spared the test for counting from the end.
 
 
@@ -41,9 +43,7 @@ class Graph(NamedTuple):
 
     @classmethod
     def of(cls, neighbours: Neighbours, shares: Array) -> Self:
-        links = _link(*neighbours, shares)
-        _connect(links, neighbours.gaps)
-        firsts, ends, strengths, degrees = _compact(links)
+        firsts, ends, strengths, degrees = _link(*neighbours, shares)
         return cls(firsts, ends, strengths, degrees, shares)
 
     def ladder(self, most: int, least_share: float, fences: Array) -> Ladder:
@@ -54,58 +54,91 @@ class Graph(NamedTuple):
         return Ladder(*_descend(*self, fences, least_share, most))
 
 
+class _Groups(NamedTuple):
+    """The groups on the way down the ladder. Each is named by the row of some cluster."""
+
+    of: Array  # each cluster's group
+    heads: Array  # each group's first cluster
+    nexts: Array  # each cluster's next in its group
+    volumes: Array  # sums of degrees
+    masses: Array  # sums of shares
+    partners: Array  # the other group of each one's best join, if that is known
+    costs: Array  # minus that join's resolution. While the partner is not known, a lower bound.
+    margins: Array  # at least how much more a cluster is linked to its group than to any other
+    sums: Array  # zeros, in which to add up the links to each group
+    linked: Array  # room to list those groups
+
+
 @jit
-def _link(gaps: Array, nearest: Array, reach: Array, shares: Array) -> Array:
-    """Each distance counts against those around its two ends, so thin ground holds together too."""
-    links = np.zeros(gaps.shape)
-    for row in range(len(gaps)):
-        for other in nearest[row]:
-            if not links[row, other]:
+def _link(
+    gaps: Array, nearest: Array, reach: Array, shares: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Each distance counts against those around its two ends, so thin ground holds together too.
+
+    The least spanning tree is added faintly, so that the ladder comes down to one group.
+    """
+    count, length = len(gaps), 0
+    pairs, powers = np.empty((nearest.size + count, 2), _ROW), np.empty(nearest.size + count)
+    for row in range(count):
+        for rank in range(nearest.shape[1]):
+            other = nearest[row, rank]
+            if other > row or not _is_among(nearest, other, row):
                 remoteness = min(gaps[row, other] / (reach[row] * reach[other] + 1e-300), 1e30)
                 closeness = np.exp(-remoteness) + _FAINTEST / (1 + remoteness)
-                strength = np.sqrt(shares[row] * shares[other]) * closeness
-                links[row, other] = links[other, row] = strength
-    return links
+                pairs[length, 0], pairs[length, 1] = row, other
+                powers[length], length = (
+                    np.sqrt(shares[row] * shares[other]) * closeness,
+                    length + 1,
+                )
+    hosts, unit = _spanning_tree(gaps)
+    for row in range(1, count):
+        if not _is_among(nearest, row, hosts[row]) and not _is_among(nearest, hosts[row], row):
+            faint = _FAINTEST**2 / (1 + min(gaps[row, hosts[row]] / (unit + 1e-300), 1e30))
+            pairs[length, 0], pairs[length, 1] = row, hosts[row]
+            powers[length], length = faint, length + 1
+    return _by_cluster(pairs[:length], powers[:length], count)
+
+
+@inlined
+def _is_among(nearest: Array, row: int, other: int) -> bool:
+    is_among = False
+    for rank in range(nearest.shape[1]):
+        is_among |= nearest[row, rank] == other
+    return is_among
 
 
 @jit
-def _connect(links: Array, gaps: Array) -> None:
-    """Add the least spanning tree, faintly, so that the ladder comes down to one group."""
-    count = len(gaps)
-    hosts, least, barred = np.zeros(count, np.int64), np.full(count, np.inf), np.zeros(count)
-    row, unit = 0, 0.0
+def _spanning_tree(gaps: Array) -> tuple[Array, float]:
+    """The cluster from which each but the first hangs, and the first gap in the tree."""
+    count, row, unit = len(gaps), 0, 0.0
+    hosts, barred = np.zeros(count, np.int64), np.zeros(count)
+    least = np.full(whole_vectors(count), np.inf)
     for _ in range(count - 1):
         barred[row] = least[row] = np.inf
         for other in range(count):  # with no branch, which vectorises
             gap = gaps[row, other] + barred[other]
             hosts[other] = row if gap < least[other] else hosts[other]
             least[other] = gap if gap < least[other] else least[other]
-        best, shortest = 0, np.inf
-        for other in range(count):
-            if least[other] < shortest:
-                best, shortest = other, least[other]
-        row, unit = best, unit or least[best]
-        if not links[row, hosts[row]]:
-            faint = _FAINTEST**2 / (1 + min(least[row] / (unit + 1e-300), 1e30))
-            links[row, hosts[row]] = links[hosts[row], row] = faint
+        row = first_least(least)
+        unit = unit or least[row]
+    return hosts, unit
 
 
 @jit
-def _compact(links: Array) -> tuple[Array, Array, Array, Array]:
-    count, length, total = len(links), 0, 0.0
-    room = 2 * (MOST_NEIGHBOURS + 1) * count
-    firsts, ends = np.zeros(count + 1, _ROW), np.zeros(room, _ROW)
-    strengths, degrees = np.zeros(room), np.zeros(count)
+def _by_cluster(pairs: Array, powers: Array, count: int) -> tuple[Array, Array, Array, Array]:
+    """The arrays of a `Graph`, in which each pair is a link of both its clusters."""
+    firsts, degrees, total = np.zeros(count + 1, _ROW), np.zeros(count), 2 * powers.sum()
+    ends, strengths = np.empty(pairs.size, _ROW), np.empty(pairs.size)
+    for row in pairs.flat:
+        firsts[row] += 1
     for row in range(count):
-        for other in range(count):
-            if links[row, other]:
-                ends[length], strengths[length] = other, links[row, other]
-                length, total = length + 1, total + links[row, other]
-        firsts[row + 1] = length
-    for row in range(count):
-        for edge in range(firsts[row], firsts[row + 1]):
-            strengths[edge] /= total
-            degrees[row] += strengths[edge]
+        firsts[row + 1] += firsts[row]
+    for pair in range(len(pairs)):
+        for side in range(2):
+            row = pairs[pair, side]
+            firsts[row] -= 1
+            ends[firsts[row]], strengths[firsts[row]] = pairs[pair, 1 - side], powers[pair] / total
+            degrees[row] += powers[pair] / total
     return firsts, ends, strengths, degrees
 
 
@@ -120,179 +153,157 @@ def _descend(
     least_share: float,
     most: int,
 ) -> tuple[Array, Array, Array, Array, Array, int, int]:
-    count = len(shares)
+    graph, groups = Graph(firsts, ends, strengths, degrees, shares), _singletons(degrees, shares)
+    count, masses = len(shares), groups.masses
     rows = min(most, count) + 1
     ladder, figures = np.zeros((rows, count), np.int64), np.zeros((4, rows))
-    groups, volumes, masses = np.arange(count).astype(_ROW), degrees.copy(), shares.copy()
-    between, sums = np.zeros((count, count), _ROW), np.zeros(count)
-    pairs, powers, length = np.zeros((len(ends), 2), _ROW), np.zeros(len(ends)), 0
-    for row in range(count):
-        for edge in range(firsts[row], firsts[row + 1]):
-            if row < ends[edge]:
-                pairs[length, 0], pairs[length, 1] = row, ends[edge]
-                powers[length], length = strengths[edge], length + 1
-    crossing, totals, live = np.zeros((length, 2), _ROW), np.zeros(length), 0
-    is_inside = np.zeros(count, np.bool_)
-    resolution, joined, finest, fenced = np.inf, 0.0, 1, 1
-    kept, gone, lightest, places = 0, 0, 0, np.zeros(count, _ROW)
+    resolution, joined, crossing, finest, fenced, has_light = np.inf, 0.0, 1.0, 1, 1, True
     for left in range(count, 0, -1):
-        # Once no group is too light, none becomes so again.
-        scanned, lightest, least = count if lightest >= 0 else 0, -1, least_share
-        for group in range(scanned):
-            if masses[group] < least:
-                lightest, least = group, masses[group]
-        is_stale = left == count
+        if has_light:  # Once no group is too light, none becomes so again.
+            lightest = first_least(masses)
+            has_light = masses[lightest] < least_share
         if left < rows:
-            if lightest < 0:
-                finest, pull = max(finest, left), min(resolution, 1.0)
-                graph = firsts, ends, strengths, degrees, shares
-                standing = groups, volumes, masses, is_inside
-                is_stale |= _move(*graph, fences, *standing, sums, pull, least_share)
-            largest, modularity = 0.0, 0.0
+            if not has_light:
+                finest = max(finest, left)
+                crossing -= 2 * _move(graph, groups, fences, min(resolution, 1.0), least_share)
+            largest, modularity = 0.0, -_STRICTNESS * crossing
             for row in range(count):
-                ladder[left, row], mass = groups[row], masses[groups[row]]
+                ladder[left, row], mass = groups.of[row], masses[groups.of[row]]
                 largest, modularity = max(largest, mass), modularity + shares[row] * (1 - mass)
             figures[0, left], figures[1, left] = resolution, largest
             figures[2, left], figures[3, left] = joined, modularity
-        if is_stale:
-            live = _gather(pairs, powers, length, groups, between, crossing, totals)
-        else:  # No cluster has moved, so only the links of the two that joined have changed.
-            live = _unite(kept, gone, crossing, totals, live, places)
-        for place in range(live if left < rows else 0):
-            figures[3, left] -= 2 * _STRICTNESS * totals[place]
-        kept, gone, resolution, crosses = _best_join(
-            crossing, totals, live, volumes, fences, lightest
-        )
-        if crosses and lightest < 0:
-            fenced = max(fenced, left)
+        if left == 1:
+            break
+        first = lightest if has_light else first_least(groups.costs)
+        while groups.partners[first] == _UNKNOWN:
+            _find_partner(graph, groups, fences, first)
+            first = lightest if has_light else first_least(groups.costs)
+        kept, gone = min(first, groups.partners[first]), max(first, groups.partners[first])
+        resolution = -groups.costs[first]
+        if fences[kept] != fences[gone]:
+            resolution, fenced = resolution / _ACROSS, fenced if has_light else max(fenced, left)
         if masses[gone] > masses[kept]:  # A group is on the side of the fence of its name.
             kept, gone = gone, kept
         joined = masses[gone]
-        volumes[kept], masses[kept] = volumes[kept] + volumes[gone], masses[kept] + masses[gone]
-        masses[gone] = np.inf
-        for row in range(count):
-            groups[row] = kept if groups[row] == gone else groups[row]
+        crossing -= 2 * resolution * groups.volumes[kept] * groups.volumes[gone]
+        _join(graph, groups, kept, gone)
     return ladder, figures[0], figures[1], figures[2], figures[3], finest, fenced
 
 
+@jit
+def _singletons(degrees: Array, shares: Array) -> _Groups:
+    count = len(shares)
+    masses, costs = np.full(whole_vectors(count), np.inf), np.full(whole_vectors(count), np.inf)
+    for row in range(count):
+        masses[row], costs[row] = shares[row], -np.inf
+    return _Groups(
+        of=np.arange(count).astype(_ROW),
+        heads=np.arange(count),
+        nexts=np.full(count, _END),
+        volumes=degrees.copy(),
+        masses=masses,
+        partners=np.full(count, _UNKNOWN, np.int32),
+        costs=costs,
+        margins=np.full(count, -np.inf),
+        sums=np.zeros(count),
+        linked=np.empty(count + 1, _ROW),
+    )
+
+
+@inlined
+def _find_partner(graph: Graph, groups: _Groups, fences: Array, group: int) -> None:
+    row, sums, found = groups.heads[group], groups.sums, 0
+    while row != _END:
+        for edge in range(graph.firsts[row], graph.firsts[row + 1]):
+            other = groups.linked[found] = groups.of[graph.ends[_ROW(edge)]]
+            found += (sums[other] == 0) & (graph.strengths[_ROW(edge)] > 0)
+            sums[other] += graph.strengths[_ROW(edge)]
+        row = groups.nexts[row]
+    partner, most, sums[group] = _ROW(group), 0.0, 0.0
+    for other in groups.linked[:found]:
+        resolution = sums[other] / (groups.volumes[group] * groups.volumes[other])
+        resolution *= 1.0 if fences[other] == fences[group] else _ACROSS
+        if resolution > most:
+            partner, most = other, resolution
+        sums[other] = 0.0
+    groups.partners[group], groups.costs[group] = partner, -most
+
+
+@inlined
+def _note_change(groups: _Groups, group: int) -> None:
+    """Its joins must be worked out again. That covers all which may have become better."""
+    partners = groups.partners
+    partners[group], groups.costs[group] = _UNKNOWN, -np.inf
+    for other in range(len(partners)):
+        partners[other] = _UNKNOWN if partners[other] == group else partners[other]
+
+
+@inlined
+def _join(graph: Graph, groups: _Groups, kept: int, gone: int) -> None:
+    row = groups.heads[gone]
+    while row != _END:
+        following = groups.nexts[row]
+        _enter(graph, groups, row, kept)
+        row = following
+    groups.volumes[kept] += groups.volumes[gone]
+    groups.masses[kept] += groups.masses[gone]
+    _note_change(groups, kept)
+    _note_change(groups, gone)
+    groups.masses[gone] = groups.costs[gone] = np.inf
+
+
+@inlined
+def _enter(graph: Graph, groups: _Groups, row: int, group: int) -> None:
+    groups.of[row], groups.nexts[row], groups.heads[group] = group, groups.heads[group], row
+    for edge in range(graph.firsts[row], graph.firsts[row + 1]):
+        groups.margins[graph.ends[_ROW(edge)]] = -np.inf
+
+
+@inlined
+def _leave(groups: _Groups, row: int, group: int) -> None:
+    earlier = groups.heads[group]
+    if earlier == row:
+        groups.heads[group] = groups.nexts[row]
+        return
+    while groups.nexts[earlier] != row:
+        earlier = groups.nexts[earlier]
+    groups.nexts[earlier] = groups.nexts[row]
+
+
 @step
-def _gather(
-    pairs: Array,
-    strengths: Array,
-    length: int,
-    groups: Array,
-    between: Array,
-    crossing: Array,
-    totals: Array,
-) -> int:
-    """Write each two linked groups to `crossing` and their link to `totals`, and count them.
-
-    `between` is a table of zeros to work in.
-    """
-    found = 0
-    for edge in range(length):
-        first, second = groups[pairs[edge, 0]], groups[pairs[edge, 1]]
-        if first != second:
-            first, second = min(first, second), max(first, second)
-            strength, place = strengths[edge], between[first, second]
-            if place:
-                totals[place - 1] += strength
-            else:
-                crossing[found, 0], crossing[found, 1], totals[found] = first, second, strength
-                found = between[first, second] = found + 1
-    for place in range(found):
-        between[crossing[place, 0], crossing[place, 1]] = 0
-    return found
-
-
-@step
-def _unite(kept: int, gone: int, crossing: Array, totals: Array, length: int, places: Array) -> int:
-    """Pass the links of `gone` to `kept`, and count all that are left. `places` is of zeros."""
-    found = 0
-    for edge in range(length):
-        first, second, total = crossing[edge, 0], crossing[edge, 1], totals[edge]
-        is_first, is_second = (first == kept) | (first == gone), (second == kept) | (second == gone)
-        if is_first | is_second:
-            if is_first and is_second:
-                continue
-            other = second if is_first else first
-            if places[other]:
-                totals[places[other] - 1] += total
-                continue
-            first, second, places[other] = min(_ROW(kept), other), max(_ROW(kept), other), found + 1
-        crossing[found, 0], crossing[found, 1], totals[found] = first, second, total
-        found += 1
-    for group in range(len(places)):
-        places[group] = 0
-    return found
-
-
-@step
-def _best_join(
-    crossing: Array, totals: Array, length: int, volumes: Array, fences: Array, lightest: int
-) -> tuple[int, int, float, bool]:
-    """Two groups, their resolution, and whether a fence is between them.
-
-    One of them is `lightest`, unless that is -1.
-    """
-    kept, gone, resolution, crosses = 0, 0, -1.0, True
-    for place in range(length):
-        first, second = crossing[place, 0], crossing[place, 1]
-        if (lightest < 0) | (lightest == first) | (lightest == second):
-            product = volumes[first] * volumes[second]
-            is_better, across = (
-                totals[place] > resolution * product,
-                fences[first] != fences[second],
-            )
-            if (is_better & (across == crosses)) | (crosses & (not across)):
-                kept, gone, resolution, crosses = first, second, totals[place] / product, across
-    return kept, gone, resolution, crosses
-
-
-@jit(_nrt=False)
 def _move(
-    firsts: Array,
-    ends: Array,
-    strengths: Array,
-    degrees: Array,
-    shares: Array,
-    fences: Array,
-    groups: Array,
-    volumes: Array,
-    masses: Array,
-    is_inside: Array,
-    sums: Array,
-    resolution: float,
-    least_share: float,
-) -> bool:
+    graph: Graph, groups: _Groups, fences: Array, resolution: float, least_share: float
+) -> float:
     """Move each cluster to the neighbouring group in which it adds most to the modularity.
 
-    `is_inside` marks those known to have no neighbour in another group. Returns whether any moved.
+    Returns by how much the links inside groups have grown.
     """
-    has_moved = False
-    for row in range(len(groups)):
-        if is_inside[row]:
-            continue
-        home, is_alike = groups[row], True
-        for edge in range(firsts[row], firsts[row + 1]):
-            is_alike &= groups[ends[edge]] == home
-        is_inside[row] = is_alike
-        if is_alike or masses[home] - shares[row] < least_share:
+    (firsts, ends, strengths, degrees, shares), gained = graph, 0.0
+    volumes, masses, sums = groups.volumes, groups.masses, groups.sums
+    for row in range(len(shares)):
+        home, pull = groups.of[row], resolution * degrees[row]
+        cost = pull * (volumes[home] - degrees[row])
+        if groups.margins[row] > cost or masses[home] - shares[row] < least_share:
             continue
         for edge in range(firsts[row], firsts[row + 1]):
-            sums[groups[ends[edge]]] += strengths[edge]
-        pull = resolution * degrees[row]
-        best, most = home, sums[home] - pull * (volumes[home] - degrees[row])
+            sums[groups.of[ends[_ROW(edge)]]] += strengths[_ROW(edge)]
+        own, sums[home] = sums[home], 0.0
+        best, most, taken, rival = home, own - cost, own, 0.0
         for edge in range(firsts[row], firsts[row + 1]):
-            group = groups[ends[edge]]
-            is_open = group != home and sums[group] and fences[group] == fences[row]
-            if is_open and sums[group] - pull * volumes[group] > most:
-                best, most = group, sums[group] - pull * volumes[group]
-            sums[group] = 0.0
-        if best != home:
-            groups[row], has_moved = best, True
-            for edge in range(firsts[row], firsts[row + 1]):
-                is_inside[ends[edge]] = False
+            group = groups.of[ends[_ROW(edge)]]
+            link, sums[group] = sums[group], 0.0
+            worth, rival = link - pull * volumes[group], max(rival, link)
+            if (worth > most) & (link > 0) & (fences[group] == fences[row]):
+                best, most, taken = group, worth, link
+        if best == home:
+            groups.margins[row] = own - rival if rival else np.inf
+        else:
+            groups.margins[row] = -np.inf
+            _leave(groups, row, home)
+            _enter(graph, groups, row, best)
             volumes[home], masses[home] = volumes[home] - degrees[row], masses[home] - shares[row]
             volumes[best], masses[best] = volumes[best] + degrees[row], masses[best] + shares[row]
-    return has_moved
+            _note_change(groups, home)
+            _note_change(groups, best)
+            gained += taken - own
+    return gained

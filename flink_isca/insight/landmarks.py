@@ -12,7 +12,7 @@ import numpy as np
 from flink_isca.compiled import jit
 from flink_isca.compiled.distance import nearest, squared_distance
 from flink_isca.compiled.layout import Array
-from flink_isca.insight.neighbours import fill_gaps, transposed
+from flink_isca.insight.neighbours import fill_gaps, first_least, transposed
 from flink_isca.insight.tables import packed, unpacked
 from flink_isca.model.space import Space
 from flink_isca.model.view import Clusters
@@ -146,15 +146,13 @@ def _tie(points: Array, scatters: Array, old: Array, same: Array) -> tuple[Array
 @jit
 def _search(points: Array, others: Array, places: Array, gaps: Array) -> None:
     """Give each point that has no place yet that of the nearest of the others, and the gap."""
-    columns, squares = transposed(others), np.empty(len(others))
+    columns = transposed(others)
+    squares = np.empty(columns.shape[1])
     for row in range(len(points)):
         if places[row] < 0:
-            fill_gaps(squares, points, row, columns)
-            best, least = 0, squares[0]
-            for other, square in enumerate(squares):
-                if square < least:
-                    best, least = other, square
-            places[row], gaps[row] = best, least
+            fill_gaps(squares, 0, points, row, columns)
+            places[row] = first_least(squares)
+            gaps[row] = squares[places[row]]
 
 
 @jit

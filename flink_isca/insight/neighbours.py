@@ -13,6 +13,7 @@ from flink_isca.compiled import jit
 from flink_isca.compiled.distance import squared_distance
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined
+from flink_isca.compiled.vectors import VECTOR, least, load, load_first, ramp, spread, store, where
 
 MOST_NEIGHBOURS = 6
 _NARROW = 16  # Over more features, it is quicker to measure one pair at a time.
@@ -49,15 +50,17 @@ def pair_gaps(points: Array) -> Array:
 
 @jit
 def gaps_between(points: Array, others: Array) -> Array:
-    gaps, columns = np.empty((len(points), len(others))), transposed(others)
+    count, columns = len(others), transposed(others)
+    gaps = np.empty(len(points) * count + VECTOR)  # Each row's padding lands on the next.
     for row in range(len(points)):
-        fill_gaps(gaps[row], points, row, columns)
-    return gaps
+        fill_gaps(gaps, row * count, points, row, columns)
+    return gaps[:-VECTOR].reshape(len(points), count)
 
 
 @jit
 def transposed(points: Array) -> Array:
-    columns = np.empty((points.shape[1], len(points)))
+    """A column for each point, padded to whole vectors with points at infinity."""
+    columns = np.full((points.shape[1], whole_vectors(len(points))), np.inf)
     for row in range(len(points)):
         for feature in range(len(columns)):
             columns[feature, row] = points[row, feature]
@@ -65,56 +68,54 @@ def transposed(points: Array) -> Array:
 
 
 @inlined
-def fill_gaps(gaps: Array, points: Array, row: int, columns: Array) -> None:
-    """From one point to all that `columns` has, a feature at a time, which vectorises."""
-    for other in range(len(gaps)):
-        gaps[other] = 0.0
-    for feature in range(len(columns)):
-        value = points[row, feature]
-        for other in range(len(gaps)):
-            gaps[other] += (value - columns[feature, other]) ** 2
+def fill_gaps(gaps: Array, start: int, points: Array, row: int, columns: Array) -> None:
+    """From one point to all that `columns` has."""
+    for first in range(0, columns.shape[1], VECTOR):
+        sums = spread(0.0)
+        for feature in range(len(columns)):
+            gap = load(columns, (feature, first)) - points[row, feature]
+            sums += gap * gap
+        store(gaps, start + first, sums)
+
+
+@inlined
+def whole_vectors(count: int) -> int:
+    return count + -count % VECTOR
+
+
+@inlined
+def first_least(values: Array) -> int:
+    """As `argmin`, of whole vectors."""
+    best, places = spread(np.inf), ramp()
+    for first in range(0, len(values), VECTOR):
+        own = load(values, first)
+        best, places = where(own < best, own, best), where(own < best, ramp() + first, places)
+    return int(least(where(best == least(best), places, np.inf)))
 
 
 @jit
 def _nearest(gaps: Array, neighbours: int) -> tuple[Array, Array]:
+    """An insertion sort for a vector of clusters at a time, which the gaps' symmetry allows."""
     count = len(gaps)
-    nearest, reach = np.zeros((count, neighbours), np.int64), np.zeros(count)
-    found, near, bounds = np.empty(neighbours), np.empty(count, np.int64), _bounds(gaps, neighbours)
-    for row in range(count):
-        length = 0
-        for other in range(count):  # with no branch to mispredict
-            near[length] = other
-            length += (gaps[row, other] <= bounds[row]) & (other != row)
-        found[:] = np.inf
-        for other in near[:length]:
-            place, gap = neighbours - 1, gaps[row, other]
-            if gap < found[place]:
-                while place and gap < found[place - 1]:
-                    found[place], nearest[row, place] = found[place - 1], nearest[row, place - 1]
-                    place -= 1
-                found[place], nearest[row, place] = gap, other
-        reach[row] = np.sqrt(found.sum() / neighbours)
+    nearest, reach = np.empty((count, neighbours), np.int64), np.zeros(count)
+    found, places = np.empty((MOST_NEIGHBOURS, VECTOR)), np.empty((MOST_NEIGHBOURS, VECTOR))
+    for first in range(0, count, VECTOR):
+        found[:], places[:] = np.inf, 0.0
+        for other in range(count):
+            gap = load_first(gaps, (other, first), count - first)
+            gap = where(ramp() == other - first, np.inf, gap)
+            passed, place = gap, spread(float(other))
+            for rank in range(MOST_NEIGHBOURS):
+                held, held_place = load(found, (rank, 0)), load(places, (rank, 0))
+                store(found, (rank, 0), where(gap < held, passed, held))
+                store(places, (rank, 0), where(gap < held, place, held_place))
+                passed, place = where(gap < held, held, gap), where(gap < held, held_place, place)
+        for row in range(first, min(first + VECTOR, count)):
+            for rank in range(neighbours):
+                nearest[row, rank] = places[rank, row - first]
+                reach[row] += found[rank, row - first]
+            reach[row] = np.sqrt(reach[row] / neighbours)
     return nearest, reach
-
-
-@jit
-def _bounds(gaps: Array, neighbours: int) -> Array:
-    """For each cluster, a gap within which it has so many others, and not many more.
-
-    The others are dealt into that many hands, and the bound is the largest of the hands' least.
-    """
-    count = len(gaps)
-    bounds, least = np.zeros(count), np.empty(count)
-    for hand in range(neighbours):
-        least[:] = np.inf
-        for other in range(hand, count, neighbours):
-            own = least[other]
-            for row in range(count):  # The gaps are symmetric, and this order vectorises.
-                least[row] = gaps[other, row] if gaps[other, row] < least[row] else least[row]
-            least[other] = own
-        for row in range(count):
-            bounds[row] = max(bounds[row], least[row])
-    return bounds
 
 
 @jit
