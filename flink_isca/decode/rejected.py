@@ -1,7 +1,6 @@
 """The message for a record that was not learned."""
 
 import base64
-from collections.abc import Sequence
 from typing import Literal, Self
 
 import msgspec
@@ -34,10 +33,6 @@ class Rejected(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
-
-    @staticmethod
-    def to_lines(records: Sequence["Rejected"]) -> str:
-        return msgspec.json.Encoder().encode_lines(records)[:-1].decode()
 
     @classmethod
     def from_json(cls, message: str | bytes) -> Self:

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 from pyflink.datastream import KeyedProcessFunction, RuntimeContext
 
-from flink_isca.decode.rejected import Rejected
 from flink_isca.flink.keyed_state import InKeyedState
 from flink_isca.flink.metrics import Metrics
 from flink_isca.flink.output import MessageWriter
@@ -39,8 +38,8 @@ class Learn(KeyedProcessFunction):
     def process_element(self, data: bytes, context: KeyedProcessFunction.Context) -> None:
         key, contents = context.get_current_key(), delivery.decode(data)
         if isinstance(contents, Rejects):
-            self._metrics.count_rejected(contents.records)
-            self._out.write_lines("rejected", key, Rejected.to_lines(contents.records))
+            self._metrics.count_rejected(contents.causes)
+            self._out.write_lines("rejected", key, contents.lines)
         elif isinstance(contents, InputAlert):
             # Both records of an alert go to one partition.
             self._write("alerts", key or contents.alert.id, contents.alert)

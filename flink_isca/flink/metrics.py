@@ -1,7 +1,6 @@
 """The job's Flink metrics. Like all of Flink's, they start from zero at each restart."""
 
-import collections
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import get_args
 
 from pyflink.metrics import Counter, MetricGroup
@@ -51,16 +50,16 @@ class Metrics:
             if message.reason == "resumed":
                 self._resumed.inc()
         elif isinstance(message, Rejected):
-            self.count_rejected([message])
+            self.count_rejected({message.cause: 1})
         elif isinstance(message, AlertRecord):
             self._all_alerts[message.state].inc()
             self._alerts[message.type, message.state].inc()
             if message.type == "input_lost":
                 self._count_loss(*(int(message.details[name]) for name in ("partition", "records")))
 
-    def count_rejected(self, records: Sequence[Rejected]) -> None:
-        self._rejected.inc(len(records))
-        for cause, count in collections.Counter(record.cause for record in records).items():
+    def count_rejected(self, causes: Mapping[Cause, int]) -> None:
+        for cause, count in causes.items():
+            self._rejected.inc(count)
             self._causes[cause].inc(count)
 
     def note(self, key: str, before: Counts, after: Counts, state_bytes: int) -> None:

@@ -1,14 +1,15 @@
 """What a key's summarizer is handed at one time."""
 
+import collections
 from collections.abc import Iterator
-from operator import itemgetter
-from typing import Literal
+from operator import attrgetter, itemgetter
+from typing import Literal, Self
 
 import msgspec
 
 from flink_isca.alerts import AlertRecord
 from flink_isca.decode.events import Events
-from flink_isca.decode.rejected import KEPT_BYTES, Rejected
+from flink_isca.decode.rejected import KEPT_BYTES, Cause, Rejected
 
 Occasion = Literal["check", "idle", "end", "silence", "resumed"]
 
@@ -32,8 +33,25 @@ class Timer(msgspec.Struct, tag=True, array_like=True):
     record_time: int = 0  # for "silence": how far the topic has come, in ms
 
 
-class Rejects(msgspec.Struct, tag=True, array_like=True):
-    """Records on their way to the rejected output."""
+class Rejects(msgspec.Struct, tag="Lines", array_like=True):
+    """Records on their way to the rejected output. No later stage has to look at each."""
+
+    lines: str  # a message on each
+    causes: dict[Cause, int]
+    offsets: dict[int, int]  # the least in each partition
+
+    @classmethod
+    def of(cls, records: list[Rejected]) -> Self:
+        offsets: dict[int, int] = {}
+        for position in (record.position for record in reversed(records)):
+            if "offset" in position:
+                offsets[position["partition"]] = position["offset"]  # type: ignore[index,assignment]
+        causes = collections.Counter(map(attrgetter("cause"), records))
+        return cls(msgspec.json.Encoder().encode_lines(records)[:-1].decode(), causes, offsets)
+
+
+class _ReleasedRejects(msgspec.Struct, tag="Rejects", array_like=True):
+    """As release 0.1.0 wrote them in a spool."""
 
     records: list[Rejected]
 
@@ -48,7 +66,12 @@ Delivery = EventBlock | Timer | Rejects | InputAlert
 Deliveries = list[tuple[str, Delivery]]  # each with its key
 
 encode = msgspec.msgpack.Encoder().encode
-decode = msgspec.msgpack.Decoder(Delivery).decode
+_decode = msgspec.msgpack.Decoder(Delivery | _ReleasedRejects).decode
+
+
+def decode(data: bytes) -> Delivery:
+    found = _decode(data)
+    return Rejects.of(found.records) if isinstance(found, _ReleasedRejects) else found
 
 
 def joined(due: Deliveries) -> Deliveries:
@@ -74,7 +97,7 @@ def steps_of(delivery: EventBlock | Timer) -> list[Events | Timer]:
 
 
 def rejects_of(records: list[Rejected]) -> Iterator[Rejects]:
-    largest = min(max((record.size for record in records), default=0), KEPT_BYTES)
+    largest = min(max(map(attrgetter("size"), records), default=0), KEPT_BYTES)
     most = min(_REJECTS_TOGETHER, _REJECTS_BYTES // max(largest, 1))
     for start in range(0, len(records), most):
-        yield Rejects(records[start : start + most])
+        yield Rejects.of(records[start : start + most])

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 import msgspec
 
 from flink_isca.alerts import AlertRecord
-from flink_isca.decode.rejected import Rejected
 from flink_isca.order.clock import Commits
 from flink_isca.stored import Format
 
@@ -73,11 +72,10 @@ class Losses:
             if gap.seen_at <= asked_at and start > gap.start and not marker:
                 yield self._input_alert(gap.partition, gap.start, min(gap.end, start), asked_at)
 
-    def note_output(self, now: float, rejected: list[Rejected] | None = None) -> None:
-        """Rejected records or assignments were sent."""
+    def note_output(self, now: float, offsets: Mapping[int, int] | None = None) -> None:
+        """Assignments were sent, or rejected records from these offsets on."""
         committed = self._saved.committed
-        for record in rejected or ():
-            partition, offset = int(record.position["partition"]), int(record.position["offset"])
+        for partition, offset in (offsets or {}).items():
             committed[partition] = min(committed.get(partition, 0), offset)
         self._saved.sent_at, self.changed = now, True
 

@@ -98,7 +98,7 @@ class TopicSequencer(Sequencer):
         offsets = self.frontier.place.offsets
         due = alert_deliveries(self._losses.lost_output(offsets, now))
         if isinstance(batch, Rejects):
-            self._losses.note_output(now, batch.records)
+            self._losses.note_output(now, batch.offsets)
             return [*due, (NO_KEY, batch)]
         for run in batch.progress.runs if self.number == 0 else ():
             self._losses.note_gap(run.partition, offsets.get(run.partition, 0), run.offset, now)
