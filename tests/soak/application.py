@@ -37,6 +37,7 @@ S3_PLUGIN = {
 }
 # The operator is built on Flink 1.20, and deletes the job's plan where that kept it.
 _PLANS = "/jobgraphs"
+_PYFLINKS_FOLDERS = "FLINK_HOME", "FLINK_LIB_DIR", "FLINK_OPT_DIR", "FLINK_PLUGINS_DIR"
 _LOGGING = """rootLogger.level = INFO
 rootLogger.appenderRef.console.ref = Console
 appender.console.name = Console
@@ -254,7 +255,9 @@ class Application(contextlib.ExitStack):
             script, options = "standalone-job.sh", [f"-Drest.port={port}"]
             options += ["--job-classname", job["entryClass"], *job["args"]]
         folders = dict.fromkeys(("FLINK_LOG_DIR", "FLINK_PID_DIR"), str(self.folder))
-        environment = os.environ | self._environment | folders
+        # PyFlink puts its own folders in the environment of any process that looks for them.
+        inherited = {name: v for name, v in os.environ.items() if name not in _PYFLINKS_FOLDERS}
+        environment = inherited | self._environment | folders
         command = ["bash", str(self.home / "bin" / script), "start-foreground", *options]
         stack, log = contextlib.ExitStack(), ProcessLog(self.folder / f"{name}.log")
         process = stack.enter_context(child(command, log, environment))
