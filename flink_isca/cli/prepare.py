@@ -11,13 +11,11 @@ def prepare(broker: bool) -> None:
     Prints the path of the connector's jar.
     """
     from flink_isca.decode.warm_up import warm_up_formats
-    from flink_isca.flink import wire
+    from flink_isca.flink.fork_server import warm_up_workers
     from flink_isca.java.jars import jars
     from flink_isca.publish.entity_warm_up import warm_up_entities
-    from flink_isca.publish.warm_up import warm_up
 
-    warm_up()
-    wire.warm_up()
+    warm_up_workers()
     warm_up_entities()
     warm_up_formats()
     if broker:

@@ -1,14 +1,12 @@
 """`flink-isca run`"""
 
 import contextlib
-import sys
 from pathlib import Path
 
 import click
 
 from flink_isca.cli.options import Config, event_options
 from flink_isca.cli.signals import interrupt_on_termination
-from flink_isca.flink.fork_server import fork_server
 from flink_isca.java.process import is_submitted
 from flink_isca.kafka.topic import Topic, locate
 from flink_isca.settings import overrides_in
@@ -67,14 +65,14 @@ def run(
     candidate = config.settings_with(overrides_in(shadow)) if shadow else None
     interrupt_on_termination()
 
-    with contextlib.ExitStack() as stack:
-        may_fork = sys.platform == "linux" and not is_submitted()  # macOS's libraries may crash
-        python = str(stack.enter_context(fork_server())) if may_fork else sys.executable
+    from flink_isca.flink.embedded import embedded_flink
 
+    topics = isinstance(place, Topic), isinstance(out, Topic)
+    with contextlib.nullcontext() if is_submitted() else embedded_flink(settings, *topics) as flink:
         from flink_isca.flink.launch import LaunchOptions
         from flink_isca.flink.run import run_files, run_topic
 
-        options = LaunchOptions(out, checkpoints, savepoint, candidate, force, python)
+        options = LaunchOptions(out, checkpoints, savepoint, candidate, force, flink)
         if isinstance(place, Topic):
             run_topic(place, start, bounded, options, settings)
         else:

@@ -1,98 +1,122 @@
-"""A Flink of one JVM inside this command, on loopback, with real Python workers."""
+"""A Flink of one JVM inside this command, on loopback, with real Python workers.
+
+It starts while the command makes its imports and checks, so this module imports little.
+"""
 
 import contextlib
-import logging
-import os
-import tempfile
+import math
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
-from pyflink import java_gateway, pyflink_gateway_server
+from py4j.protocol import Py4JError
+from pyflink.java_gateway import get_gateway
 
-from flink_isca.errors import SetupError
-from flink_isca.flink.fork_server import WORKER_ENVIRONMENT
-from flink_isca.java.class_archive import ClassArchive
-from flink_isca.java.process import LOOPBACK, ProcessLog, free_port, jvm
+from flink_isca.flink.fork_server import fork_server, warm_up_workers
+from flink_isca.flink.gateway import own_gateway
+from flink_isca.flink.options import job_options
+from flink_isca.java.jars import jars
+from flink_isca.java.process import LOOPBACK, ProcessLog, find_java, free_port
+from flink_isca.settings import Settings
 
-_JVM_OPTIONS = (
-    *("-Xms832m", "-Xmx1g", "-Xmn576m", "-XX:MaxDirectMemorySize=1g"),
-    *("-XX:+UseSerialGC", "-XX:+UseTransparentHugePages"),
-    "-XX:+ExitOnOutOfMemoryError",  # in one of Beam's threads, that would only hang the job
-    # The optimising compiler shares its cores with the job, so it gets only the hottest code.
-    *("-XX:Tier4InvocationThreshold=30000", "-XX:Tier4MinInvocationThreshold=3000"),
-    *("-XX:Tier4CompileThreshold=80000", "-XX:Tier4BackEdgeThreshold=120000"),
-)
 _NETWORK = 128 << 20  # bytes
 _BUFFER_SIZES = [1 << power for power in range(20, 11, -1)]  # down to the least that Flink takes
+_CLOSE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class EmbeddedFlink:
+    options: Mapping[str, str]
+    log: ProcessLog
+    python: Callable[[], str]  # waits for the program that makes workers
+    cluster: Future[Any]  # Java's `MiniCluster`
+
+    @property
+    def rest(self) -> str:
+        return f"{self.options['rest.address']}:{self.options['rest.bind-port']}"
+
+    def execute(self, environment: Any, name: str) -> Any:
+        """As the environment's `execute_async`, which would start a cluster only now."""
+        from pyflink.common import JobClient
+
+        flink, cluster = get_gateway().jvm.org.apache.flink, self.cluster.result()
+        plan = flink.client.deployment.executors.PipelineExecutorUtils.getStreamGraph(
+            environment._generate_stream_graph(True, name),
+            environment._j_stream_execution_environment.getConfiguration(),
+        )
+        plan.serializeUserDefinedInstances()
+        job, kind = cluster.submitJob(plan).get().getJobID(), flink.runtime.minicluster
+        while cluster.getJobStatus(job).get().name() == "INITIALIZING":
+            time.sleep(0.01)
+        leave = kind.MiniClusterJobClient.JobFinalizationBehavior.NOTHING
+        return JobClient(
+            kind.MiniClusterJobClient(job, cluster, plan.getClass().getClassLoader(), leave)
+        )
 
 
 @contextlib.contextmanager
 def embedded_flink(
-    log: ProcessLog,
-    chosen: Mapping[str, str],
-    parallelism: int = 1,
-    jvm_options: Sequence[str] = (),
-    jars: Sequence[Path] = (),
-) -> Iterator[dict[str, str]]:
-    """Start the JVM that PyFlink will talk to. Yields the options of a cluster inside it.
-
-    PyFlink would start one itself, but writing to this process's stdout and free to outlive it.
-    """
-    # If the JVM dies, Py4J logs a traceback for each of its objects, to a handler of its own making
-    # unless there is one.
-    logging.getLogger().addHandler(logging.NullHandler())
-    with tempfile.TemporaryDirectory(prefix="flink-isca-") as scratch:
-        port_file = Path(scratch, "port")
-        environment = dict(os.environ, _PYFLINK_CONN_INFO_PATH=str(port_file))
-        environment |= WORKER_ENVIRONMENT
-        pyflink_gateway_server.prepare_environment_variables(environment)
-        arguments = [
-            *_JVM_OPTIONS,
-            *jvm_options,
-            "-XX:+IgnoreUnrecognizedVMOptions",
-            "--add-opens=jdk.proxy2/jdk.proxy2=ALL-UNNAMED",
-            "--add-opens=java.management/com.sun.jmx.mbeanserver=ALL-UNNAMED",  # for the archive
-            *pyflink_gateway_server.get_jvm_opts(environment),
-            f"-Djava.io.tmpdir={scratch}",
-            f"-Dlog4j2.level={chosen.get('env.log.level', 'WARN')}",
-            *chosen.get("env.java.opts.all", "").split(),
-        ]
-        flink = pyflink_gateway_server.construct_flink_classpath(environment)
-        classpath = os.pathsep.join([flink, *map(str, jars)])
-        program = ["-cp", classpath, "org.apache.flink.client.python.PythonGatewayServer"]
-        archive = ClassArchive(classpath, jvm_options)
-        with jvm([*arguments, *archive.options, *program], log, environment) as process:
-            while not port_file.exists():
-                if process.poll() is not None:
-                    raise SetupError(f"Flink did not start. See {log.path}.")
-                time.sleep(0.01)
-            os.environ["PYFLINK_GATEWAY_PORT"] = str(int.from_bytes(port_file.read_bytes()[:4]))
-            # Otherwise a local job would run its Python functions inside this process.
-            os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
-            gateway = java_gateway.get_gateway()  # at once, or the JVM takes this process for dead
-            try:
-                _confine_to_loopback(gateway.jvm)
-                yield _cluster_options(parallelism) | network_options(parallelism)
-                archive.keep(gateway)
-            finally:
-                gateway.shutdown()
-                del os.environ["PYFLINK_GATEWAY_PORT"]
-                java_gateway._gateway = None
+    settings: Settings, reads_topic: bool, writes_topic: bool
+) -> Iterator[EmbeddedFlink]:
+    find_java()
+    chosen, log = settings.flink, ProcessLog()
+    parallelism = int(chosen.get("parallelism.default", settings.job.parallelism or 1))
+    options = job_options(settings) | _cluster_options(parallelism)
+    options |= network_options(parallelism) | chosen
+    # On files Java handles no single event, so its optimising compiler would only cost time.
+    compilers = [] if reads_topic else ["-XX:TieredStopAtLevel=1"]
+    connector = jars("connector") if reads_topic or writes_topic else []
+    with contextlib.ExitStack() as stack:
+        may_fork = sys.platform == "linux"  # macOS's libraries may crash
+        python = stack.enter_context(fork_server()) if may_fork else _plain_python
+        background = stack.enter_context(ThreadPoolExecutor(1))
+        keep_classes = stack.enter_context(own_gateway(log, chosen, compilers, connector))
+        cluster = background.submit(_start_cluster, options, parallelism)
+        background.submit(_load_libraries)
+        stack.callback(_close, cluster)
+        yield (flink := EmbeddedFlink(options, log, python, cluster))
+        if flink.log.path:  # It has run a job.
+            keep_classes()
 
 
-def _confine_to_loopback(java: Any) -> None:
-    """Make loopback the JVM's "any address".
+def _plain_python() -> str:
+    warm_up_workers()  # or each would compile the kernels for itself
+    return sys.executable
 
-    Beam's servers, through which workers reach state, listen on that and have no setting for it.
-    """
-    holder = java.Class.forName("java.net.InetAddress").getDeclaredField("impl")
-    holder.setAccessible(True)
-    addresses = holder.get(None)
-    wildcard = addresses.getClass().getDeclaredField("anyLocalAddress")
-    wildcard.setAccessible(True)
-    wildcard.set(addresses, java.java.net.InetAddress.getByName(LOOPBACK))
+
+def _start_cluster(options: Mapping[str, str], parallelism: int) -> Any:
+    flink = get_gateway().jvm.org.apache.flink
+    configuration = flink.configuration.GlobalConfiguration.loadConfiguration()
+    for name, value in options.items():
+        configuration.setString(name, value)
+    managers = int(options.get("minicluster.number-of-taskmanagers", 1))
+    slots = int(options.get("taskmanager.numberOfTaskSlots", math.ceil(parallelism / managers)))
+    plan = flink.runtime.minicluster.MiniClusterConfiguration.Builder()
+    plan.setConfiguration(configuration).setNumTaskManagers(managers)
+    cluster = flink.runtime.minicluster.MiniCluster(plan.setNumSlotsPerTaskManager(slots).build())
+    cluster.start()
+    return cluster
+
+
+def _load_libraries() -> None:
+    """Or the job's tasks would all wait a second for these."""
+    java = get_gateway().jvm
+    beam = java.org.apache.beam
+    options = beam.sdk.options.PipelineOptionsFactory.create()
+    portable = getattr(options, "as")(beam.sdk.options.PortablePipelineOptions._java_lang_class)
+    beam.runners.core.construction.PipelineOptionsTranslation.toProto(portable)
+    java.org.rocksdb.RocksDB.loadLibrary()
+
+
+def _close(cluster: Future[Any]) -> None:
+    """It deletes its working files, which the user may have put outside the JVM's own folder."""
+    if cluster.done() and not cluster.exception():
+        with contextlib.suppress(Py4JError):
+            seconds = get_gateway().jvm.java.util.concurrent.TimeUnit.SECONDS
+            cluster.result().closeAsync().get(_CLOSE_SECONDS, seconds)
 
 
 def _cluster_options(parallelism: int) -> dict[str, str]:
@@ -101,7 +125,7 @@ def _cluster_options(parallelism: int) -> dict[str, str]:
         "rest.bind-port": str(free_port()),
         "parallelism.default": str(parallelism),
         "web.submit.enable": "false",
-        "metrics.fetcher.update-interval": "900ms",
+        "metrics.fetcher.update-interval": "100ms",
         "taskmanager.memory.managed.size": "256m",
         # Python workers take none of it: their share would be a limit that nothing enforces.
         "python.fn-execution.memory.managed": "false",

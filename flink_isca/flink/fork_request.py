@@ -11,7 +11,9 @@ if __name__ == "__main__":
     folder, *arguments = sys.argv[1:]
     if arguments[:2] == ["-m", "pyflink.fn_execution.beam.beam_boot"]:
         server = socket.socket(socket.AF_UNIX)
-        with contextlib.suppress(ConnectionRefusedError):  # it may have been killed
+        with contextlib.suppress(
+            ConnectionRefusedError, FileNotFoundError
+        ):  # it may have been killed
             with contextlib.chdir(folder):
                 server.connect("socket")
             socket.send_fds(server, [b"\0"], [0, 1, 2])

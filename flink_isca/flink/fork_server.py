@@ -1,4 +1,4 @@
-"""An embedded job's Python workers, as forks of one process that has made their imports.
+"""An embedded job's Python workers, as forks of one process that has loaded all that they need.
 
 Each worker would otherwise spend two seconds and 150 MB on the same imports, and only once Flink
 asked for it. Flink is given a `python` that passes its request on, and lives as long as the worker.
@@ -16,7 +16,8 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from flink_isca.java.process import ProcessLog, child
@@ -36,8 +37,8 @@ _IMPORTS = (
 
 
 @contextlib.contextmanager
-def fork_server() -> Iterator[Path]:
-    """Yields the program for Flink's `python.executable`. The imports go on meanwhile."""
+def fork_server() -> Iterator[Callable[[], str]]:
+    """Yields what waits until it is ready, and gives the program for `python.executable`."""
     with tempfile.TemporaryDirectory(prefix="flink-isca-") as folder:
         request = [sys.executable, "-IS", str(Path(__file__).with_name("fork_request.py")), folder]
         (program := Path(folder, "python")).write_text(
@@ -45,20 +46,37 @@ def fork_server() -> Iterator[Path]:
         )
         program.chmod(0o700)
         server = [sys.executable, "-m", __name__, folder]
-        with child(server, ProcessLog(Path(folder, "log")), os.environ | WORKER_ENVIRONMENT):
-            yield program
+        with child(server, ProcessLog(), os.environ | WORKER_ENVIRONMENT) as process:
+
+            def ready() -> str:
+                while not Path(folder, "socket").exists() and process.poll() is None:
+                    time.sleep(0.01)
+                return str(program)
+
+            yield ready
+
+
+def warm_up_workers() -> None:
+    """It starts no thread, as Polars would, since a fork has none but its own."""
+    from flink_isca.flink import wire
+    from flink_isca.publish.warm_up import warm_up
+
+    wire.warm_up()
+    warm_up()
 
 
 def _serve(folder: str) -> None:
     from flink_isca.flink.worker import tune_process
 
-    with contextlib.chdir(folder):  # since a socket's whole path has to be short
-        listener = socket.create_server("socket", family=socket.AF_UNIX)
+    gc.disable()  # The imports make no garbage, and each collection would walk them all.
     tune_process()
     for name in _IMPORTS:
         importlib.import_module(name)
-    importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
+    warm_up_workers()
     gc.freeze()
+    gc.enable()
+    with contextlib.chdir(folder):  # since a socket's whole path has to be short
+        listener = socket.create_server("socket", family=socket.AF_UNIX)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that none is left a zombie
     while True:
         connection, _ = listener.accept()

@@ -10,6 +10,7 @@ from pyflink.common import Configuration, JobClient
 from pyflink.datastream import StreamExecutionEnvironment
 
 from flink_isca.flink import file_io, graph, kafka_io, transactions
+from flink_isca.flink.embedded import EmbeddedFlink
 from flink_isca.flink.learn import Learn
 from flink_isca.flink.order import Order
 from flink_isca.flink.pack import PackRecords
@@ -40,6 +41,7 @@ def submit(
     republish_before: float = 0,
     committed: bool = False,
     spread: bool = False,
+    embedded: EmbeddedFlink | None = None,
 ) -> JobClient:
     """Each key whose state is older than `republish_before` is published again.
 
@@ -77,4 +79,5 @@ def submit(
         kafka_io.write(messages, list(topics), output, transactions.for_sink(settings.kafka))
     else:
         file_io.write(environment, graph.learn(deliveries, Learn(operator, False, {})), output)
-    return environment.execute_async(options.get("pipeline.name", f"flink-isca {output.name}"))
+    name = options.get("pipeline.name", f"flink-isca {output.name}")
+    return embedded.execute(environment, name) if embedded else environment.execute_async(name)

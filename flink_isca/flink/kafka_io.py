@@ -56,6 +56,7 @@ def read(
         "properties.auto.offset.reset": "earliest",
         "properties.allow.auto.create.topics": "false",
         "properties.max.poll.records": str(polled),
+        "properties.fetch.max.wait.ms": "100",  # A source that stops waits for its last fetch.
         "properties.receive.buffer.bytes": "-1",
     }
     if with_key:

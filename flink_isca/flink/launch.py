@@ -5,7 +5,6 @@ import hashlib
 import logging
 import re
 import socket
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -20,23 +19,20 @@ from pyflink.util.exceptions import JavaException
 from flink_isca.errors import SettingsError, SetupError
 from flink_isca.files import folder
 from flink_isca.files.disk import OWNER_ONLY, check_disks, writing_to
-from flink_isca.flink import lease, submitted, transactions, wire, worker_ports
+from flink_isca.flink import lease, submitted, transactions, worker_ports
 from flink_isca.flink.checkpoints import Checkpoint, Metadata, StateFolder, is_stop
 from flink_isca.flink.destination import has_summaries
-from flink_isca.flink.embedded import embedded_flink
+from flink_isca.flink.embedded import EmbeddedFlink
 from flink_isca.flink.failures import explain
 from flink_isca.flink.job import TopicSource, submit
 from flink_isca.flink.monitor import EmbeddedJob, JobMonitor, WorkerNews
 from flink_isca.flink.options import job_options
 from flink_isca.flink.shuffle import SPREAD_UID
-from flink_isca.java.jars import jars
-from flink_isca.java.process import ProcessLog, find_java, is_submitted
 from flink_isca.kafka import client, outputs
 from flink_isca.kafka.lease import BrokerLeases, Lease
 from flink_isca.kafka.topic import Topic
 from flink_isca.publish.entity_warm_up import warm_up_entities
 from flink_isca.publish.key_operator import KeyOperator
-from flink_isca.publish.warm_up import warm_up
 from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -59,16 +55,14 @@ class LaunchOptions:
     savepoint: str | None = None
     candidate: Settings | None = None
     force: bool = False  # start although the output and the state do not belong together
-    python: str = sys.executable  # for an embedded job's workers
+    embedded: EmbeddedFlink | None = None  # unless a cluster has started this command
 
 
 class Launch:
     def __init__(self, options: LaunchOptions, settings: Settings) -> None:
         self.options, self.settings, self.output = options, settings, options.output
-        self.embedded = not is_submitted()
+        self.embedded = options.embedded
         self._recovered = submitted.is_recovered()
-        if self.embedded:
-            find_java()
         self.operator = KeyOperator(settings, options.candidate)
         if isinstance(self.output, Topic):
             transactions.check_interval(settings)
@@ -80,13 +74,11 @@ class Launch:
         self.state = self._state_folder(identity)
         places = self.state.local, self.output, Path(tempfile.gettempdir())
         self._folders = [place for place in places if isinstance(place, Path)]
-        self._flink_options: dict[str, str] = {}
         self._own_options: dict[str, str] = {}  # which the `[flink]` table does not override
-        self._log: ProcessLog | None = None
 
     @contextlib.contextmanager
-    def flink(self, *jvm_options: str, reads_topic: bool = False) -> Iterator[None]:
-        """Holds the state folder, and a JVM to talk to."""
+    def held(self) -> Iterator[None]:
+        """Holds the state folder, and explains any failure of Flink's."""
         with writing_to(self._folders), contextlib.ExitStack() as stack:
             self._create_folders()
             if self.state.local:
@@ -94,18 +86,9 @@ class Launch:
             if self.embedded:
                 if self.state.local is None:
                     raise SettingsError("An embedded job needs --checkpoints to be a path.")
-                wire.warm_up()
-                warm_up()  # or each worker would compile the kernels for itself
+                self.embedded.log.keep_in(self.state.local / "flink.log", WorkerNews())
                 if self.settings.entity.field:
-                    warm_up_entities()
-                self._log = ProcessLog(self.state.local / "flink.log", WorkerNews())
-                chosen = self.settings.flink
-                parallelism = chosen.get("parallelism.default", self.settings.job.parallelism or 1)
-                uses_kafka = reads_topic or isinstance(self.output, Topic)
-                connector = jars("connector") if uses_kafka else []
-                flink = embedded_flink(self._log, chosen, int(parallelism), jvm_options, connector)
-                python = {"python.executable": self.options.python}
-                self._flink_options = stack.enter_context(flink) | python
+                    warm_up_entities()  # or each worker would compile the kernels for itself
             else:
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
                 chosen_jars = self.settings.flink.get("pipeline.jars")
@@ -114,7 +97,7 @@ class Launch:
                 yield
             except (Py4JError, JavaException) as error:
                 check_disks(self._folders, str(error))
-                hint = f" See {self._log.path}." if self._log else ""
+                hint = f" See {self.embedded.log.path}." if self.embedded else ""
                 raise SetupError(f"Flink failed: {explain(str(error))}{hint}") from None
 
     def has_summaries(self, since: float = 0) -> bool:
@@ -145,6 +128,7 @@ class Launch:
         rollbacks = newest.rollbacks if newest else 0
         if self._recovered:
             return JobMonitor(submitted.rejoin(), f"{state.after(rollbacks)}/stopped", None, False)
+        python = {"python.executable": self.embedded.python()} if self.embedded else {}
         self._acquire_lease(state, newest)
         path = named or (newest and newest.path)
         resumed = Metadata(path) if path and path != _LAST_STATE else None
@@ -152,7 +136,8 @@ class Launch:
             log.warning("Going back behind %s. What was published since will repeat.", newest.path)
             rollbacks += 1
         checkpoints = state.after(rollbacks)
-        options = job_options(self.settings, checkpoints) | self._flink_options
+        options = dict(self.embedded.options if self.embedded else job_options(self.settings))
+        options |= python | {"execution.checkpointing.dir": checkpoints}
         options |= self.settings.flink | self._own_options
         republishing = bool(path) and not self.has_summaries()
         if path == _LAST_STATE:
@@ -190,14 +175,12 @@ class Launch:
             republish_before=time.time() if republishing else 0,
             committed=bool(resumed and is_stop(resumed.path)),
             spread=spread,
+            embedded=self.embedded,
         )
-        embedded = None
-        if self._log:
-            rest = f"{options['rest.address']}:{options['rest.bind-port']}"
-            embedded = EmbeddedJob(
-                rest, self._log, self._folders, resumed.file if resumed else None
-            )
-        at = f" at http://{embedded.rest}" if embedded else ""
+        embedded = self.embedded and EmbeddedJob(
+            self.embedded, self._folders, resumed.file if resumed else None
+        )
+        at = f" at http://{self.embedded.rest}" if self.embedded else ""
         log.info("Running job %s%s", job.get_job_id(), at)
         return JobMonitor(job, f"{checkpoints}/stopped", embedded, republishing)
 
@@ -229,7 +212,7 @@ class Launch:
                 names = [self.output.beside(each).name for each in self.operator.outputs]
             interval = float(self.settings.job.checkpoint_interval)
             wanted = Lease(self.output.name, frozenset(names), where, interval, time.time())
-            lease.acquire(leases, wanted, self.embedded, newest.written if newest else 0)
+            lease.acquire(leases, wanted, bool(self.embedded), newest.written if newest else 0)
 
     def _state_folder(self, identity: str) -> StateFolder:
         """Each output has one of its own, so that no job can take another's state."""

@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from py4j.protocol import Py4JError
 from pyflink.common import JobClient
@@ -18,15 +17,15 @@ from pyflink.util.exceptions import JavaException
 
 from flink_isca.errors import SetupError
 from flink_isca.files.disk import check_disks
+from flink_isca.flink.embedded import EmbeddedFlink
 from flink_isca.flink.failures import Restarts, explain, failed_start
 from flink_isca.flink.rest import JobApi
 from flink_isca.inputs import Tally
-from flink_isca.java.process import ProcessLog
 from flink_isca.kafka.progress import CaughtUp
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS, _LONGEST_POLL = 0.25, 0.5
 _REPORT_SECONDS, _COUNT_SECONDS = 2.0, 10.0
 _QUEUE_SECONDS = 30.0
 _STOP_SECONDS, _CANCEL_SECONDS = 30.0, 5.0
@@ -38,8 +37,7 @@ _REGISTRY = re.compile(rb"The schema registry at \S+ is (?:not )?answering.*")
 class EmbeddedJob:
     """What can be seen of a job that runs inside this command."""
 
-    rest: str  # the address of the REST interface
-    log: ProcessLog
+    flink: EmbeddedFlink
     folders: Sequence[Path]  # to which it writes
     resumed: str | None  # the metadata file from which it did
 
@@ -59,13 +57,6 @@ class WorkerNews:
         else:
             return
         log.warning("%s", news[0].decode(errors="replace"))
-
-
-def mini_cluster(job: JobClient) -> Any:
-    """The cluster in which an embedded job runs."""
-    field = job._j_job_client.getClass().getDeclaredField("miniCluster")
-    field.setAccessible(True)
-    return field.get(job._j_job_client)
 
 
 @contextlib.contextmanager
@@ -98,7 +89,7 @@ class JobMonitor:
     ) -> None:
         self._job, self._savepoints, self._embedded = job, savepoints, embedded
         self._result = job.get_job_execution_result()
-        self._rest = JobApi(embedded.rest, str(job.get_job_id())) if embedded else None
+        self._rest = JobApi(embedded.flink.rest, str(job.get_job_id())) if embedded else None
         self._failures: set[int] = set()
         self._restarts = Restarts(embedded.resumed if embedded else None)
         self._deserted = self._alarms = 0
@@ -109,7 +100,8 @@ class JobMonitor:
 
     def until(self, caught_up: CaughtUp | None) -> bool:
         """Wait for the job's own end, for `caught_up`, or for Ctrl-C. False means Ctrl-C."""
-        next_report = 0.0
+        began = time.monotonic()
+        next_report = began + _REPORT_SECONDS
         with _noting_interruptions() as self._interruptions, self._ending_embedded_job():
             while not self._result.done():
                 if self._interruptions:
@@ -132,7 +124,8 @@ class JobMonitor:
                         self._report_failures(self._rest)
                         self._keep_task_manager(self._rest)
                         self._report_counts(self._rest)
-                time.sleep(_POLL_SECONDS)
+                # A short run should not end late, nor a long one pay for being asked.
+                time.sleep(min(0.05 + (time.monotonic() - began) / 100, _LONGEST_POLL))
         try:
             self._result.result()
         except Exception as error:  # PyFlink passes on whatever Java threw
@@ -181,12 +174,12 @@ class JobMonitor:
         """Only the log says why a checkpoint failed, or a worker did not start."""
         if not self._embedded:
             return
-        recent = self._embedded.log.recent
-        check_disks(self._embedded.folders, trace + recent)
+        printed = self._embedded.flink.log
+        check_disks(self._embedded.folders, trace + (recent := printed.recent))
         if cause := failed_start(recent):
             raise SetupError(
                 f"A Python worker could not start: {cause}. Workers need flink-isca installed in "
-                f"the Python that Flink's python.executable names. See {self._embedded.log.path}."
+                f"the Python that Flink's python.executable names. See {printed.path}."
             )
 
     def _report_failures(self, rest: JobApi) -> None:
@@ -204,10 +197,10 @@ class JobMonitor:
         A cluster has others. An embedded job would wait for one for ever.
         """
         self._deserted = 0 if rest.task_managers() else self._deserted + 1
-        if self._deserted == 2:  # a new one takes a moment to register
+        if self._embedded and self._deserted == 2:  # a new one takes a moment to register
             self._deserted = 0
             log.warning("Flink lost its TaskManager. Starting another.")
-            mini_cluster(self._job).startTaskManager()
+            self._embedded.flink.cluster.result().startTaskManager()
 
     def _report_counts(self, rest: JobApi) -> None:
         """Flink gathers all its metrics for any question, so a job that is well is seldom asked."""

@@ -27,7 +27,7 @@ def learn_stage(largest_message: int) -> dict[str, str]:
     return STAGE | {_BUNDLE_SIZE: str(rows), "python.map-state.write-cache-size": "1"}
 
 
-def job_options(settings: Settings, checkpoints: str) -> dict[str, str]:
+def job_options(settings: Settings) -> dict[str, str]:
     options = {
         # Workers inherit it anyway. Handed over explicitly it is logged, with any password in it.
         "python.systemenv.enabled": "false",
@@ -42,7 +42,6 @@ def job_options(settings: Settings, checkpoints: str) -> dict[str, str]:
         "execution.checkpointing.incremental": "true",
         "execution.checkpointing.interval": f"{int(settings.job.checkpoint_interval * 1000)}ms",
         "execution.checkpointing.min-pause": f"{int(settings.job.checkpoint_interval * 500)}ms",
-        "execution.checkpointing.dir": checkpoints,
         "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
         # So `_metadata` is deleted first, and a half-deleted checkpoint cannot pass for whole.
         "execution.checkpointing.cleaner.parallel-mode": "false",

@@ -71,7 +71,7 @@ def _run_topic(
         group = settings.kafka.group or _group_of(output)
         source = TopicSource(topic, reader.offsets_at(start), group)
     launch = Launch(options, settings)
-    with launch.flink(reads_topic=True), contextlib.ExitStack() as stack:
+    with launch.held(), contextlib.ExitStack() as stack:
         launch.check_continuity(launch.state)
         if not bounded:
             monitor = launch.submit(source, launch.state)
@@ -101,8 +101,7 @@ def run_files(path: Path, options: LaunchOptions, settings: Settings) -> None:
     if finished.exists() and launch.has_summaries():
         log.info("%s already has the summaries of %s.", options.output, file)
         return
-    # Here Java handles no single event, so its optimising compiler would only cost time.
-    with launch.flink("-XX:TieredStopAtLevel=1"):
+    with launch.held():
         if not launch.has_summaries():
             # Whatever earlier jobs published has gone, so they start again from their files.
             for marker in state.glob("files-*/finished"):

@@ -24,9 +24,15 @@ _RECENT_LINES = 2000
 class ProcessLog:
     """What a process prints. A full file takes the ending `.1`, in place of the one before."""
 
-    def __init__(self, path: Path, listener: Callable[[bytes], None] | None = None) -> None:
-        self.path, self._listener = path, listener
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path
+        self._listener: Callable[[bytes], None] | None = None
         self._recent: collections.deque[bytes] = collections.deque(maxlen=_RECENT_LINES)
+
+    def keep_in(self, path: Path, listener: Callable[[bytes], None]) -> None:
+        """For a process that was started before its log had a place."""
+        self.path, self._listener = path, listener
+        self._write(b"".join(self._recent))
 
     @property
     def recent(self) -> str:
@@ -38,11 +44,16 @@ class ProcessLog:
             self._recent.append(line)
             if self._listener:
                 self._listener(line)
-            # The process would stand still if this stopped reading.
-            with contextlib.suppress(OSError), open(self.path, "ab", opener=_private) as file:
-                file.write(line)
-                if file.tell() > _LOG_BYTES:
-                    self.path.replace(f"{self.path}.1")
+            self._write(line)
+
+    def _write(self, lines: bytes) -> None:
+        if self.path is None:
+            return
+        # The process would stand still if this stopped reading.
+        with contextlib.suppress(OSError), open(self.path, "ab", opener=_private) as file:
+            file.write(lines)
+            if file.tell() > _LOG_BYTES:
+                self.path.replace(f"{self.path}.1")
 
 
 def _private(path: str, flags: int) -> int:

@@ -49,7 +49,7 @@ def consumer(
         "auto_offset_reset": "earliest",
         "max_poll_records": 20_000,
         "fetch_max_wait_ms": 100,
-        "retry_backoff_ms": 20,  # a new consumer waits this long before it asks for partitions
+        "retry_backoff_ms": 20,
     }
     return _connect(KafkaConsumer, topic, settings, **usual | options)
 
@@ -68,8 +68,9 @@ def _connect(kind: Any, topic: Topic, settings: KafkaSettings, **options: Any) -
             f"({error}). Check the address{login} and the [kafka] "
             "settings, or start one with `flink-isca broker`."
         ) from None
-    # kafka-python does not pass this option on, so a reader would make a deleted topic anew.
-    client._manager.cluster.config["allow_auto_create_topics"] = False
+    # kafka-python does not pass these options on. A reader would make a deleted topic anew, and
+    # wait a tenth of a second before it first asks for partitions.
+    client._manager.cluster.config |= {"allow_auto_create_topics": False, "retry_backoff_ms": 10}
     # An unfinished generator would close only once the client's thread is gone, and hang.
     closing = contextlib.ExitStack()
     closing.callback(client.close)

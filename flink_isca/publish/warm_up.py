@@ -1,13 +1,10 @@
 """Compile, or load, every kernel that the stream logic uses."""
 
-import msgspec
 import numpy as np
 
 from flink_isca import model
-from flink_isca.decode.decoder import Decoder
-from flink_isca.decode.events import Events
+from flink_isca.decode.events import TIME, VALUES, WEIGHT, Events
 from flink_isca.decode.json_columns import JsonColumns
-from flink_isca.decode.origin import Origin
 from flink_isca.decode.settings import InputSettings
 from flink_isca.insight.annotation import Scene
 from flink_isca.insight.grouping import group
@@ -35,12 +32,11 @@ def warm_up() -> None:
         model=ModelSettings(max_clusters=12),
         trigger=TriggerSettings(events_per_cluster=25),
     )
-    values = np.random.default_rng(0).normal(size=(1500, 2)).tolist()
-    records = [
-        msgspec.json.encode({"key": "key", "at": at, "a": a + 9 * (at % 3), "b": b})
-        for at, (a, b) in enumerate(values)
-    ]
-    decoder, stream = Decoder(settings.input), KeyOperator(settings)
-    decoded = decoder.decode(JsonColumns.of(records, decoder.fields), Origin(lambda _: {}, now=0))
-    list(stream.on_events(Events.from_bytes(decoded.events.to_bytes())))
+    table, at = np.zeros((1500, 5)), np.arange(1500)
+    table[:, WEIGHT] = 1
+    table[:, TIME], table[:, VALUES] = at, np.random.default_rng(0).normal(size=(1500, 2))
+    table[:, VALUES.start] += 9 * (at % 3)
+    events, stream = Events(["key"], np.zeros(1500, np.int32), table, None), KeyOperator(settings)
+    list(stream.on_events(Events.from_bytes(events.to_bytes())))
+    JsonColumns.of([b"{}"], ["a"]).records([0])
     stream.summarizer("key").model.explain(np.zeros(2))  # only an alert calls for it

@@ -8,7 +8,7 @@ import pytest
 
 from flink_isca.errors import StateError
 from flink_isca.flink.checkpoints import Metadata, StateFolder
-from flink_isca.flink.embedded import embedded_flink
+from flink_isca.flink.gateway import own_gateway
 from flink_isca.java.process import ProcessLog
 
 pytestmark = pytest.mark.flink
@@ -18,8 +18,8 @@ JOB, OTHER = "a" * 32, "b" * 32
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _java(tmp_path_factory):
-    with embedded_flink(ProcessLog(tmp_path_factory.mktemp("java") / "log"), {}):
+def _java():
+    with own_gateway(ProcessLog(), {}):
         yield
 
 

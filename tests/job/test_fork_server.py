@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 
@@ -15,11 +16,11 @@ def test_it_acts_as_python_with_or_without_its_server():
         done = subprocess.run([python, *arguments], capture_output=True, text=True, timeout=200)
         return done.stdout
 
-    with fork_server() as python:
+    with fork_server() as ready:
+        python = Path(ready())
         assert run("-c", "import sys; print(sys.prefix)").strip() == sys.prefix
         (server,) = (p for p in psutil.Process().children() if str(python.parent) in p.cmdline())
-        while not (python.parent / "socket").exists():
-            assert server.status() != psutil.STATUS_ZOMBIE
+        assert server.status() != psutil.STATUS_ZOMBIE
         assert "No provision endpoint" in (forked := run(*WORKER))
         server.kill()
         server.wait()

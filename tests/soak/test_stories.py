@@ -39,7 +39,7 @@ from flink_isca.flink import monitor
 
 def until(self, caught_up, until=monitor.JobMonitor.until):
     time.sleep(5)
-    monitor.mini_cluster(self._job).terminateTaskManager(0).get()
+    self._embedded.flink.cluster.result().terminateTaskManager(0).get()
     return until(self, caught_up)
 
 monitor.JobMonitor.until = until
