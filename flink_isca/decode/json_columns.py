@@ -23,12 +23,13 @@ class JsonColumns(Columns):
     def __init__(self, records: RawRecords, fields: Sequence[str]) -> None:
         self.raw, self.fields = records, fields
         self.bodies = bodies = _without_preambles(records)
-        self._scanned = _scannable(records.data)
+        self._scanned = np.empty(len(records.data) + json_scan.PADDING, np.uint8)
         shape = (len(records), len(fields))
         self.kinds = np.zeros(shape, np.uint8)
         self.plain_numbers = np.full(shape, np.nan)
         self._spans = np.empty((*shape, 2), np.int32)
         self.verdicts = verdicts = json_scan.scan(
+            records.data,
             self._scanned,
             np.where(records.sizes > MAX_RECORD_BYTES, bodies.ends, bodies.starts),
             bodies.ends,
@@ -37,8 +38,6 @@ class JsonColumns(Columns):
             self.plain_numbers,
             self._spans,
         )
-        if self._scanned.max() > 127 and not _is_utf8(records.data):
-            verdicts[~bodies.are_utf8()] = json_scan.BROKEN
         unsound = np.flatnonzero(verdicts)
         self.kinds[unsound], self.plain_numbers[unsound] = 0, np.nan
         whole, own = (spans.take(unsound).to_list() for spans in (records, bodies))
@@ -95,13 +94,6 @@ def _without_preambles(records: RawRecords) -> RawRecords:
     for row in np.flatnonzero(first == codecs.BOM_UTF8[0]).tolist():
         lengths[row] = len(codecs.BOM_UTF8) * records[row].startswith(codecs.BOM_UTF8)
     return records.without_first(lengths)
-
-
-def _scannable(data: np.ndarray) -> np.ndarray:
-    """A copy that the scanner may write to, with the padding that it needs."""
-    copy = np.empty(len(data) + json_scan.PADDING, np.uint8)
-    copy[: len(data)], copy[len(data) :] = data, json_scan.NEWLINE
-    return copy
 
 
 @functools.lru_cache(maxsize=16)

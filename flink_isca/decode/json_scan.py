@@ -1,8 +1,9 @@
 """Check JSON records and pick out the wanted fields in one pass, building no objects.
 
 A field is known by the hash of its dotted path, so `{"a": {"b": 1}}` and `{"a.b": 1}` agree, and
-the second item of `{"a": [1, 2]}` is `a.1`. While a record is read, the byte behind it is made a
-newline, which ends any token. With `PADDING` behind the last, the loops need no bounds checks.
+the second item of `{"a": [1, 2]}` is `a.1`. A record is copied just before it is read, and the byte
+behind it is made a newline, which ends any token. With `PADDING` behind the last, the loops need no
+bounds checks.
 
 Records mostly name the same fields in the same order. So the name that last followed this one is
 tried first, by comparing bytes, and only a name that differs is read and hashed.
@@ -21,8 +22,8 @@ from flink_isca.decode.json_numbers import (
     is_digit,
     read_number,
 )
-from flink_isca.decode.raw import byte_at
-from flink_isca.decode.simd import WIDTH, equal_run, plain_run
+from flink_isca.decode.raw import byte_at, copy_bytes, is_utf8
+from flink_isca.decode.simd import WIDTH, ascii_run, equal_run, plain_run
 
 ABSENT, NUMBER, TEXT, NESTED = range(4)  # what a field holds
 SOUND, BROKEN, NOT_OBJECT, TOO_DEEP, ARRAY = range(5)  # what a record is
@@ -67,7 +68,8 @@ def index_paths(paths: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.n
 
 @jit(nogil=True)
 def scan(
-    data: np.ndarray,  # uint8; escapes are resolved in place
+    source: np.ndarray,
+    data: np.ndarray,  # out, `PADDING` longer: the records, with their escapes resolved
     starts: np.ndarray,
     ends: np.ndarray,
     hashes: np.ndarray,
@@ -85,6 +87,9 @@ def scan(
     guesses = np.zeros(_GUESSES, _GUESS)
     for record in range(np.uint64(len(starts))):
         end = ends[record]
+        copy_bytes(source, starts[record], data, starts[record], end - starts[record])
+        if not _is_ascii(data, starts[record], end) and not is_utf8(data, starts[record], end):
+            continue
         behind, data[end] = data[end], NEWLINE
         at = _skip_space(data, starts[record], end)
         if byte_at(data, at) != OPEN_OBJECT and byte_at(data, at) != OPEN_ARRAY:
@@ -194,6 +199,13 @@ def _slot_of(path: np.uint64, hashes: np.ndarray, fields: np.ndarray) -> np.uint
     while fields[slot] >= 0 and hashes[slot] != path:
         slot = (slot + np.uint64(1)) & mask
     return slot
+
+
+@inlined
+def _is_ascii(data: np.ndarray, at: int, end: int) -> bool:
+    while at + WIDTH < end and ascii_run(data, at) == WIDTH:
+        at += WIDTH
+    return at + ascii_run(data, at) >= end
 
 
 @inlined

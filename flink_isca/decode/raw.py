@@ -68,9 +68,6 @@ class RawRecords:
         data = joined.tobytes()
         return [data[start:end] for start, end in itertools.pairwise(bounds.tolist())]
 
-    def are_utf8(self) -> np.ndarray:
-        return _are_utf8(self.data, self.starts, self.ends)
-
     def to_arrow(self) -> pa.LargeBinaryArray:
         buffers = map(pa.py_buffer, _gather(self.data, self.starts, self.ends))
         return pa.Array.from_buffers(pa.large_binary(), len(self), [None, *buffers])
@@ -103,14 +100,6 @@ def _gather(
     for span in range(len(starts)):
         copy_bytes(data, starts[span], joined, bounds[span], ends[span] - starts[span])
     return bounds, joined
-
-
-@jit(nogil=True)
-def _are_utf8(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    sound = np.empty(len(starts), np.bool_)
-    for span in range(len(starts)):
-        sound[span] = is_utf8(data, starts[span], ends[span])
-    return sound
 
 
 @inlined

@@ -33,6 +33,12 @@ def plain_run(data: np.ndarray, at: int) -> int:
     return _plain_run(_address(data, at))
 
 
+@inlined
+def ascii_run(data: np.ndarray, at: int) -> int:
+    """How many bytes come before one that is not ASCII, up to `WIDTH`."""
+    return _ascii_run(_address(data, at))
+
+
 @intrinsic
 def trailing_zeros(_: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, words: Any) -> Any:
@@ -67,6 +73,15 @@ def _equal_run(_: Any, first: Any, second: Any) -> Any:
         return _first(builder, builder.icmp_unsigned("!=", *runs))
 
     return types.int64(types.uint64, types.uint64), generate
+
+
+@intrinsic
+def _ascii_run(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, addresses: Any) -> Any:
+        run = _load(builder, addresses[0], _BYTES)
+        return _first(builder, builder.icmp_signed("<", run, _BYTES(None)))
+
+    return types.int64(types.uint64), generate
 
 
 @intrinsic

@@ -46,22 +46,26 @@ def read_times(columns: Columns, field: int, settings: InputSettings) -> np.ndar
         seconds = np.round((columns.numbers(field) - _SERIAL_EPOCH) * DAY, 3)
     elif settings.time_format and not is_date:
         seconds = _read_pattern(columns.text(field), settings.time_format)
-    elif is_text.all() and (iso := _read_uniform_iso(columns.arrow_text(field))) is not None:
-        seconds = iso
+    elif is_text.all():
+        seconds = parse_times(columns.arrow_text(field), settings.time_unit, settings.day_first)
     else:
         if not is_date:
             seconds = _read_counts(seconds, settings.time_unit)
-        if len(rows := np.flatnonzero(is_text)):
-            text = columns.text(field).gather(rows)
-            seconds[rows] = parse_times(text, settings.time_unit, settings.day_first)
+        if is_text.any():
+            text = columns.arrow_text(field).filter(pa.array(is_text))
+            seconds[is_text] = parse_times(text, settings.time_unit, settings.day_first)
     seconds[(seconds < EARLIEST_TIME) | (seconds > LATEST_TIME)] = np.nan
     return seconds
 
 
-def parse_times(text: pl.Series, unit: str = "auto", day_first: bool | None = None) -> np.ndarray:
+def parse_times(
+    written: pl.Series | pa.Array, unit: str = "auto", day_first: bool | None = None
+) -> np.ndarray:
     """Dates in any usual spelling, and counts since 1970. With no zone, a time is in UTC."""
-    if (seconds := _read_uniform_iso(text.to_arrow())) is not None:
+    column = written.to_arrow() if isinstance(written, pl.Series) else written
+    if (seconds := _read_uniform_iso(column)) is not None:
         return seconds
+    text = pl.Series(written)
     counts = text.str.strip_chars().cast(pl.Float64, strict=False)
     seconds = _read_counts(counts.to_numpy(), unit)
     rows = np.flatnonzero((counts.is_null() & text.is_not_null()).to_numpy())

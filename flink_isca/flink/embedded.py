@@ -5,6 +5,7 @@ It starts while the command makes its imports and checks, so this module imports
 
 import contextlib
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -25,11 +26,13 @@ from flink_isca.settings import Settings
 _NETWORK = 128 << 20  # bytes
 _BUFFER_SIZES = [1 << power for power in range(20, 11, -1)]  # down to the least that Flink takes
 _CLOSE_SECONDS = 5
+_MOST_LEARNERS = 4  # unless a parallelism is set
 
 
 @dataclass(frozen=True)
 class EmbeddedFlink:
     options: Mapping[str, str]
+    learners: int  # the subtasks of `learn`
     log: ProcessLog
     python: Callable[[], str]  # waits for the program that makes workers
     cluster: Future[Any]  # Java's `MiniCluster`
@@ -63,9 +66,11 @@ def embedded_flink(
 ) -> Iterator[EmbeddedFlink]:
     find_java()
     chosen, log = settings.flink, ProcessLog()
-    parallelism = int(chosen.get("parallelism.default", settings.job.parallelism or 1))
-    options = job_options(settings) | _cluster_options(parallelism)
-    options |= network_options(parallelism) | chosen
+    parallelism = int(chosen.get("parallelism.default", settings.job.parallelism or 0))
+    # With many keys nearly all the work is theirs, and one worker would leave the cores idle.
+    learners = parallelism or min(os.cpu_count() or 1, _MOST_LEARNERS)
+    options = job_options(settings) | _cluster_options(parallelism or 1)
+    options |= network_options(learners) | chosen
     # On files Java handles no single event, so its optimising compiler would only cost time.
     compilers = [] if reads_topic else ["-XX:TieredStopAtLevel=1"]
     connector = jars("connector") if reads_topic or writes_topic else []
@@ -74,10 +79,10 @@ def embedded_flink(
         python = stack.enter_context(fork_server()) if may_fork else _plain_python
         background = stack.enter_context(ThreadPoolExecutor(1))
         keep_classes = stack.enter_context(own_gateway(log, chosen, compilers, connector))
-        cluster = background.submit(_start_cluster, options, parallelism)
+        cluster = background.submit(_start_cluster, options, learners)
         background.submit(_load_libraries)
         stack.callback(_close, cluster)
-        yield (flink := EmbeddedFlink(options, log, python, cluster))
+        yield (flink := EmbeddedFlink(options, learners, log, python, cluster))
         if flink.log.path:  # It has run a job.
             keep_classes()
 

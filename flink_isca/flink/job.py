@@ -73,11 +73,17 @@ def submit(
         deliveries = graph.order(batches, order)
     else:
         deliveries = file_io.read(environment, source)
+    topics = {}
     if isinstance(output, Topic):
         topics = {name: output.beside(name).name for name in operator.outputs}
-        messages = graph.learn(deliveries, Learn(operator, True, topics))
-        kafka_io.write(messages, list(topics), output, transactions.for_sink(settings.kafka))
+    messages = graph.learn(deliveries, Learn(operator, topics, as_records=to_kafka))
+    if embedded:
+        messages.set_parallelism(embedded.learners)
+    if isinstance(output, Topic):
+        sink = kafka_io.write(messages, list(topics), output, transactions.for_sink(settings.kafka))
+        if embedded:
+            sink.setParallelism(embedded.learners)
     else:
-        file_io.write(environment, graph.learn(deliveries, Learn(operator, False, {})), output)
+        file_io.write(environment, messages, output)
     name = options.get("pipeline.name", f"flink-isca {output.name}")
     return embedded.execute(environment, name) if embedded else environment.execute_async(name)

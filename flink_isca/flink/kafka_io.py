@@ -76,8 +76,8 @@ def read(
 
 def write(
     messages: DataStream, outputs: Sequence[Output], topic: Topic, settings: KafkaSettings
-) -> None:
-    """All outputs share one sink, and so one transaction and one piece of state."""
+) -> Any:
+    """All outputs share one sink, and so one transaction and one piece of state. Returns it."""
     # The same prefix at every start lets the job abort what a killed run left open. The digest
     # keeps it from being the beginning of another job's.
     digest = hashlib.sha256(topic.name.encode()).hexdigest()[:12]
@@ -96,7 +96,7 @@ def write(
     }
     fields = dict.fromkeys(("key", "message"), text := DataTypes.STRING())
     sink = connectors.sink(messages, _connected(options, topic, settings), fields, {"topic": text})
-    sink.name("output").uid("isca-sink")
+    return sink.name("output").uid("isca-sink")
 
 
 def _aligning(

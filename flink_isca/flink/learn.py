@@ -21,13 +21,13 @@ class Learn(KeyedProcessFunction):
     """Takes deliveries and gives messages. Side outputs would each cost a further worker."""
 
     def __init__(
-        self, operator: KeyOperator, null_tombstones: bool, topics: Mapping[Output, str]
+        self, operator: KeyOperator, topics: Mapping[Output, str], as_records: bool
     ) -> None:
-        self.operator, self.null_tombstones, self.topics = operator, null_tombstones, topics
+        self.operator, self.topics, self.as_records = operator, topics, as_records
 
     def open(self, context: RuntimeContext) -> None:
         settle_worker("learn")
-        self._out = MessageWriter(self.topics, self.null_tombstones)
+        self._out = MessageWriter(self.topics, self.as_records)
         self._metrics = Metrics(context.get_metrics_group())
         self._states = InKeyedState(context, self.operator.live, self._metrics)
         self.operator.states = self._states

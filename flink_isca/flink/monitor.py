@@ -25,7 +25,7 @@ from flink_isca.kafka.progress import CaughtUp
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS, _LONGEST_POLL = 0.25, 0.5
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.3  # seconds
 _REPORT_SECONDS, _COUNT_SECONDS = 2.0, 10.0
 _QUEUE_SECONDS = 30.0
 _STOP_SECONDS, _CANCEL_SECONDS = 30.0, 5.0
@@ -83,6 +83,11 @@ def _noting_interruptions() -> Iterator[list[float]]:
             signal.signal(number, signal.default_int_handler)
 
 
+def _pause(since: float) -> None:
+    """Asking costs the job time. So the longer a wait has lasted, the less often it asks."""
+    time.sleep(min(_SHORTEST_PAUSE + (time.monotonic() - since) / 20, _LONGEST_PAUSE))
+
+
 class JobMonitor:
     def __init__(
         self, job: JobClient, savepoints: str, embedded: EmbeddedJob | None, republishing: bool
@@ -124,8 +129,7 @@ class JobMonitor:
                         self._report_failures(self._rest)
                         self._keep_task_manager(self._rest)
                         self._report_counts(self._rest)
-                # A short run should not end late, nor a long one pay for being asked.
-                time.sleep(min(0.05 + (time.monotonic() - began) / 100, _LONGEST_POLL))
+                _pause(began)
         try:
             self._result.result()
         except Exception as error:  # PyFlink passes on whatever Java threw
@@ -142,24 +146,25 @@ class JobMonitor:
             if self._embedded and not self._result.done():
                 with contextlib.suppress(Py4JError, JavaException):  # it has just ended
                     self._job.cancel()
-                deadline = time.monotonic() + _CANCEL_SECONDS
-                while not self._result.done() and time.monotonic() < deadline:
-                    time.sleep(_POLL_SECONDS / 10)
+                began = time.monotonic()
+                while not self._result.done() and time.monotonic() - began < _CANCEL_SECONDS:
+                    _pause(began)
 
     def _settle(self) -> bool:
         """A checkpoint pushes all that was read through to the lanes, ahead of the end."""
         if self._rest is None:
             return True  # the offsets were committed, so there has been one
         with contextlib.suppress(OSError):
-            outcome = self._rest.checkpoint()
+            outcome, began = self._rest.checkpoint(), time.monotonic()
             while (succeeded := outcome()) is None and not self._interruptions:
-                time.sleep(_POLL_SECONDS / 10)
+                _pause(began)
             return bool(succeeded)
         return False
 
     def _stop(self, drain: bool) -> bool:
         """With `drain`, all that is held is learned and published first."""
-        deadline = math.inf if drain else time.monotonic() + _STOP_SECONDS
+        began = time.monotonic()
+        deadline = math.inf if drain else began + _STOP_SECONDS
         ignored = 0 if drain else 1  # a further Ctrl-C means now
         # PyFlink's own method cannot ask for RocksDB's format, which is much quicker to write.
         native = get_gateway().jvm.org.apache.flink.core.execution.SavepointFormatType.NATIVE
@@ -167,7 +172,7 @@ class JobMonitor:
         while not saved.isDone() and time.monotonic() < deadline:
             if len(self._interruptions) > ignored:
                 break
-            time.sleep(_POLL_SECONDS / 20)
+            _pause(began)
         return saved.isDone() and not saved.isCompletedExceptionally()
 
     def _check_log(self, trace: str = "") -> None:

@@ -14,16 +14,19 @@ _GATHERED_BYTES = 1 << 20
 class MessageWriter:
     """Make it in a function's `open`."""
 
-    def __init__(self, topics: Mapping[Output, str], null_tombstones: bool) -> None:
-        """With no `topics`, a row's destination is the name of its output."""
-        self._topics, self._null_tombstones = topics, null_tombstones
+    def __init__(self, topics: Mapping[Output, str], as_records: bool) -> None:
+        """With no `topics`, a row's destination is the name of its output.
+
+        `as_records` gives summaries as Kafka has them, where a tombstone has no value.
+        """
+        self._topics, self._as_records = topics, as_records
         self._wire = Wire(on_end=self._flush)
         self._clear()
 
     def write(self, output: Output, key: str, message: Message) -> None:
-        if self._null_tombstones and isinstance(message, Tombstone):
+        if self._as_records and isinstance(message, Tombstone):
             self._add(output, [key], [None], len(key))
-        elif self._null_tombstones and isinstance(message, Summary):
+        elif self._as_records and isinstance(message, Summary):
             self._add(output, [key], [record := message.to_record()], len(record))
         else:
             self.write_lines(output, key, message.to_json())

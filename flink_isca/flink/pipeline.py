@@ -67,7 +67,9 @@ def messages(
     packed = PackRows(operator, names, timed=bool(row_time)).of(*columns)
     order = Order(settings, Upstream(name, timed=bool(row_time)))
     deliveries = graph.order(graph.pack_rows(events, packed, operator), order, name)
-    rows = tables.from_data_stream(graph.learn(deliveries, Learn(operator, True, {}), name))
+    rows = tables.from_data_stream(
+        graph.learn(deliveries, Learn(operator, {}, as_records=True), name)
+    )
     # Unlike `select`, SQL gives columns that leave the table as ordinary strings.
     return graph.query("SELECT destination, `key`, message FROM {}", rows)
 

@@ -1,7 +1,6 @@
 """Tell from a job's committed offsets when it has read up to a topic's present end."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,8 +16,7 @@ from flink_isca.kafka.topic import Topic
 
 CaughtUp = Callable[[Callable[[], Offsets]], bool]
 
-# Asking costs the job time, so it is not asked again before it could have read what is left.
-_FASTEST_RATE, _LONGEST_PAUSE = 3e6, 10.0  # records a second, and seconds
+_NEAR_END = 1_000_000  # records. Asking the job costs it time, so until then only the broker is.
 
 
 def committed_offsets(admin: Any, topic: Topic, group: str) -> Offsets:
@@ -40,19 +38,17 @@ def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[C
         if stale := committed_offsets(admin, topic, group):
             admin.delete_group_offsets(group, [TopicPartition(topic.name, n) for n in stale])
 
-        not_before = 0.0
-
         def caught_up(known: Callable[[], Offsets]) -> bool:
-            nonlocal not_before
-            if time.monotonic() < not_before:
-                return False
             with contextlib.suppress(KafkaError, InputError):  # the job waits out an outage too
-                reached = starts | committed_offsets(admin, topic, group) | known()
-                bounds = probe.bounds(reached, ends)
-                reached |= {partition: blank.stop for partition, blank in bounds.blank.items()}
-                left = sum(max(end - reached[partition], 0) for partition, end in ends.items())
-                not_before = time.monotonic() + min(left / _FASTEST_RATE, _LONGEST_PAUSE)
-                return not left
+                reached = starts | committed_offsets(admin, topic, group)
+                if _left(reached, ends) < _NEAR_END:
+                    reached |= {n: max(at, reached.get(n, 0)) for n, at in known().items()}
+                blanks = probe.bounds(reached, ends).blank
+                return not _left(reached | {n: blank.stop for n, blank in blanks.items()}, ends)
             return False
 
         yield caught_up
+
+
+def _left(reached: Offsets, ends: Offsets) -> int:
+    return sum(max(end - reached[partition], 0) for partition, end in ends.items())

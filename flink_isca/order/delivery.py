@@ -3,8 +3,9 @@
 import collections
 from collections.abc import Iterator
 from operator import attrgetter, itemgetter
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+import lz4.block
 import msgspec
 
 from flink_isca.alerts import AlertRecord
@@ -36,18 +37,23 @@ class Timer(msgspec.Struct, tag=True, array_like=True):
 class Rejects(msgspec.Struct, tag="Lines", array_like=True):
     """Records on their way to the rejected output. No later stage has to look at each."""
 
-    lines: str  # a message on each
+    compressed: bytes  # since each byte is copied dozens of times on the way
     causes: dict[Cause, int]
     offsets: dict[int, int]  # the least in each partition
 
     @classmethod
     def of(cls, records: list[Rejected]) -> Self:
-        offsets: dict[int, int] = {}
-        for position in (record.position for record in reversed(records)):
-            if "offset" in position:
-                offsets[position["partition"]] = position["offset"]  # type: ignore[index,assignment]
+        """Each partition's records are in order."""
+        places = (record.position for record in reversed(records))
+        offsets: Any = {at["partition"]: at["offset"] for at in places if "offset" in at}
         causes = collections.Counter(map(attrgetter("cause"), records))
-        return cls(msgspec.json.Encoder().encode_lines(records)[:-1].decode(), causes, offsets)
+        lines = memoryview(msgspec.json.Encoder().encode_lines(records))[:-1]
+        return cls(lz4.block.compress(lines), causes, offsets)
+
+    @property
+    def lines(self) -> str:
+        """A message on each."""
+        return lz4.block.decompress(self.compressed).decode()
 
 
 class _ReleasedRejects(msgspec.Struct, tag="Rejects", array_like=True):

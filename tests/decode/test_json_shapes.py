@@ -11,7 +11,6 @@ from decoding import decode
 
 from flink_isca.decode import json_events
 from flink_isca.decode.json_columns import JsonColumns
-from flink_isca.decode.raw import RawRecords
 from flink_isca.decode.records import RecordReader
 from flink_isca.decode.settings import InputSettings
 from flink_isca.errors import InputError
@@ -82,7 +81,8 @@ def test_text_is_utf8_exactly_when_python_says_so():
         for n, four in enumerate(random.choice(edges, (20_000, 4)).tolist())
     ]
     expected = [text.decode(errors="ignore").encode() == text for text in texts]
-    assert RawRecords.of(texts).are_utf8().tolist() == expected
+    records = [b'{"a":"%b%b"}' % (b"x" * (n % 70), text) for n, text in enumerate(texts)]
+    assert (JsonColumns.of(records, ["a"]).verdicts == 0).tolist() == expected
 
 
 def test_an_array_of_numbers_is_a_list_however_it_is_written():
