@@ -51,8 +51,7 @@ def rates_of(bench, real, options):
     if "formats" in options.parts:
         for name in FORMATS:
             yield name, bench.job(name, replace(real, format=name))
-        halved = replace(real, events=real.events // 2, bad_share=0.5)
-        yield "half bad", bench.job("half bad", halved)
+        yield "half bad", bench.job("half bad", replace(real, bad_share=0.5))
     if "before" in options.parts:
         other = Bench(bench.servers, bench.scratch, options.against)
         yield "numeric", bench.job("numeric", Shape(real.events))

@@ -122,6 +122,8 @@ def _why(record: bytes, body: bytes, verdict: int) -> str:
         return EMPTY
     if verdict == json_scan.TOO_DEEP:
         return f"the record nests deeper than the limit of {json_scan.MAX_DEPTH} levels"
+    if body.startswith(b'{"') and b"}" not in body:
+        return "the record is not valid JSON: it has no closing brace, so it may be cut short"
     if record.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{")):
         return "the record is UTF-16 or UTF-32; send UTF-8"
     if record.startswith(b"Obj\x01"):

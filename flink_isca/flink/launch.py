@@ -177,10 +177,10 @@ class Launch:
             spread=spread,
             embedded=self.embedded,
         )
-        embedded = self.embedded and EmbeddedJob(
-            self.embedded, self._folders, resumed.file if resumed else None
-        )
-        at = f" at http://{self.embedded.rest}" if self.embedded else ""
+        embedded, at = None, ""
+        if self.embedded:
+            embedded = EmbeddedJob(self.embedded, self._folders, resumed.file if resumed else None)
+            at = f" at http://{self.embedded.rest}"
         log.info("Running job %s%s", job.get_job_id(), at)
         return JobMonitor(job, f"{checkpoints}/stopped", embedded, republishing)
 

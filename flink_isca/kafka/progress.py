@@ -1,6 +1,7 @@
 """Tell from a job's committed offsets when it has read up to a topic's present end."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +17,8 @@ from flink_isca.kafka.topic import Topic
 
 CaughtUp = Callable[[Callable[[], Offsets]], bool]
 
-_NEAR_END = 1_000_000  # records. Asking the job costs it time, so until then only the broker is.
+# Asking the job costs it time, so it is asked only near the end, or when the commits have paused.
+_NEAR_END, _PAUSE = 500_000, 1.5  # records, and seconds
 
 
 def committed_offsets(admin: Any, topic: Topic, group: str) -> Offsets:
@@ -38,10 +40,15 @@ def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[C
         if stale := committed_offsets(admin, topic, group):
             admin.delete_group_offsets(group, [TopicPartition(topic.name, n) for n in stale])
 
+        committed, moved = starts, time.monotonic()
+
         def caught_up(known: Callable[[], Offsets]) -> bool:
+            nonlocal committed, moved
             with contextlib.suppress(KafkaError, InputError):  # the job waits out an outage too
                 reached = starts | committed_offsets(admin, topic, group)
-                if _left(reached, ends) < _NEAR_END:
+                if reached != committed:
+                    committed, moved = dict(reached), time.monotonic()
+                if _left(reached, ends) < _NEAR_END or time.monotonic() - moved > _PAUSE:
                     reached |= {n: max(at, reached.get(n, 0)) for n, at in known().items()}
                 blanks = probe.bounds(reached, ends).blank
                 return not _left(reached | {n: blank.stop for n, blank in blanks.items()}, ends)
