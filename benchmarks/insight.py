@@ -8,6 +8,7 @@ import sys
 import time
 
 import numpy as np
+from timing import time_method
 
 from flink_isca.decode.events import Events
 from flink_isca.insight.observer import Observer
@@ -48,21 +49,9 @@ def messages(values, times=None, **overrides):
 
 def cost():
     seconds = collections.Counter()
-
-    def time_it(name):
-        method = getattr(Observer, name)
-
-        def timed(*arguments):
-            start = time.process_time()
-            result = method(*arguments)
-            seconds[name] += time.process_time() - start
-            return result
-
-        setattr(Observer, name, timed)
-
     warm_up()
     for name in (names := ("_review", "check", "note", "annotate")):
-        time_it(name)
+        time_method(Observer, name, seconds, name)
     print("CPU seconds per million events")
     print("clusters  features    events  reviews  other checks  counting  messages  all of the key")
     for budget, width, count in (

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from timing import time_method
 
 from flink_isca.cli.analyze import analyze
 from flink_isca.decode.events import Events
@@ -76,21 +77,9 @@ def discard():
 def grown(rows, settings):
     """Microseconds for each event of one long stream, by what they are spent on."""
     seconds = collections.Counter()
-
-    def time_it(owner, name, part):
-        method = getattr(owner, name)
-
-        def timed(*arguments):
-            start = time.thread_time()
-            result = method(*arguments)
-            seconds[part] += time.thread_time() - start
-            return result
-
-        setattr(owner, name, timed)
-
-    time_it(Reviews, "run", "reviews")
-    time_it(Summarizer, "_publish", "messages")
-    time_it(Summary, "to_json", "their JSON")
+    time_method(Reviews, "run", seconds, "reviews")
+    time_method(Summarizer, "_publish", seconds, "messages")
+    time_method(Summary, "to_json", seconds, "their JSON")
     events, start = events_of(rows, 0, GROWN_EVENTS), time.thread_time()
     for message in Summarizer("key", settings).on_events(events):
         message.to_json()

@@ -113,8 +113,7 @@ def _choose(errors: Array, min_gain: float, cost: Amounts | None, gain: Amounts 
 
 
 def _error(clusters: Clusters, groups: Array) -> float:
-    segments = Grouping.by_id(clusters, groups).segments
-    return float(segments.shares @ segments.scatters)
+    return Grouping.by_id(clusters, groups).segments.within
 
 
 def _total(amounts: Amounts, units: Array) -> Array:

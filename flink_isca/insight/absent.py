@@ -18,7 +18,7 @@ def imputed(clusters: Clusters) -> Clusters:
     """
     if clusters.present is None or not (lacks := clusters.present < _NEVER).any():
         return clusters
-    space, blur = clusters.space, clusters.shares @ clusters.scatters
+    space, blur = clusters.space, clusters.within
     values = space.compressed(clusters.centers)
     filled = _borrow(values, clusters.points, clusters.shares, clusters.present, blur)
     return replace(clusters, centers=np.where(lacks, space.expanded(filled), clusters.centers))

@@ -5,12 +5,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from flink_isca.alerts import ENDINGS, AlertRecord, Ending
-from flink_isca.model.reading import moments
+from flink_isca.model.reading import moment
 from flink_isca.model.summary import Alert
 
 
@@ -33,7 +32,7 @@ class Moment(NamedTuple):
 
 
 def datetime_of(clock: float) -> datetime | None:
-    return moments(np.array([clock]))[0] if clock > -math.inf else None
+    return moment(clock) if clock > -math.inf else None
 
 
 class AlertLog(msgspec.Struct, omit_defaults=True):

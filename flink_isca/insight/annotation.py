@@ -1,6 +1,7 @@
 """Write labels, health and segments into a summary."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
@@ -113,12 +114,9 @@ class Scene:
         given, bursting = settings.names_for(summary.key) if settings.names else {}, None
         summary.segments = self.segments(summary, grouping, lineage, given)
         if flow:
-            pooled = (flow := flow.aged()).pooled(grouping.groups)
-            bursting = np.concatenate([flow.bursting(), pooled.bursting()])
-            if total := pooled.recent.sum():
-                shares = (pooled.recent / total).round(4).tolist()
-                for segment, share in zip(summary.segments, shares, strict=True):
-                    segment.recent_share = share
+            bursting, shares = flow.lately(grouping.groups, len(summary.segments))
+            for segment, share in zip(summary.segments, shares.tolist(), strict=True):
+                segment.recent_share = None if math.isnan(share) else share
         freshness = np.ones(len(self.shown)) if freshness is None else freshness
         signs = freshness, drifts, bursting
         healths = iter(health.assess(summary, settings, self.shown, grouping, *signs))

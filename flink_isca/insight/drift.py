@@ -10,7 +10,7 @@ import numpy as np
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.landmarks import rows_of
-from flink_isca.insight.tables import packed, unpacked
+from flink_isca.insight.tables import packed, padded, unpacked
 from flink_isca.model.view import Clusters
 
 # The mean of fewer events wanders by a good part of their radius through chance alone.
@@ -53,7 +53,7 @@ class CenterHistory(msgspec.Struct, omit_defaults=True):
         """
         known, inverse_scale = np.frombuffer(self.ids, np.int64), view.space.inverse_scale
         width = len(inverse_scale)
-        old = unpacked(self.moves, np.float16, width) if len(known) else np.empty(0)
+        old = padded(unpacked(self.moves, np.float16), width) if len(known) else np.empty(0)
         drifts, moves = _follow(
             rows_of(known, view.ids),
             old.reshape(-1, _SLICES, width),
@@ -115,9 +115,7 @@ class Drift(msgspec.Struct, omit_defaults=True):
             return []
         clusters = views[0]
         # A cluster of identical events has no radius, and any move would be endless against it.
-        typical = clusters.shares @ clusters.scatters
-        overall = typical + (clusters.shares @ clusters.points**2).sum()
-        least = max(typical, overall * _LEAST_RADIUS**2) ** 0.5
+        least = max(clusters.within, clusters.variance * _LEAST_RADIUS**2) ** 0.5
         return [
             history.followed(view, moved, least, self.time / window, now / window)
             for history, view, moved in zip(

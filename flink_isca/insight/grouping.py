@@ -82,11 +82,10 @@ class _Grouper:
         self.graph = Graph.of(Neighbours.of(clusters.points, self.spread.gaps), self.shares)
         self.events = max(clusters.events, 1)
         self.least_share = max(LEAST_SHARE, _LEAST_EVENTS / self.events)
-        within = self.shares @ clusters.scatters
-        self.variance = within + (self.shares @ clusters.points**2).sum()
+        self.variance = clusters.variance
         # With many directions to differ in, the clusters themselves hold much of the variance.
         # Every group then has links to the others, and how long a row lasts says less.
-        self.worth_of_modularity = _WORTH_OF_MODULARITY * within / (self.variance + 1e-300)
+        self.worth_of_modularity = _WORTH_OF_MODULARITY * clusters.within / (self.variance + 1e-300)
         self._fresh: dict[int, Ladder] = {}  # by the most groups in it
 
     def group(self, wanted: int | None, held: Array | None, loyalty: float) -> Array:
@@ -147,7 +146,7 @@ class _Grouper:
         if ladder.largest[count] > _ONE_MASS:
             return False
         pooled = self.clusters.pooled(renumbered(ladder.groups[count]), np.arange(count))
-        return pooled.shares @ pooled.scatters < self.variance / 2
+        return pooled.within < self.variance / 2
 
     def _finish(self, ladder: Ladder, count: int) -> Array:
         groups = renumbered(ladder.groups[count])

@@ -4,10 +4,11 @@ import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
+from flink_isca.insight.grouping import LEAST_SHARE
 from flink_isca.insight.neighbours import gaps_between
 
 SETTLED_EVENTS = 100  # A home follows its segment until it rests on this many.
-_MOST_OF = 0.6
+_MOST_OF, _PART_OF = 0.6, 0.25
 # A segment may be a radius from its home or, if that is more, this part of all events' deviation.
 _OF_DEVIATION = 0.4
 _TO_RETURN = 0.55  # the part of that distance within which an absent one returns
@@ -107,6 +108,23 @@ def heirs(
         if best < 0:
             return ids
         ids[taker], is_free[best] = known[best], False
+
+
+@jit
+def passes(before: Array, ids: Array, now: Array, then: Array, shares: Array) -> Array:
+    """Each old and new id between which weight has passed, where one of the two comes or goes.
+
+    A segment that faded, or came from afar, is in no pair.
+    """
+    pairs, count = np.empty((now.size, 2), np.int64), 0
+    for old in range(len(before)):
+        former = then[old].sum()
+        for new in range(len(ids)):
+            is_large = min(now[old, new], then[old, new]) >= 1.5 * LEAST_SHARE
+            is_part = min(now[old, new], 3 * then[old, new]) >= _PART_OF * min(former, shares[new])
+            if is_large and is_part and not (before[old] in ids and ids[new] in before):
+                pairs[count, 0], pairs[count, 1], count = before[old], ids[new], count + 1
+    return pairs[:count]
 
 
 @jit

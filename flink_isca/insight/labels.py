@@ -24,6 +24,7 @@ _TYPICAL, _HIGH, _LOW, _HAS, _NO, _IS, _IS_NOT = range(len(_WORDS))
 _SIGNS = (0, 1, -1, 1, -1, 1, -1)
 _NOTHING = -1
 _ROUNDING = 1e-9  # Strengths that differ by less are the same, and the first column is named.
+_POWERS = np.array([*(10.0**places for places in range(309)), np.inf])
 _SELDOM, _HANDFUL = 0.3, 3  # a share and a number of events
 
 
@@ -255,7 +256,8 @@ def _pick(
             elif word == _NO:
                 figures[place, row] = np.rint(100 - 100 * present[row, best])
             else:
-                slope = np.hypot(1.0, value / knees[best]) if len(knees) and knees[best] else 1.0
+                bend = value / knees[best] if len(knees) and knees[best] else 0.0
+                slope = np.sqrt(1 + bend**2) if abs(bend) < 1e150 else abs(bend)
                 figures[place, row] = rounded(value, slope * usual[2, best] / inverse_scale[best])
             for column in range(width):
                 ranks[column] = -1.0 if fields[column] == fields[best] else ranks[column]
@@ -325,6 +327,6 @@ def rounded(value: float, deviation: float) -> float:
     """Three digits, or more where a large value varies little, or fewer where it is all but 0."""
     size = min(max(abs(value), deviation / 10), 10 * deviation) or abs(value) or 1.0
     places = 2 - np.floor(np.log10(max(size, abs(value) * 1e-12, 1e-200)))
-    factor = 10.0 ** abs(places)  # whole, and so exact
+    factor = _POWERS[int(min(abs(places), len(_POWERS) - 1))]
     rounded = np.rint(value * factor) / factor if places > 0 else np.rint(value / factor) * factor
     return rounded + 0.0 if np.isfinite(rounded) else value

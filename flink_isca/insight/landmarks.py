@@ -13,7 +13,7 @@ from flink_isca.compiled import jit
 from flink_isca.compiled.distance import nearest, squared_distance
 from flink_isca.compiled.layout import Array
 from flink_isca.insight.neighbours import fill_gaps, first_least, transposed
-from flink_isca.insight.tables import packed, unpacked
+from flink_isca.insight.tables import packed, padded, unpacked
 from flink_isca.model.space import Space
 from flink_isca.model.view import Clusters
 
@@ -29,10 +29,6 @@ class Ties(NamedTuple):
     gaps: Array  # the squared distance to that
     heirs: Array  # each landmark's nearest cluster
     same: Array  # the landmark with each cluster's id, or -1
-
-    def carry(self, amounts: Array, claims: Array) -> Array:
-        """Share each landmark's row of `amounts` among the clusters tied to it, by their claims."""
-        return _carry(self.sources, self.heirs, amounts, claims)
 
 
 class Landmarks(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
@@ -66,11 +62,15 @@ class Landmarks(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         return self.table["id"].copy()
 
     @cached_property
+    def _centers(self) -> Array:
+        return unpacked(self.centers, np.float32)
+
+    @cached_property
     def _ground(self) -> tuple[Space, Array]:
         """How distance was measured, and the centres in the unit of that."""
         scale, knees = np.frombuffer(self.scale), np.frombuffer(self.compression)
         space = Space(scale, self.cosine, knees if len(knees) else None)
-        return space, space.compressed(unpacked(self.centers, np.float32, len(scale)))
+        return space, space.compressed(self._centers)
 
     @property
     def space(self) -> Space:
@@ -90,7 +90,7 @@ class Landmarks(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         return rows
 
     def ties(self, clusters: Clusters) -> Ties:
-        points = clusters.locate(unpacked(self.centers, np.float32, clusters.centers.shape[1]))
+        points = clusters.locate(padded(self._centers, clusters.centers.shape[1]))
         same = _rows_of(self._ids, clusters.ids)[0]
         sources, gaps, heirs = _tie(clusters.points, clusters.scatters, points, same)
         return Ties(points, sources, gaps, heirs, same)
@@ -153,17 +153,3 @@ def _search(points: Array, others: Array, places: Array, gaps: Array) -> None:
             fill_gaps(squares, 0, points, row, columns)
             places[row] = first_least(squares)
             gaps[row] = squares[places[row]]
-
-
-@jit
-def _carry(sources: Array, heirs: Array, amounts: Array, claims: Array) -> Array:
-    totals, carried = np.zeros(len(heirs)), np.zeros((len(sources), amounts.shape[1]))
-    for row, source in enumerate(sources):
-        totals[source] += claims[row]
-    for row, source in enumerate(sources):
-        for column in range(amounts.shape[1] if totals[source] else 0):
-            carried[row, column] += amounts[source, column] * (claims[row] / totals[source])
-    for landmark, heir in enumerate(heirs):
-        for column in range(0 if totals[landmark] else amounts.shape[1]):
-            carried[heir, column] += amounts[landmark, column]
-    return carried

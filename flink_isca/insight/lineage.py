@@ -12,15 +12,13 @@ import numpy as np
 
 from flink_isca.compiled.distance import nearest
 from flink_isca.compiled.layout import Array
-from flink_isca.insight.grouping import LEAST_SHARE, group
-from flink_isca.insight.heirs import SETTLED_EVENTS, column_sums, heirs, numbered, spread
+from flink_isca.insight.grouping import group
+from flink_isca.insight.heirs import SETTLED_EVENTS, column_sums, heirs, numbered, passes, spread
 from flink_isca.insight.labels import Labeller
 from flink_isca.insight.landmarks import Landmarks, Ties
 from flink_isca.insight.names import Name, TellingWords, renamed
 from flink_isca.model.summary import MOST_SEGMENT_CHANGES, MOST_SEGMENTS, SegmentChange
 from flink_isca.model.view import Clusters
-
-_PART_OF = 0.25
 
 
 class Persona(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -108,7 +106,7 @@ class Lineage(msgspec.Struct, omit_defaults=True):
                 ids[new], self.next_id = self.next_id, self.next_id + 1
         found.ids = np.array(ids)
         if overlap and sorted(ids) != overlap.ids.tolist():
-            self._tell(overlap.ids, found.ids, overlap.now, overlap.then, found.shares)
+            self._tell(overlap, found)
         self._settle(found, overlap is not None and overlap.is_exact)
         if ids == sorted(ids):
             return Grouping(found, groups)
@@ -147,24 +145,19 @@ class Lineage(msgspec.Struct, omit_defaults=True):
         before, now, then, _, is_exact = overlap
         return heirs(known, places, widths, *own, before, now, then, is_exact).tolist()
 
-    def _tell(self, before: Array, ids: Array, now: Array, then: Array, shares: Array) -> None:
-        """Note the merges and splits. A segment that faded, or came from afar, is in neither."""
-        passed, former = np.minimum(now, 3 * then), then.sum(axis=1)[:, None]
-        differ = before[:, None] != ids
-        is_gone, is_new = differ.all(axis=1, keepdims=True), differ.all(axis=0)
-        is_large = np.minimum(now, then) >= 1.5 * LEAST_SHARE
-        went = is_large & (is_gone | is_new) & (passed >= _PART_OF * np.minimum(former, shares))
-        olds, news = went.nonzero()
+    def _tell(self, overlap: Overlap, found: Clusters) -> None:
+        """Note the merges and splits. Here `overlap` has a column for each group."""
+        ids, before = found.ids.tolist(), overlap.ids
         takers: dict[int, set[int]] = {}
         givers: dict[int, set[int]] = {}
-        for old, new in zip(before[olds].tolist(), ids[news].tolist(), strict=True):
+        for old, new in passes(before, found.ids, overlap.now, overlap.then, found.shares).tolist():
             takers.setdefault(old, set()).add(new)
             givers.setdefault(new, set()).add(old)
-        lasting = set(ids[~is_new].tolist())
+        lasting = set(ids).intersection(before.tolist())
         for old in sorted(takers, key=lambda old: len(takers[old]) == 1):
             if len(into := takers[old] | ({old} & lasting)) > 1:
                 self.changes.append(SegmentChange(type="split", ids=[old], into=sorted(into)))
-        for new in ids.tolist():
+        for new in ids:
             if len(parts := givers.get(new, set()) | ({new} & lasting)) > 1:
                 self.changes.append(SegmentChange(type="merged", ids=sorted(parts), into=[new]))
         del self.changes[:-MOST_SEGMENT_CHANGES]

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta
 
-from flink_isca.declare import Duration, Section
+from flink_isca.declare import Duration, Section, by_identity
 from flink_isca.errors import SettingsError
 from flink_isca.model.settings import Finite
 from flink_isca.model.summary import LONGEST_NAME, LONGEST_RULE_NAME, MOST_SEGMENTS, Limits
@@ -112,6 +112,7 @@ class InsightSettings(Section, frozen=True, kw_only=True):
         return None if self.segments == "auto" else self.segments
 
     @property
+    @by_identity
     def limits(self) -> Limits:
         return Limits(str(self.window), self.max_drift, self.min_freshness, self.min_fit)
 

@@ -95,8 +95,9 @@ class Shares(msgspec.Struct, omit_defaults=True):
 
     def absent(self) -> dict[int, int]:
         """The columns of the personas that have faded away and may be back at some hour, by id."""
-        columns = self._columns
-        is_absent = (columns["is_present"] == 0) & (columns["basis"] > 0) & bool(self.week.slots)
+        if not self.week.slots or (columns := self._columns)["is_present"].all():
+            return {}
+        is_absent = (columns["is_present"] == 0) & (columns["basis"] > 0)
         return {int(columns["id"][index]): index for index in np.flatnonzero(is_absent).tolist()}
 
     def await_return(self, indices: list[int]) -> None:
@@ -203,17 +204,20 @@ def _count(
     returned: Array,
 ) -> int:
     head, columns = np.frombuffer(head_bytes, HEAD)[0], np.frombuffer(column_bytes, COLUMN)
-    places, top = np.frombuffer(place_bytes, np.int16), -1
+    places, top, events = np.frombuffer(place_bytes, np.int16), -1, head.events
+    counts = np.zeros(len(columns), np.int64)  # quicker to add to than the packed records
     for event in range(len(rows)):
         if rows[event] >= 0:
             place = 2 * rows[event] - (len(places) if 2 * rows[event] >= len(places) else 0)
-            head.events += 1
-            is_back = len(returned) > 0 and returned[event] >= 0
-            columns[returned[event] if is_back else places[place]].count += 1.0
+            is_back, events = len(returned) > 0 and returned[event] >= 0, events + 1
+            counts[returned[event] if is_back else places[place]] += 1
             if places[place + 1] >= 0:
-                columns[places[place + 1]].count += 1.0
+                counts[places[place + 1]] += 1
             if scores[event] >= UNUSUAL_SCORE:
-                columns[0].count, head.unusual_at = columns[0].count + 1.0, head.events
+                counts[0], head.unusual_at = counts[0] + 1, events
                 if scores[event] > head.top_score:
                     top, head.top_score = event, scores[event]
+    head.events = events
+    for index, count in enumerate(counts):
+        columns[index].count += count
     return top

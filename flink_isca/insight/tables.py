@@ -19,13 +19,13 @@ def packed(table: Array, precision: type[np.floating], origin: Array | None = No
     )
 
 
-def unpacked(data: bytes, precision: type[np.floating], width: int) -> Array:
-    stored = int.from_bytes(data[:_WIDTH_BYTES], "little")
-    head = np.frombuffer(data, float, 2 * stored, _WIDTH_BYTES)
+def unpacked(data: bytes, precision: type[np.floating]) -> Array:
+    width = int.from_bytes(data[:_WIDTH_BYTES], "little")
+    head = np.frombuffer(data, float, 2 * width, _WIDTH_BYTES)
     offsets = np.frombuffer(data, precision, offset=_WIDTH_BYTES + head.nbytes)
-    table = offsets.astype(float).reshape(-1, stored)
+    table = offsets.astype(float).reshape(-1, width)
     _from_offsets(table, head.copy())
-    return padded(table, width)
+    return table
 
 
 @jit

@@ -11,6 +11,7 @@ import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
+from flink_isca.compiled.steps import inlined
 from flink_isca.insight.landmarks import Ties
 from flink_isca.model.view import Clusters
 
@@ -30,28 +31,39 @@ class Flow(NamedTuple):
     usual: Array  # before the recent ones
     unreviewed: Array  # since the last review
 
-    def pooled(self, groups: Array) -> Self:
-        return type(self)(*(np.bincount(groups, column) for column in self))
+    def lately(self, groups: Array, count: int) -> tuple[Array, Array]:
+        """Whether each cluster, and then each of their groups, takes several times its usual share.
 
-    def aged(self, fade: float = 1.0) -> Self:
-        """Arrivals become recent, and push as much of what was recent into what is usual."""
-        staying = 0.5 ** (float(self.arrived.sum()) / RECENT_EVENTS)
-        usual = fade * (self.usual + (1 - staying) * self.recent)
-        return type(self)(0 * usual, staying * self.recent + self.arrived, usual, self.unreviewed)
-
-    def bursting(self) -> Array:
-        """Whether each has lately taken several times its usual share."""
-        return _bursting(self.recent, self.usual, self.recent.sum() / (self.usual.sum() or np.nan))
+        Also each group's share of the recent events, or NaN if there are none.
+        """
+        return _lately(self.arrived, self.recent, self.usual, groups, count)
 
 
 @jit
-def _bursting(recent: Array, usual: Array, factor: float) -> Array:
-    found = np.zeros(len(recent), np.bool_)
+def _lately(
+    arrived: Array, earlier: Array, earliest: Array, groups: Array, count: int
+) -> tuple[Array, Array]:
+    clusters, staying = len(groups), 0.5 ** (arrived.sum() / RECENT_EVENTS)
+    recent, usual = np.zeros(clusters + count), np.zeros(clusters + count)
+    for row, group in enumerate(groups):
+        recent[row], usual[row] = _aged(arrived[row], earlier[row], earliest[row], staying)
+        recent[clusters + group] += recent[row]
+        usual[clusters + group] += usual[row]
+    total, bursting = recent[clusters:].sum(), np.zeros(len(recent), np.bool_)
+    factor, shares = total / (usual[clusters:].sum() or np.nan), np.empty(count)
     for row in range(len(recent)):
         basis = usual[row] + 1
         if recent[row] >= BURST * basis * factor > 0:
-            found[row] = log_likelihood_ratio(recent[row], basis * factor, basis) >= SIGNIFICANT
-    return found
+            bursting[row] = log_likelihood_ratio(recent[row], basis * factor, basis) >= SIGNIFICANT
+    for group in range(count):
+        shares[group] = np.rint(recent[clusters + group] / total * 1e4) / 1e4
+    return bursting, shares
+
+
+@inlined
+def _aged(arrived: float, recent: float, usual: float, staying: float) -> tuple[float, float]:
+    """Arrivals become recent, and push as much of what was recent into what is usual."""
+    return staying * recent + arrived, usual + (1 - staying) * recent
 
 
 @jit
@@ -76,7 +88,7 @@ def _count(counts: bytearray, rows: Array) -> None:
 
 @jit
 def _age(counts: bytearray, fade: float) -> float:
-    """As `Flow.aged`, in place. Returns the unreviewed strays."""
+    """In place. Returns the unreviewed strays."""
     arrived, recent, usual, unreviewed = np.frombuffer(counts, np.float32).reshape((4, -1))
     coming = earlier = strays = 0.0
     for row in range(len(arrived)):
@@ -85,9 +97,38 @@ def _age(counts: bytearray, fade: float) -> float:
     staying = 0.5 ** (coming / RECENT_EVENTS)
     fade = max(fade, LEAST_USUAL_EVENTS / max(earlier, LEAST_USUAL_EVENTS))
     for row in range(len(arrived)):
-        usual[row] = fade * (usual[row] + (1 - staying) * recent[row])
-        arrived[row], recent[row] = 0.0, staying * recent[row] + arrived[row]
+        recent[row], unfaded = _aged(arrived[row], recent[row], usual[row], staying)
+        arrived[row], usual[row] = 0.0, fade * unfaded
     return strays
+
+
+@jit
+def _carry(
+    counts: bytearray,
+    sources: Array,
+    gaps: Array,
+    heirs: Array,
+    shares: Array,
+    scatters: Array,
+    within: float,
+) -> Array:
+    """Share each landmark's counts among the clusters tied to it, or else give them to its heir."""
+    table = np.frombuffer(counts, np.float32).reshape((4, 2, -1))
+    carried, claims = np.zeros((4, len(sources))), np.empty(len(sources))
+    for are_strays in range(2):
+        totals = np.zeros(len(heirs))
+        for row, source in enumerate(sources):
+            remoteness = gaps[row] / (scatters[row] + within + 1e-300 + 1e-30 * gaps[row])
+            claims[row] = shares[row] * (remoteness + 1e-6 if are_strays else 1 / (1 + remoteness))
+            totals[source] += claims[row]
+        for row, source in enumerate(sources):
+            for kind in range(4 if totals[source] else 0):
+                part = claims[row] / totals[source]
+                carried[kind, row] += table[kind, are_strays, source] * part
+        for landmark, heir in enumerate(heirs):
+            for kind in range(0 if totals[landmark] else 4):
+                carried[kind, heir] += table[kind, are_strays, landmark]
+    return carried
 
 
 class Traffic(msgspec.Struct, omit_defaults=True):
@@ -118,12 +159,5 @@ class Traffic(msgspec.Struct, omit_defaults=True):
         A landmark's own events go to the clusters that are still near it, and the strays to those
         that are far from it.
         """
-        own, strays = self._table().T.astype(float, order="C").reshape(2, len(ties.heirs), -1)
-        shares, reach = clusters.shares, clusters.shares @ clusters.scatters + 1e-300
-        remoteness = ties.gaps / (clusters.scatters + reach + 1e-30 * ties.gaps)
-        counts = ties.carry(own, shares / (1 + remoteness))
-        counts += ties.carry(strays, shares * (remoteness + 1e-6))
-        return Flow(*counts.T.copy())
-
-    def _table(self) -> Array:
-        return np.frombuffer(self.counts, np.float32).reshape(len(Flow._fields), -1)
+        own = clusters.shares, clusters.scatters, clusters.within
+        return Flow(*_carry(self.counts, ties.sources, ties.gaps, ties.heirs, *own))

@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, datetime
+from itertools import repeat
 
 import numpy as np
 
@@ -101,22 +102,11 @@ def summarise(spec: Spec, state: State, reading: Reading) -> Summary:
 
 def _clusters(spec: Spec, reading: Reading, timed: bool) -> list[Cluster]:
     shown = reading.published
-    figures = _figures(reading.measures, len(shown), reading.weight or 1.0).tolist()
-    clusters = [
-        Cluster(
-            id=number,
-            center=center,
-            radius=radius,
-            size=size,
-            weight=weight,
-            share=share,
-            ldr=ldr,
-            last_update=datetime.fromtimestamp(last, UTC) if timed and size else None,
-        )
-        for number, center, size, radius, weight, share, ldr, last in zip(
-            shown.ids.tolist(), shown.centers.tolist(), shown.sizes.tolist(), *figures, strict=True
-        )
-    ]
+    figures = _figures(reading.measures, len(shown), reading.weight or 1.0)
+    (radii, weights, shares, ldrs, lasts), sizes = figures.tolist(), shown.sizes.tolist()
+    times = map(datetime.fromtimestamp, lasts, repeat(UTC)) if timed else repeat(None)
+    columns = shown.ids.tolist(), shown.centers.tolist(), radii, sizes, weights, shares, ldrs
+    clusters = list(map(Cluster, *columns, times))
     if reading.exemplars is not None:
         for cluster, texts in zip(clusters, reading.exemplars.tolist(), strict=True):
             cluster.exemplars = tuple({text.decode(errors="ignore"): 0 for text in texts if text})
@@ -127,6 +117,7 @@ def _clusters(spec: Spec, reading: Reading, timed: bool) -> list[Cluster]:
     if anchors := spec.settings.anchors:
         for row in np.flatnonzero(reading.anchors >= 0):
             clusters[row].anchor = anchors[reading.anchors[row]].name
+            clusters[row].last_update = clusters[row].last_update if sizes[row] else None
     return clusters
 
 
@@ -188,13 +179,15 @@ def _rounded(value: float, digits: int) -> float:
 
 
 def _changes(state: State) -> list[Change]:
+    log = state.log[: state.logged]
+    columns = log["kind"].tolist(), log["id"].tolist(), log["other"].tolist()
     changes = [
-        Change(type="born", ids=[subject])
+        Change("born", [subject])
         if kind == BORN
-        else Change(type="merged", ids=[other, subject], into=[other])
+        else Change("merged", [other, subject], [other])
         if kind == MERGED
-        else Change(type="split", ids=[other], into=[other, subject])
-        for subject, other, kind, _ in state.log[: state.logged].tolist()
+        else Change("split", [other], [other, subject])
+        for kind, subject, other in zip(*columns, strict=True)
     ]
     if archived := state.archived:
         centers = state.archive_centers[:archived, : state.features].tolist()
@@ -205,7 +198,3 @@ def _changes(state: State) -> list[Change]:
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(min(max(seconds, EARLIEST_TIME), LATEST_TIME), UTC)
-
-
-def moments(seconds: Array) -> list[datetime]:
-    return list(map(moment, seconds.tolist()))

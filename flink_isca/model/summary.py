@@ -44,7 +44,7 @@ class Limits(msgspec.Struct, frozen=True, gc=False):
     min_fit: float
 
 
-class Cluster(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class Cluster(msgspec.Struct, omit_defaults=True, gc=False):
     """A published cluster. `size` counts events, and `weight` is their decayed, weighted mass."""
 
     id: int
@@ -106,7 +106,7 @@ class Alert(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     details: dict[str, str | int | float] = {}
 
 
-class Change(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class Change(msgspec.Struct, omit_defaults=True, gc=False):
     """The clusters `ids` were born, became the clusters `into`, or expired at `center`."""
 
     type: Literal["born", "merged", "split", "expired"]

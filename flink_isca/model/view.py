@@ -19,6 +19,8 @@ from flink_isca.model.summary import Summary
 
 _ORIGIN, _FACTOR, _KNEE = range(3)  # the rows of a frame, which turns centres into points
 _ALL_PRESENT = np.ones((0, 0))
+# The shares, scatters and points, the compressed centres, the frame, `within` and `variance`.
+_Measures = tuple[Array, Array, Array, Array, Array, float, float]
 
 
 @dataclass(eq=False)
@@ -83,12 +85,22 @@ class Clusters:
         return self._measures[2]
 
     @property
+    def within(self) -> float:
+        """The events' mean squared distance to their own centre, among `points`."""
+        return self._measures[5]
+
+    @property
+    def variance(self) -> float:
+        """And that to the mean of all."""
+        return self._measures[6]
+
+    @property
     def presence(self) -> Array:
         """For kernels: `present`, which has no rows if all had all."""
         return _ALL_PRESENT if self.present is None else self.present
 
     @cached_property
-    def _measures(self) -> tuple[Array, Array, Array, Array, Array]:
+    def _measures(self) -> _Measures:
         space = self.space
         return _measure(
             self.centers, self.weights, self.radii, space.knees, space.inverse_scale, space.cosine
@@ -100,8 +112,8 @@ class Clusters:
 
     def pooled(self, groups: Array, ids: Array) -> Self:
         """One cluster for each of `ids`. `groups` gives each row's place among them."""
-        own = self.weights, self.sizes, self.presence, self.space.cosine
-        centers, weights, radii, sizes, had, shares = _pool(*self._measures, *own, groups, len(ids))
+        own = *self._measures[:5], self.weights, self.sizes, self.presence, self.space.cosine
+        centers, weights, radii, sizes, had, shares = _pool(*own, groups, len(ids))
         present = None if self.present is None else had
         pooled = type(self)(ids, centers, weights, radii, sizes, self.space, present, self.fields)
         pooled.shares = shares
@@ -132,8 +144,7 @@ def average(points: Array, weights: Array, groups: Array, count: int) -> tuple[A
 @jit
 def _measure(
     centers: Array, weights: Array, radii: Array, knees: Array, inverse_scale: Array, cosine: bool
-) -> tuple[Array, Array, Array, Array, Array]:
-    """The shares, scatters and points, then the compressed centres and the frame of the points."""
+) -> _Measures:
     (count, width), values = centers.shape, centers.copy()
     bend(values, knees, False)
     shares, scatters, frame, total = np.empty(count), np.empty(count), np.zeros((3, width)), 0.0
@@ -150,7 +161,13 @@ def _measure(
         frame[_KNEE, feature] = knees[feature] if len(knees) else 0.0
     points = values.copy()
     _move_into(frame, points)
-    return shares, scatters, points, values, frame
+    within = between = 0.0
+    for row in range(count):
+        square = 0.0
+        for feature in range(width):
+            square += points[row, feature] ** 2
+        within, between = within + shares[row] * scatters[row], between + shares[row] * square
+    return shares, scatters, points, values, frame, within, within + between
 
 
 @jit

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from flink_isca.compiled.layout import Array
-from flink_isca.decode.events import Events, record_time_at
+from flink_isca.decode.events import Events
 from flink_isca.entities.blocks import Pages
 from flink_isca.entities.census import Census
 from flink_isca.entities.changes import updates
@@ -27,6 +27,7 @@ from flink_isca.errors import StateError
 from flink_isca.fields import Field
 from flink_isca.order.delivery import Timer
 from flink_isca.order.silence import KeyClock
+from flink_isca.publish.key_logic import KeyLogic
 from flink_isca.publish.key_state import Shadow
 from flink_isca.publish.messages import Message, Tombstone
 from flink_isca.settings import Settings
@@ -98,19 +99,11 @@ class Placed(NamedTuple):
     segments: Array
 
 
-class EntitySummarizer:
+class EntitySummarizer(KeyLogic[EntityState]):
     def __init__(self, key: str, settings: Settings, pages: Pages) -> None:
         self.key, self.settings, self.pages = key, settings, pages
         self.state = EntityState(settings.entity.field, settings.input.clustered)
         self._final: Census | None = None
-
-    def on_events(self, events: Events) -> Iterator[Message]:
-        """Take this key's next events, which are sorted by position."""
-        positions = events.positions
-        for run in self.state.clock.runs(positions, self.settings):
-            yield from self._pass_time(record_time_at(int(positions[run.start])))
-            self.state.clock.note(positions[run])
-            yield from self._add(events.cut(run))
 
     def on_timer(self, timer: Timer) -> Iterator[Message]:
         if self.is_blank:
@@ -134,11 +127,6 @@ class EntitySummarizer:
     @property
     def events(self) -> int:
         return self.state.index.events
-
-    @property
-    def is_blank(self) -> bool:
-        """Whether there is nothing to store: the key is new, or has been forgotten."""
-        return self.state.clock.heard is None
 
     @property
     def ledger(self) -> Ledger:

@@ -1,5 +1,6 @@
 """One key's life: learn its events, notice its silences, and publish its summaries."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Self
 
@@ -7,7 +8,7 @@ import msgspec
 import numpy as np
 
 from flink_isca.alerts import AlertRecord
-from flink_isca.decode.events import Events, record_time_at
+from flink_isca.decode.events import Events
 from flink_isca.decode.rejected import Rejected
 from flink_isca.insight.alert_log import Moment
 from flink_isca.insight.episodes import BEGAN, NO_NEWS
@@ -19,28 +20,20 @@ from flink_isca.model.summary import Summary
 from flink_isca.order.delivery import Timer
 from flink_isca.publish import key_state
 from flink_isca.publish.first_events import FirstEvents
+from flink_isca.publish.key_logic import KeyLogic
 from flink_isca.publish.key_state import KeyState
 from flink_isca.publish.messages import Assignments, Message, Tombstone
 from flink_isca.publish.trigger import Reason
 from flink_isca.settings import Settings
 
 
-class Summarizer:
+class Summarizer(KeyLogic[KeyState]):
     def __init__(self, key: str, settings: Settings) -> None:
         self.key, self.settings = key, settings
         self._start()
 
     def on_events(self, events: Events) -> Iterator[Message]:
-        """Learn this key's next events, which are sorted by position."""
-        yield from self._adopt_alerts()
-        positions = events.positions
-        for run in self.state.clock.runs(positions, self.settings):
-            yield from self._pass_time(record_time_at(int(positions[run.start])))
-            self.state.clock.note(positions[run])
-            own, first = events.cut(run), self.state.first
-            if first and not first.add(own, self.model):
-                self.state.first = None
-            yield from self._learn(own)
+        return itertools.chain(self._adopt_alerts(), super().on_events(events))
 
     def on_timer(self, timer: Timer) -> Iterator[Message]:
         if self.is_blank:
@@ -62,11 +55,6 @@ class Summarizer:
                 yield self._publish("resumed")
             case "silence":
                 yield from self._pass_time(timer.record_time, announce=True)
-
-    @property
-    def is_blank(self) -> bool:
-        """Whether there is nothing to store: the key is new, or has been forgotten."""
-        return self.state.clock.heard is None
 
     def to_bytes(self) -> bytes:
         return key_state.encode(self.state, self.model)
@@ -102,12 +90,14 @@ class Summarizer:
                     self.state.clock.confirm_expiry(self.settings)
                     yield self._publish("expired")
 
-    def _learn(self, events: Events) -> Iterator[Message]:
+    def _add(self, events: Events) -> Iterator[Message]:
         state, model, texts = self.state, self.model, events.words.texts
+        if state.first and not state.first.add(events, model):
+            state.first = None
         width = model.input_width
         values, described = events.values[:, :width], events.values[:, width:]
         values, weights = np.ascontiguousarray(values), np.ascontiguousarray(events.weights)
-        times = None if events.times is None else np.ascontiguousarray(events.times)
+        times = None if (times := events.times) is None else np.ascontiguousarray(times)
         count, observer, insight = len(events), state.observer, self.settings.insight
         clusters, scores = np.empty(count, np.int64), np.empty(count)
         distances = segments = None
@@ -202,9 +192,9 @@ class Summarizer:
     def _publish(self, reason: Reason) -> Summary:
         state = self.state
         state.seq += 1
-        summary = msgspec.structs.replace(
-            self.model.summary(), key=self.key, seq=state.seq, reason=reason, late=state.clock.late
-        )
+        summary = self.model.summary()
+        summary.key, summary.seq, summary.reason = self.key, state.seq, reason
+        summary.late = state.clock.late
         unchanged = self.model.events == state.trigger.events
         is_final = reason == "end" or (state.trigger.was_final and unchanged)
         state.observer.annotate(summary, self.model, self.settings.insight, self._words, is_final)

@@ -7,6 +7,8 @@ import msgspec
 import numpy as np
 
 from flink_isca.alerts import AlertRecord
+from flink_isca.compiled import jit
+from flink_isca.compiled.layout import Array
 from flink_isca.insight.observer import CHECK_EVENTS
 from flink_isca.insight.tables import padded
 from flink_isca.model import Model
@@ -115,13 +117,11 @@ class Trigger(msgspec.Struct, omit_defaults=True):
 
     def remember(self, model: Model, is_final: bool) -> None:
         published = model.published
-        centers, weights = published.centers, published.weights
-        self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(centers)
+        self.events, self.newcomers, self.clusters = model.events, model.newcomers, len(published)
         self.time, self.was_final, self.urgent = model.clock, is_final, None
         self.has_raised = False
-        self.center_bytes = _bytes_for(centers, published.space.scale)
-        self.centers = _leading_bytes(centers, self.center_bytes)
-        self.shares = _shares(weights).tobytes()
+        self.center_bytes, centers = _shortened(published.centers, published.space.scale)
+        self.centers, self.shares = centers.tobytes(), _shares(published.weights).tobytes()
 
     def _can_afford(self, model: Model, news: bool, settings: TriggerSettings) -> bool:
         """Events pay for a message by its size. Only news may be published on credit."""
@@ -140,37 +140,60 @@ class Trigger(msgspec.Struct, omit_defaults=True):
         shares, now = np.frombuffer(self.shares, np.float32), model.published
         if not len(shares) or not len(now.ids):
             return float(len(shares) != len(now.ids))
-        centers = _from_leading_bytes(self.centers, self.center_bytes)
-        heirs, travel = now.nearest(padded(centers.reshape(len(shares), -1), len(model.features)))
-        travel[travel <= _ROUNDING * (self.center_bytes < 8)] = 0
-        reach = np.maximum(now.radii[heirs], travel)
-        strayed = np.divide(
-            travel, reach, out=np.zeros(len(heirs)), where=(travel > 0) & (reach < np.inf)
-        )
-        strayed[travel == np.inf] = 1
-        inherited = np.bincount(heirs, shares * (1 - strayed**2), len(now.ids))
-        return 1 - float(np.minimum(inherited, _shares(now.weights)).sum())
+        centers = _restored(self.centers, self.center_bytes).reshape(len(shares), -1)
+        heirs, travel = now.nearest(padded(centers, len(model.features)))
+        rounding = _ROUNDING * (self.center_bytes < 8)
+        return 1 - _staying(shares, heirs, travel, rounding, now.radii, now.weights)
 
 
-def _bytes_for(centers: np.ndarray, scale: np.ndarray) -> int:
-    """A float64's first two bytes have four bits of its digits, and each other has eight."""
-    if len(centers) > _FEW_CENTERS:
-        size = (np.abs(centers).max(axis=0) / scale).max()
-        for count in 3, 4:
-            if size <= _ROUNDING * 2 ** (8 * count - 12):
-                return count
-    return 8
+@jit
+def _staying(
+    shares: Array, heirs: Array, travel: Array, rounding: float, radii: Array, weights: Array
+) -> float:
+    """The first three are of the old clusters, and the last two of today's."""
+    inherited, total = np.zeros(len(radii)), 0.0
+    for old, heir in enumerate(heirs):
+        strayed = 0.0
+        if travel[old] > rounding:
+            strayed = travel[old] / radii[heir] if travel[old] < radii[heir] else 1.0
+        inherited[heir] += shares[old] * (1 - strayed**2)
+    for row, share in enumerate(_shares(weights)):
+        total += min(inherited[row], share)
+    return total
 
 
-def _leading_bytes(values: np.ndarray, count: int) -> bytes:
-    return np.ascontiguousarray(values).view(np.uint8).reshape(-1, 8)[:, 8 - count :].tobytes()
+@jit
+def _shortened(centers: Array, scale: Array) -> tuple[int, Array]:
+    """How many leading bytes of each number will do, and those bytes.
+
+    A float64's first two bytes have four bits of its digits, and each other has eight.
+    """
+    size, count = 0.0, 8
+    for row in range(len(centers)):
+        for feature in range(len(scale)):
+            size = max(size, abs(centers[row, feature]) / scale[feature])
+    for fewer in (4, 3):
+        if len(centers) > _FEW_CENTERS and size <= _ROUNDING * 2 ** (8 * fewer - 12):
+            count = fewer
+    whole, leading = centers.ravel().view(np.uint8), np.empty((centers.size, count), np.uint8)
+    for number in range(centers.size):
+        for place in range(count):
+            leading[number, place] = whole[8 * number + 8 - count + place]
+    return count, leading
 
 
-def _from_leading_bytes(data: bytes, count: int) -> np.ndarray:
-    whole = np.zeros((len(data) // count, 8), np.uint8)
-    whole[:, 8 - count :] = np.frombuffer(data, np.uint8).reshape(-1, count)
-    return whole.view(float)
+@jit
+def _restored(leading: bytes, count: int) -> Array:
+    whole = np.zeros(len(leading) // count * 8, np.uint8)
+    for number in range(len(whole) // 8):
+        for place in range(count):
+            whole[8 * number + 8 - count + place] = leading[count * number + place]
+    return whole.view(np.float64)
 
 
-def _shares(weights: np.ndarray) -> np.ndarray:
-    return (weights / (sum(weights.tolist()) or 1)).astype(np.float32)
+@jit
+def _shares(weights: Array) -> Array:
+    shares, total = np.empty(len(weights), np.float32), weights.sum() or 1.0
+    for row, weight in enumerate(weights):
+        shares[row] = weight / total
+    return shares

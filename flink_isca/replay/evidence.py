@@ -135,5 +135,5 @@ def _own_sharpness(final: Final) -> float | None:
     clusters = winsorised(final.clusters)
     ids, groups = np.unique(final.owners[:-1], return_inverse=True)
     parts, whole = clusters.pooled(groups, ids), clusters.pooled(0 * groups, ids[:1])
-    within, total = parts.shares @ parts.scatters, whole.scatters[0]
+    within, total = parts.within, whole.scatters[0]
     return max(float(1 - within / total), 0.0) if total else 0.0

@@ -108,7 +108,7 @@ class Final:
 def extents(clusters: Clusters) -> np.ndarray:
     """Radii as lengths among `points`. One event has none, so each has at least the typical one."""
     scatters = clusters.scatters.clip(0)
-    return np.sqrt(scatters.clip(max(clusters.shares @ scatters, 1e-12)))
+    return np.sqrt(scatters.clip(max(clusters.within, 1e-12)))
 
 
 def in_features(rows: np.ndarray, own: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
