@@ -7,7 +7,6 @@ are placed until the next one. A message reads the last review and changes nothi
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from flink_isca.insight.annotation import Scene, loyalty_to
 from flink_isca.insight.descent import Descent
@@ -140,8 +139,7 @@ class Reviews(msgspec.Struct, omit_defaults=True):
             grouping = _regroup(scene, self.lineage, settings, descent)
             if held and grouping.segments.ids.tolist() != held.segments.ids.tolist():
                 self.calm = 0
-        # A key's first events count as recent.
-        flow = descent.flow if descent else Flow(*np.outer([0.0, 1, 0, 1], clusters.sizes))
+        flow = descent.flow if descent else Flow.first(clusters.sizes)
         views = clusters, grouping.segments
         self.drift.advance(views, self._steps(descent), model.clock, settings.window)
         self.landmarks = Landmarks.of(clusters, grouping.segments.ids[grouping.groups])

@@ -31,6 +31,12 @@ class Flow(NamedTuple):
     usual: Array  # before the recent ones
     unreviewed: Array  # since the last review
 
+    @classmethod
+    def first(cls, sizes: Array) -> Self:
+        """A key's first events count as recent."""
+        none, events = np.zeros(len(sizes)), sizes.astype(float)
+        return cls(none, events, none, events)
+
     def lately(self, groups: Array, count: int) -> tuple[Array, Array]:
         """Whether each cluster, and then each of their groups, takes several times its usual share.
 

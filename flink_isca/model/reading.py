@@ -1,9 +1,10 @@
 """What a state shows to a reader: its published spheres as arrays, and as a summary."""
 
 import math
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import repeat
 
+import msgspec
 import numpy as np
 
 from flink_isca.compiled import jit
@@ -27,6 +28,7 @@ from flink_isca.model.summary import EXEMPLARS, Change, Cluster, Summary
 from flink_isca.model.view import Clusters
 
 _STRIDE = 1_000_003  # a prime above any number of clusters
+_MOMENTS = list[datetime]
 _NO_PRESENCE, _NO_EXEMPLARS = np.empty((0, 0)), np.empty((0, 0, 0), np.uint8)
 
 
@@ -104,7 +106,7 @@ def _clusters(spec: Spec, reading: Reading, timed: bool) -> list[Cluster]:
     shown = reading.published
     figures = _figures(reading.measures, len(shown), reading.weight or 1.0)
     (radii, weights, shares, ldrs, lasts), sizes = figures.tolist(), shown.sizes.tolist()
-    times = map(datetime.fromtimestamp, lasts, repeat(UTC)) if timed else repeat(None)
+    times = msgspec.convert(lasts, _MOMENTS, strict=False) if timed else repeat(None)
     columns = shown.ids.tolist(), shown.centers.tolist(), radii, sizes, weights, shares, ldrs
     clusters = list(map(Cluster, *columns, times))
     if reading.exemplars is not None:
@@ -197,4 +199,4 @@ def _changes(state: State) -> list[Change]:
 
 
 def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(min(max(seconds, EARLIEST_TIME), LATEST_TIME), UTC)
+    return msgspec.convert(min(max(seconds, EARLIEST_TIME), LATEST_TIME), datetime, strict=False)

@@ -56,10 +56,13 @@ _USUAL = (
     b'\xa5first\x82\xa5blank\xc4\x84\xabdescription\xc4{"settings":{},"features":["'
     b'"]}\xa7numbers\x80\xa6packed\xc4\n\x90\0\0\0\0\0\0\0\0\0\xabfull_length\t\xa5table\xc4'
 )
+_SMALL_MODEL = 16 << 10  # bytes
 
 
 def _compress(rest: Any, model: bytes | memoryview) -> bytes:
-    return lz4.block.compress(msgspec.msgpack.encode(rest), dict=model[:2048] or _USUAL)
+    # Beside a model's bytes, the few more that haste leaves do not count.
+    data, haste = msgspec.msgpack.encode(rest), 4 if len(model) > _SMALL_MODEL else 1
+    return lz4.block.compress(data, "fast", acceleration=haste, dict=model[:2048] or _USUAL)
 
 
 def _decompress(rest: bytes | memoryview, model: bytes | memoryview) -> bytes:

@@ -170,7 +170,9 @@ class Summarizer(KeyLogic[KeyState]):
     @property
     def _words(self) -> TellingWords | None:
         """An array's items say nothing to a reader, so the words of a described text stand in."""
-        if any(field.kind == "array" for field in self.model.input_fields):
+        if self.state.describer.tallies and any(
+            field.kind == "array" for field in self.model.input_fields
+        ):
             return lambda members: self.state.describer.telling_words(self.model, members)
         return None
 

@@ -61,6 +61,7 @@ class Request:
     incidents: Path | None = None
 
 
+@collecting_seldom()
 def replay(
     request: Request, live: Settings, show: Callable[[float, int], None] | None = None
 ) -> Comparison:
@@ -101,8 +102,7 @@ def replay(
         hint = _ABOUT_PLACES if request.start or request.end else ""
         raise InputError(f"There are no events to replay: {feed.tally}{hint}")
     log.info("%s", feed.tally)
-    with collecting_seldom():
-        variants, personas = assessed(feed, ["live", *(own.name for own in candidates)], trials)
+    variants, personas = assessed(feed, ["live", *(own.name for own in candidates)], trials)
     if request.outcome and personas[0].outcome is None and variants[0].measures.outcome is None:
         raise InputError(
             f"The outcome {request.outcome!r} must be a number, or true and false, and must vary."
