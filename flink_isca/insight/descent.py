@@ -25,7 +25,7 @@ class Descent:
         self.overlap = Overlap.by_position(landmarks, self._ties, clusters)
         self.flow = traffic.carried(self._ties, clusters)
         # The events that the model held then, and holds now.
-        self.sizes = int(self._table["size"].sum()), clusters.events
+        self.sizes = sum(self._table["size"].tolist()), clusters.events
 
     @property
     def _is_grown(self) -> bool:

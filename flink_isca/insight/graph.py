@@ -240,7 +240,7 @@ def _note_change(groups: _Groups, group: int) -> None:
 
 @inlined
 def _join(graph: Graph, groups: _Groups, kept: int, gone: int) -> None:
-    row = groups.heads[gone]
+    row, groups.heads[gone] = groups.heads[gone], _END
     while row != _END:
         following = groups.nexts[row]
         _enter(graph, groups, row, kept)

@@ -86,7 +86,7 @@ class Landmarks(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
             space, centers = self._ground
             own = space.as_learned(values.take(strays, axis=0)[:, : len(space.scale)])
             found = nearest(own, centers, space.inverse_scale)[0]
-            rows[strays] = found + len(centers) * (found >= 0)
+            rows[strays] = np.where(found < 0, found, found + len(centers))
         return rows
 
     def ties(self, clusters: Clusters) -> Ties:

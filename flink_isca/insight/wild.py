@@ -31,11 +31,11 @@ def winsorised(clusters: Clusters) -> Clusters:
     if not len(wild):
         return clusters
     centers, radii = clusters.centers.copy(), clusters.radii.copy()
-    rows, columns = wild.T
-    centers[rows, columns], radii[rows] = np.nan, 0.0
-    others = np.delete(centers, rows, axis=0)
-    hosts, _ = clusters.space.nearest(centers[rows], others)
-    edges[hosts >= 0] = others[hosts[hosts >= 0], columns[hosts >= 0]]
+    (rows, columns), is_tame = wild.T, np.ones(len(centers), bool)
+    centers[rows, columns], radii[rows], is_tame[rows] = np.nan, 0.0, False
+    hosts, _ = clusters.space.nearest(centers[rows], others := centers[is_tame])
+    has_host = hosts >= 0
+    edges[has_host] = others[hosts[has_host], columns[has_host]]
     centers[rows, columns] = edges
     return replace(clusters, centers=centers, radii=radii)
 

@@ -58,3 +58,11 @@ def test_no_fence_is_crossed_while_linked_groups_remain_inside_one():
     groups = ladder.groups[ladder.fenced]
     assert (fences[groups] == fences).all()
     assert not links_between(graph, groups)[fences[:, None] == fences].any()
+
+
+def test_links_that_are_no_numbers_still_give_a_ladder():
+    """As from a message that was edited by hand. A kernel that hung could not be interrupted."""
+    graph = graph_of(61)
+    graph.strengths[::2] = np.nan
+    groups = whole_ladder(graph).groups
+    assert groups.shape == (62, 61) and 0 <= groups.min() <= groups.max() < 61
