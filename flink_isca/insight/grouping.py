@@ -12,8 +12,9 @@ import numpy as np
 
 from flink_isca.compiled import jit
 from flink_isca.compiled.layout import Array
-from flink_isca.insight.graph import Graph, Ladder
+from flink_isca.insight.graph import Graph
 from flink_isca.insight.kmeans import refine, renumbered, spread_out
+from flink_isca.insight.ladder import Ladder
 from flink_isca.insight.neighbours import Neighbours
 from flink_isca.insight.separation import Spread
 from flink_isca.model.summary import MOST_SEGMENTS
@@ -93,7 +94,7 @@ class _Grouper:
         if loyalty < _LEAST_LOYALTY or (held is not None and held.min() == held.max()):
             held = None
         if held is not None:
-            ladder = self.graph.ladder(most, self.least_share, held := renumbered(held))
+            ladder = Ladder.of(self.graph, most, self.least_share, held := renumbered(held))
             # Rows that differ from the held groups only in minor ones count as those.
             joined = ladder.joined.cumsum()
             is_held = np.abs(joined - joined[min(ladder.fenced, len(joined) - 1)]) < 1.5 * _MINOR
@@ -104,7 +105,7 @@ class _Grouper:
         if best < _PLAIN + loyalty + self.worth_of_modularity:
             if not (fresh := self._fresh.get(most)):
                 no_fences = np.zeros(len(self.shares), np.int64)
-                fresh = self._fresh[most] = self.graph.ladder(most, self.least_share, no_fences)
+                fresh = self._fresh[most] = Ladder.of(self.graph, most, self.least_share, no_fences)
             fresh_count, score = self._choose(fresh, wanted, 0.0, is_alone=held is None)
             if held is None or score > best:
                 ladder, count, kept = fresh, fresh_count, None

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from flink_isca.insight.graph import Graph
+from flink_isca.insight.ladder import Ladder
 from flink_isca.insight.neighbours import Neighbours, pair_gaps
 
 COUNTS = [2, 7, 8, 9, 61, 120]
@@ -26,7 +27,7 @@ def links_between(graph, groups):
 
 def whole_ladder(graph, fences=None):
     count = len(graph.shares)
-    return graph.ladder(count, 1e-12, np.zeros(count, np.int64) if fences is None else fences)
+    return Ladder.of(graph, count, 1e-12, np.zeros(count, np.int64) if fences is None else fences)
 
 
 @pytest.mark.parametrize("count", COUNTS)
@@ -65,4 +66,5 @@ def test_links_that_are_no_numbers_still_give_a_ladder():
     graph = graph_of(61)
     graph.strengths[::2] = np.nan
     groups = whole_ladder(graph).groups
-    assert groups.shape == (62, 61) and 0 <= groups.min() <= groups.max() < 61
+    assert groups.shape == (62, 61)
+    assert 0 <= groups.min() <= groups.max() < 61
