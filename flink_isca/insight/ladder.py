@@ -17,6 +17,7 @@ from flink_isca.insight.neighbours import first_least, whole_vectors
 
 _STRICTNESS = 1.0
 _ACROSS = 2.0**-500  # A join across a fence counts for so little that it comes after all others.
+_TIE_BREAK = 1e-9  # All groups that hang on one other alone are tied. The stronger link wins.
 _UNKNOWN = _END = -1
 
 
@@ -135,6 +136,7 @@ def _find_partner(graph: Graph, groups: _Groups, fences: Array, group: int) -> N
     partner, most, sums[group] = ROW(group), 0.0, 0.0
     for other in groups.linked[:found]:
         resolution = sums[other] / (groups.volumes[group] * groups.volumes[other])
+        resolution *= 1 + _TIE_BREAK * sums[other]
         resolution *= 1.0 if fences[other] == fences[group] else _ACROSS
         if resolution > most:
             partner, most = other, resolution

@@ -1,5 +1,7 @@
 """The ladder and its searches take short cuts, so they are held against the plain way."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -68,3 +70,12 @@ def test_links_that_are_no_numbers_still_give_a_ladder():
     groups = whole_ladder(graph).groups
     assert groups.shape == (62, 61)
     assert 0 <= groups.min() <= groups.max() < 61
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_a_light_cluster_between_two_others_joins_the_nearer(order):
+    points, shares = np.array([[0.0], [1.0], [3.0]]), np.array([0.35, 0.3, 0.35])
+    points, shares = points[list(order)], shares[list(order)]
+    graph = Graph.of(Neighbours.of(points, pair_gaps(points)), shares)
+    groups = Ladder.of(graph, 3, 0.5, np.zeros(3, np.int64)).groups[2]
+    assert groups[order.index(0)] == groups[order.index(1)] != groups[order.index(2)]
