@@ -3,13 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
 
 from flink_isca.errors import InputError
 from flink_isca.limits import EARLIEST_TIME, LATEST_TIME
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class EntityRecord(msgspec.Struct, gc=False):
@@ -50,7 +53,15 @@ class EntityUpdates:
         return cls(key, ids, segments, scores, times, {})
 
     def to_json(self) -> str:
-        """A line for each entity. The job's sink cuts Kafka's key from what precedes `segment`."""
+        """A line for each entity."""
+        return self._parts()["line"].str.join("\n").item()
+
+    def to_records(self) -> tuple[list[str | None], list[str | None]]:
+        """Kafka's keys and values. An entity with no segment has a tombstone."""
+        keys, lines = self._parts()
+        return keys.to_list(), lines.scatter(np.flatnonzero(self.segments < 0), None).to_list()
+
+    def _parts(self) -> "pl.DataFrame":
         import polars as pl  # a consumer has no need of it
 
         def spelled(values: np.ndarray, spell: Callable[[Any], str]) -> pl.Series:
@@ -59,18 +70,19 @@ class EntityUpdates:
             return pl.Series([spell(value) for value in distinct.tolist()], dtype=pl.String)[places]
 
         ids = pl.Series(self.ids.tolist()).cast(pl.String)  # They have no control characters.
-        lines = pl.concat_str(
-            pl.lit('{"entity":"'),
-            ids.str.replace_many(["\\", '"'], ["\\\\", '\\"']),
-            spelled(self.segments, self._middle),
+        escaped = ids.str.replace_many(["\\", '"'], ["\\\\", '\\"'])
+        start = pl.concat_str(pl.lit('{"entity":"'), escaped, pl.lit(f'","key":{_json(self.key)}'))
+        line = pl.concat_str(
+            start,
+            spelled(self.segments, self._segment),
             spelled(self.scores, lambda score: f',"score":{_json(score)}'),
             spelled(self.times, lambda time: f',"time":{_json(moment_of(time))}}}'),
         )
-        return pl.select(lines.str.join("\n")).item()
+        return pl.select(key=start + "}", line=line)
 
-    def _middle(self, segment: int) -> str:
+    def _segment(self, segment: int) -> str:
         number, label = (segment, self.labels[segment]) if segment >= 0 else (None, None)
-        return f'","key":{_json(self.key)},"segment":{_json(number)},"label":{_json(label)}'
+        return f',"segment":{_json(number)},"label":{_json(label)}'
 
 
 def _json(value: object) -> str:

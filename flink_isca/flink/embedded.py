@@ -83,7 +83,7 @@ def embedded_flink(
         background.submit(_load_libraries)
         stack.callback(_close, cluster)
         yield (flink := EmbeddedFlink(options, learners, log, python, cluster))
-        if flink.log.path:  # It has run a job.
+        if flink.log.path:  # Without a job, too few of them would be loaded.
             keep_classes()
 
 

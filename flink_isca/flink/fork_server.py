@@ -8,6 +8,7 @@ import contextlib
 import gc
 import importlib
 import json
+import logging
 import os
 import runpy
 import shlex
@@ -21,6 +22,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from flink_isca.java.process import ProcessLog, child
+
+log = logging.getLogger(__name__)
 
 # One thread each, and few allocator arenas, or the workers' memory creeps up. Without the safe
 # path, a file such as `kafka.py` in the working folder would be their library.
@@ -46,10 +49,13 @@ def fork_server() -> Iterator[Callable[[], str]]:
         )
         program.chmod(0o700)
         server = [sys.executable, "-m", __name__, folder]
-        with child(server, ProcessLog(), os.environ | WORKER_ENVIRONMENT) as process:
+        with child(server, printed := ProcessLog(), os.environ | WORKER_ENVIRONMENT) as process:
 
             def ready() -> str:
+                told = False
                 while not Path(folder, "socket").exists() and process.poll() is None:
+                    if not told and (told := "compiling" in printed.recent):
+                        log.info("Waiting while the workers' kernels are compiled, once.")
                     time.sleep(0.01)
                 return str(program)
 
@@ -57,7 +63,7 @@ def fork_server() -> Iterator[Callable[[], str]]:
 
 
 def warm_up_workers() -> None:
-    """It starts no thread, as Polars would, since a fork has none but its own."""
+    """Load their kernels. This must not use Polars, whose threads a fork would lack."""
     from flink_isca.flink import wire
     from flink_isca.publish.warm_up import warm_up
 
@@ -68,13 +74,14 @@ def warm_up_workers() -> None:
 def _serve(folder: str) -> None:
     from flink_isca.flink.worker import tune_process
 
-    gc.disable()  # The imports make no garbage, and each collection would walk them all.
+    gc.disable()  # The imports make little garbage, and each collection would walk them all.
     tune_process()
     for name in _IMPORTS:
         importlib.import_module(name)
-    warm_up_workers()
     gc.freeze()
     gc.enable()
+    warm_up_workers()
+    gc.freeze()
     with contextlib.chdir(folder):  # since a socket's whole path has to be short
         listener = socket.create_server("socket", family=socket.AF_UNIX)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that none is left a zombie

@@ -70,7 +70,9 @@ def own_gateway(
             def connect() -> JavaGateway:
                 while not port_file.exists():
                     if process.poll() is not None:
-                        raise SetupError(f"Flink did not start: {log.recent.strip()[-500:]}")
+                        raise SetupError(
+                            f"Flink did not start: {' '.join(log.recent.split())[-500:]}"
+                        )
                     time.sleep(0.01)
                 port = int.from_bytes(port_file.read_bytes()[:4])
                 gateway = JavaGateway(
@@ -82,7 +84,7 @@ def own_gateway(
                 _confine_to_loopback(gateway.jvm)
                 return gateway
 
-            launch, java_gateway.launch_gateway = java_gateway.launch_gateway, connect
+            java_gateway.launch_gateway = connect
             try:
                 yield lambda: archive.keep(java_gateway.get_gateway())
             finally:
@@ -90,7 +92,7 @@ def own_gateway(
                 with java_gateway._lock:
                     if java_gateway._gateway:
                         java_gateway._gateway.shutdown()
-                    java_gateway._gateway, java_gateway.launch_gateway = None, launch
+                    java_gateway._gateway = None
 
 
 def _confine_to_loopback(java: Any) -> None:

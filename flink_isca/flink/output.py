@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from flink_isca.entities.records import EntityUpdates
 from flink_isca.flink.wire import Wire, text_rows
 from flink_isca.model.summary import Summary
 from flink_isca.publish.messages import Message, Output, Tombstone
@@ -28,18 +29,15 @@ class MessageWriter:
             self._add(output, [key], [None], len(key))
         elif self._as_records and isinstance(message, Summary):
             self._add(output, [key], [record := message.to_record()], len(record))
+        elif self._topics and isinstance(message, EntityUpdates):
+            keys, values = message.to_records()
+            self._add(output, keys, values, sum(map(len, filter(None, values))))
         else:
             self.write_lines(output, key, message.to_json())
 
     def write_lines(self, output: Output, key: str, text: str) -> None:
         lines = text.split("\n")
-        if output != "entities" or not self._topics:
-            return self._add(output, [key or None] * len(lines), [*lines], len(text))
-        # An entity's Kafka key is the start of its line, and one with no segment is a tombstone.
-        # These quotes cannot stand unescaped in a JSON string.
-        keys = [line[: line.index(',"segment":')] + "}" for line in lines]
-        values = [None if ',"segment":null' in line else line for line in lines]
-        return self._add(output, [*keys], values, len(text))
+        self._add(output, [key or None] * len(lines), [*lines], len(text))
 
     def _add(
         self, output: Output, keys: list[str | None], values: list[str | None], size: int

@@ -14,7 +14,10 @@ class JobSettings(Section, frozen=True):
 
     parallelism: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_PARALLELISM)] | None,
-        Meta(description="Subtasks for each stage. Unset: 1, or the cluster's default."),
+        Meta(
+            description="Subtasks for each stage. Unset: the cluster's default. An embedded job "
+            "then has one to read, and one for each core, up to four, to learn."
+        ),
     ] = None
     checkpoint_interval: Annotated[
         Duration,

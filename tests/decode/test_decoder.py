@@ -84,7 +84,8 @@ def test_a_unit_can_be_set_for_times_too_small_to_show_it():
 @pytest.mark.parametrize(
     ("record", "cause", "reason"),
     [
-        (GOOD[:-5], "format", "not valid JSON"),
+        (GOOD[:-5], "format", "not valid JSON: it has no closing brace"),
+        (b'{"in": {}, ' + GOOD[1:-5], "format", "not valid JSON"),
         (GOOD + GOOD, "format", "Extra data"),
         (GOOD + b"\n" + GOOD, "format", "Extra data"),
         (GOOD.replace(b"eu", b"e\nu"), "format", "control character"),

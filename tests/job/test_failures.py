@@ -66,6 +66,14 @@ def test_a_loss_is_told_once_and_each_outage_of_the_registry_again(monkeypatch):
     assert told == [loss, down, up, down]
 
 
+def test_a_log_that_gets_its_file_late_loses_nothing(tmp_path):
+    log, heard = process.ProcessLog(), []
+    log.follow([b"early\n"])
+    log.keep_in(tmp_path / "log", heard.append)
+    log.follow([b"late\n"])
+    assert (log.path.read_text(), heard) == ("early\nlate\n", [b"late\n"])
+
+
 def test_a_log_is_private_and_stays_small(tmp_path, monkeypatch):
     monkeypatch.setattr(process, "_LOG_BYTES", 1000)
     with process.child(["seq", "3000"], log := process.ProcessLog(tmp_path / "log")) as counting:

@@ -1,5 +1,6 @@
 """What cannot work is refused with one clear message, before any job starts."""
 
+import psutil
 import pytest
 from commands import refusal
 from kafka import KafkaAdminClient
@@ -59,6 +60,18 @@ def test_missing_java_is_named(source, tmp_path, monkeypatch):
     monkeypatch.delenv("JAVA_HOME", raising=False)
     monkeypatch.setenv("PATH", "")
     assert "no Java" in refusal("run", source, "--output", tmp_path, *EVENT_OPTIONS)
+
+
+def test_a_jvm_that_cannot_start_says_why(source, tmp_path):
+    run = ["run", source, "--output", tmp_path, *EVENT_OPTIONS]
+    message = failure(*run, "--set", "flink.env.java.opts.all=-Xmx1nonsense")
+    assert "Flink did not start: Invalid maximum heap size" in message
+
+
+def test_a_refusal_leaves_no_process_behind(topic, tmp_path):
+    before = psutil.Process().children(recursive=True)
+    assert "has no topic" in refusal("run", topic(0), "--output", tmp_path)
+    assert psutil.Process().children(recursive=True) == before
 
 
 def test_a_message_that_could_not_fit_is_refused_with_a_budget_that_would(source, topic):
