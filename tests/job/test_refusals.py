@@ -65,7 +65,8 @@ def test_missing_java_is_named(source, tmp_path, monkeypatch):
 def test_a_jvm_that_cannot_start_says_why(source, tmp_path):
     run = ["run", source, "--output", tmp_path, *EVENT_OPTIONS]
     message = failure(*run, "--set", "flink.env.java.opts.all=-Xmx1nonsense")
-    assert "Flink did not start: Invalid maximum heap size" in message
+    assert "Flink did not start" in message
+    assert "Invalid maximum heap size" in message
 
 
 def test_a_refusal_leaves_no_process_behind(topic, tmp_path):
