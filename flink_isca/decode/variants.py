@@ -60,6 +60,8 @@ class Variants:
 
     def events_of(self, variant: int, events: Events) -> Events:
         """What one variant accepts. The events may be older than this choice of variants."""
+        if len(self._decoders) == 1 and [*events.layout.items()] == [*self._layout.items()]:
+            return events
         span = self.spans[variant]
         table = events.arranged(self._layout, span.stop).table[:, span]
         own = Events(
