@@ -5,8 +5,9 @@ Learning has a search of its own, over float32 copies inside the model's state.
 
 import numpy as np
 
-from flink_isca.compiled.compiler import jit, kernel
+from flink_isca.compiled.compiler import jit
 from flink_isca.compiled.layout import Array, frozen
+from flink_isca.compiled.steps import step
 from flink_isca.compiled.vectors import (
     VECTOR,
     add_square,
@@ -36,14 +37,21 @@ def nearest(rows: Array, centers: Array, factors: Array) -> tuple[Array, Array]:
     NaN is a missing value, for which the others stand in. With no values, or no centres, the
     answer is -1 and NaN.
     """
+    return _nearest(frozen(rows), frozen(centers), frozen(factors))
+
+
+@jit(nogil=True)
+def _nearest(rows: Array, centers: Array, factors: Array) -> tuple[Array, Array]:
     columns = np.full((len(factors), len(centers) + -len(centers) % VECTOR), np.nan)
-    columns[:, : len(centers)] = centers.T
+    for center in range(len(centers)):
+        for feature in range(len(factors)):
+            columns[feature, center] = centers[center, feature]
     places, squares = np.empty(len(rows), np.int64), np.empty(len(rows))
-    _search(frozen(rows), columns, frozen(factors), places, squares)
+    _search(rows, columns, factors, places, squares)
     return places, squares
 
 
-@kernel
+@step
 def _search(rows: Array, columns: Array, factors: Array, places: Array, squares: Array) -> None:
     for row in range(len(rows)):
         present = 0

@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, compiler, registry
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -18,6 +19,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Translation(codegen.JITCodeLibrary):
+    def add_ir_module(self, module: ir.Module) -> None:
+        """Most loops take only a few turns, so unrolling them costs more than it saves."""
+        keep_rolled = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+        loop = ir.MDValue(module, (), name=str(len(module.metadata)))
+        loop.operands = loop, keep_rolled
+        for function in module.functions:
+            for block in function.blocks:
+                if isinstance(block.terminator, ir.Branch | ir.ConditionalBranch):
+                    block.terminator.set_metadata("llvm.loop", loop)
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 VECTOR = 8
+# A tile is a run of eight vectors, which are its rows.
+TILE = VECTOR * VECTOR
 
 Vector = Any
 # numba's own annotation shows the typing function, whose arguments are not those of a call.
@@ -60,11 +62,15 @@ def _spread(builder: Any, number: Any, count: int = VECTOR) -> Any:
     return _shuffle(builder, builder.insert_element(empty, number, _INDEX(0)), [0] * count)
 
 
-def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    while half := vector.type.count // 2:
+def _halve(builder: Any, vector: Any, combine: Callable[[Any, Any], Any], count: int) -> Any:
+    while (half := vector.type.count // 2) >= count:
         low, high = list(range(half)), list(range(half, 2 * half))
         vector = combine(_shuffle(builder, vector, low), _shuffle(builder, vector, high))
-    return builder.extract_element(vector, _INDEX(0))
+    return vector
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    return builder.extract_element(_halve(builder, vector, combine, 1), _INDEX(0))
 
 
 def _call(builder: Any, operation: str, lanes: VectorType, *operands: Any) -> Any:
@@ -124,6 +130,26 @@ def section(_: Any, run: Any, number: Any) -> Any:
     return VectorType(run.dtype)(run, number), lambda _, b, __, v: _shuffle(b, v[0], order)
 
 
+@intrinsic
+def as_rows(_: Any, lanes: Any) -> Any:
+    """A tile in which every row is this vector."""
+    order = [lane % VECTOR for lane in range(TILE)]
+    return VectorType(lanes.dtype, TILE)(lanes), lambda _, b, __, v: _shuffle(b, v[0], order)
+
+
+@intrinsic
+def as_columns(_: Any, lanes: Any) -> Any:
+    """A tile in which every column is this vector."""
+    order = [lane // VECTOR for lane in range(TILE)]
+    return VectorType(lanes.dtype, TILE)(lanes), lambda _, b, __, v: _shuffle(b, v[0], order)
+
+
+@intrinsic
+def column_totals(_: Any, tile: Any) -> Any:
+    """The sum of a tile's rows."""
+    return _instruction(VectorType(tile.dtype), (tile,), lambda b, v: _halve(b, v, b.fadd, VECTOR))
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, count: Any) -> Any:
     """A constant number of float32 zeros."""
@@ -139,6 +165,33 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values, lanes), align=1)
 
     return types.void(array, index, VectorType(array.dtype, lanes.count)), generate
+
+
+@intrinsic
+def transpose(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """Copy the tile from `source[row, column]` on to `target[column, row]`, rows as columns."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        def addresses(kind: Any, array: Any, first: Any, at: Any) -> list[Any]:
+            signature = types.void(kind, types.UniTuple(types.intp, 2))
+            rows = (builder.add(first, first.type(step)) for step in range(VECTOR))
+            places = ((array, cgutils.pack_array(builder, [row, at])) for row in rows)
+            return [
+                _address(context, builder, signature, at, VectorType(kind.dtype)) for at in places
+            ]
+
+        rows = [builder.load(at, align=1) for at in addresses(source, *values[:3])]
+        # Interleaving the two halves three times turns eight rows into columns.
+        for _ in range(3):
+            rows = [
+                builder.shuffle_vector(low, high, ir.VectorType(_INDEX, VECTOR)(order))
+                for low, high in zip(rows[:4], rows[4:], strict=True)
+                for order in ([0, 8, 1, 9, 2, 10, 3, 11], [4, 12, 5, 13, 6, 14, 7, 15])
+            ]
+        for vector, at in zip(rows, addresses(target, *values[:0:-1]), strict=True):
+            builder.store(vector, at, align=1)
+
+    return types.void(source, types.intp, types.intp, target), generate
 
 
 @intrinsic

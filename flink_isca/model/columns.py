@@ -58,8 +58,8 @@ def reordered(old: Spec, source: State, features: Sequence[str]) -> tuple[Spec, 
 
 
 def _summable(state: State) -> list[Array]:
-    held = state.held_events[:, VALUES:]
-    return [state.origin, state.means, state.grain, state.archive_centers, held, state.centers.T]
+    held, centers = state.held_events[:, VALUES:], state.centers.swapaxes(1, 2)
+    return [state.origin, state.means, state.grain, state.archive_centers, held, centers]
 
 
 def _copied(spec: Spec, source: State, order: Sequence[int]) -> State:
@@ -73,7 +73,7 @@ def _copied(spec: Spec, source: State, order: Sequence[int]) -> State:
     state.held_events[rows, :VALUES] = source.held_events[rows, :VALUES]
     state.held_events[rows, VALUES:] = source.held_events[rows, VALUES:][:, order]
     state.merge_costs[: source.slots] = source.merge_costs[: source.slots]
-    state.centers[:, : source.slots] = source.centers[order, : source.slots]
+    state.centers[:] = source.centers[:, order]
     names = "scale", "origin", "knees", "moments", "grain", "means", "absence", "archive_centers"
     for name in names:
         getattr(state, name)[..., : len(order)] = getattr(source, name)[..., order]

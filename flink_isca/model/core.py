@@ -19,6 +19,9 @@ from flink_isca.model.spec import Spec, spec_for
 from flink_isca.model.summary import Summary
 from flink_isca.model.view import Clusters
 
+# A model that outgrows its first room gets at least so much, since growing costs more than room.
+SECOND_CAPACITY = 32
+
 _NO_NUMBERS = frozen(np.empty(0))
 _NO_IDS = frozen(np.empty((0, 0), np.uint8))
 _NO_CLUSTERS, _NO_DISTANCES = np.empty(0, np.int64), np.empty(0)
@@ -88,7 +91,7 @@ class Model:
             else:
                 # A long batch gets room for more than it needs yet, which saves growing again.
                 ahead = 0 if state.radius else min(count - done, 32 * state.capacity)
-                capacity = spec.capacity_for(max(2 * state.capacity, ahead))
+                capacity = spec.capacity_for(max(2 * state.capacity, ahead, SECOND_CAPACITY))
                 state = codec.resized(spec, state, capacity)
             self._state = state
 

@@ -25,6 +25,7 @@ from flink_isca.model.kernels.spheres import set_weight
 from flink_isca.model.kernels.state import (
     ANCHOR,
     FREE,
+    LINE,
     NONE,
     PARTS,
     PENDING,
@@ -62,7 +63,9 @@ def transfer(memory: Array, body: Array, saving: bool) -> int:
     cursor = _pass_history(state, body, cursor, saving)
     cursor = pass_plain(state.merge_costs, state.slots, body, cursor, saving)
     for feature in range(features):
-        cursor = pass_plain(state.centers[feature], state.slots, body, cursor, saving)
+        for first in range(0, state.slots, LINE):
+            line, count = state.centers[first // LINE, feature], min(state.slots - first, LINE)
+            cursor = pass_plain(line, count, body, cursor, saving)
     for sphere in range(state.slots):
         cursor = _pass_sphere(state, sphere, body, cursor, saving)
         if not 0 <= state.spheres[sphere].count <= PARTS:

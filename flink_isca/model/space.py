@@ -27,7 +27,7 @@ class Space:
         """The factors that make a plain sum of squared differences the model's own."""
         return (2 if self.cosine else len(self.scale)) ** -0.5 / self.scale
 
-    @property
+    @cached_property
     def knees(self) -> Array:
         """For kernels: `compression`, which is empty if there is none."""
         return _NO_KNEES if self.compression is None else self.compression.astype(float)

@@ -17,10 +17,10 @@ from flink_isca.errors import SettingsError
 from flink_isca.model.kernels.state import (
     ANCHOR,
     BORN,
-    LONG_RUN,
+    LINE,
     NONE,
     PARTS,
-    SHORT_RUN,
+    RUN,
     VALUES,
     State,
 )
@@ -121,9 +121,7 @@ class Spec:
     ) -> tuple[Array, int]:
         """The bytes with which a blank state begins, and its size. The rest is zero."""
         features = len(self.features)
-        padded = capacity + -capacity % (SHORT_RUN if capacity <= SHORT_RUN else LONG_RUN)
-        if capacity > SHORT_RUN and features > VECTOR:
-            padded += 2 * VECTOR  # or a centre's values would all compete for a few cache sets
+        padded = capacity + -capacity % RUN
         part_rows = (capacity + 1) * PARTS
         shape = {
             "features": features,
@@ -132,6 +130,7 @@ class Spec:
             "capacity": capacity,
             "full_capacity": self.full_capacity,
             "padded_capacity": padded,
+            "center_blocks": padded // LINE,
             "part_blocks": capacity + 1,
             "part_rows": part_rows,
             "hand": capacity * PARTS,

@@ -1,5 +1,6 @@
 """A data frame or an array from the library's caller, as events: numbers, categories and arrays."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,7 @@ class EventTable:
             yield (rows := slice(start, start + step)), self.values[rows].toarray()
 
 
+@functools.lru_cache(maxsize=64)
 def unnamed(count: int) -> tuple[Field, ...]:
     return tuple(Field(f"x{column}", "number") for column in range(count))
 

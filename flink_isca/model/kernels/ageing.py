@@ -164,8 +164,13 @@ def rebase(state: State) -> None:
 
 
 @inlined
+def is_expiry_due(state: State) -> bool:
+    return state.clock - state.oldest >= state.max_age
+
+
+@inlined
 def expire_if_due(state: State) -> None:
-    if state.clock - state.oldest >= state.max_age:
+    if is_expiry_due(state):
         expire(state, state.max_age)
 
 

@@ -33,12 +33,18 @@ def in_range(time: float) -> float:
 @inlined
 def keep_time(state: State, time: float) -> float:
     """Hear an event's time, and return that as of which to learn it, or NaN to hold it back."""
-    if state.timed < CONFIRMING_EVENTS or not _agrees(state, time):
+    if not is_timely(state, time):
         return _hear_unusual(state, time)
     if state.votes_ahead or state.votes_behind:
         _object(state)
     _accept(state, time)
     return time
+
+
+@inlined
+def is_timely(state: State, time: float) -> bool:
+    """Whether the clock believes this time at once."""
+    return state.timed >= CONFIRMING_EVENTS and _agrees(state, time)
 
 
 @step

@@ -10,8 +10,8 @@ from flink_isca.model.kernels.ageing import forward_weight
 from flink_isca.model.kernels.moments import estimate, track
 from flink_isca.model.kernels.state import LIGHTEST, MEAN, NONE, SQUARES, WEIGHT, State
 
-# The missing rate is an average over about this many events.
-MISSING_WINDOW = 200
+# The missing rate is an average over about this many events, and stays put below the second number.
+MISSING_WINDOW, NO_MISSING = 200, 1e-6
 # A degraded model recovers when the rate falls below this share of `max_missing_rate`.
 RECOVERY = 0.8
 # Multiples of this number spread evenly over [0, 1), and fall in step with no period.
@@ -77,11 +77,16 @@ def stretch_of(state: State, present: int) -> float:
 
 
 @inlined
+def stored_weight(state: State, weight: float, time: float) -> float:
+    return max(weight * forward_weight(state, time), LIGHTEST)
+
+
+@inlined
 def make_part(state: State, weight: float, time: float) -> None:
     """Make the event in hand a part."""
     values, part = state.means[state.hand], state.parts[state.hand]
     part.size, part.scatter, part.last = 1, 0.0, time
-    state.weights[state.hand] = max(weight * forward_weight(state, time), LIGHTEST)
+    state.weights[state.hand] = stored_weight(state, weight, time)
     if state.has_gaps:
         for feature in range(state.features):
             is_missing = np.isnan(values[feature])
@@ -93,7 +98,7 @@ def make_part(state: State, weight: float, time: float) -> None:
 @inlined
 def sampling_weight(state: State, missing: int) -> float:
     """1, or while too many values are missing, 0 for most events and more for the others."""
-    if missing == 0 and state.missing_rate < 1e-6:
+    if missing == 0 and state.missing_rate < NO_MISSING:
         return 1.0
     state.missing_rate += (missing / state.features - state.missing_rate) / MISSING_WINDOW
     limit = state.max_missing_rate * (RECOVERY if state.degraded else 1.0)

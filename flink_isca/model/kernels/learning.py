@@ -7,7 +7,7 @@ from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.compiled.vectors import VECTOR
 from flink_isca.model.kernels.ageing import decay_by_event, expire_if_due
-from flink_isca.model.kernels.ahead import read_ahead, take_ahead
+from flink_isca.model.kernels.ahead import fetch_later_row, read_ahead, take_ahead
 from flink_isca.model.kernels.clock import ends_hold, in_range, keep_time
 from flink_isca.model.kernels.holding import hold, release, stand_in
 from flink_isca.model.kernels.intake import (
@@ -29,6 +29,7 @@ from flink_isca.model.kernels.scoring import (
     score_event,
     suspect,
 )
+from flink_isca.model.kernels.shortcut import allows_shortcut, is_plain, learn_usual
 from flink_isca.model.kernels.spheres import settle_pending
 from flink_isca.model.kernels.state import (
     FREE,
@@ -40,11 +41,13 @@ from flink_isca.model.kernels.state import (
     State,
     open_state,
 )
-from flink_isca.model.kernels.tails import are_tails_due, review_tails
+from flink_isca.model.kernels.tails import review_tails, tails_due_at
 
 # The scale and the typical distance are reviewed at least once in this many events, or in one for
 # each sphere. A model that `is_vigilant` has the second number.
 REVIEW_EVENTS, VIGILANT_EVENTS = 128, 64
+# One that remembers many events changes slowly. It may wait for this share of them, up to a limit.
+REVIEW_SHARE, MOST_PATIENCE = 1 / 256, 512
 # All spheres are swept when the stream has grown by this factor, and by this many events for each.
 SWEEP_GROWTH, SWEEP_EVENTS = 1.4, 20
 # The most by which the spacing of spheres may raise the bar for a distant group.
@@ -70,11 +73,7 @@ def learn(
     """
     state = open_state(memory)
     # Both branches do the same. LLVM compiles the first knowing all this, which makes it shorter.
-    if (
-        state.width == VECTOR
-        and not (state.cosine or state.anchor_count or state.has_gaps or state.outlier_deviations)
-        and not (state.radius or state.merge_distance or state.most_widening > 1.0)
-    ):
+    if state.width == VECTOR and is_plain(state):
         return _learn(state, start, rows, times, weights, ids, clusters, distances, scores)
     return _learn(state, start, rows, times, weights, ids, clusters, distances, scores)
 
@@ -103,8 +102,15 @@ def _learn(
             if row - first_ahead >= state.ahead_rows:
                 first_ahead = row
                 read_ahead(state, rows, row)
-            lane = row - first_ahead
-            present = take_ahead(state, rows, row, lane)
+            lane, is_heard = row - first_ahead, False
+            if allows_shortcut(state) and not len(distances):
+                columns = times, weights, ids, clusters, scores
+                lane, is_heard = learn_usual(state, rows, first_ahead, lane, columns)
+                row = first_ahead + lane
+                if lane == state.ahead_rows:
+                    continue
+            fetch_later_row(state, rows, row)
+            present = take_ahead(state, lane)
             if 0 < present < state.features and not state.has_gaps:
                 return ~row
             time = given = state.clock
@@ -112,7 +118,7 @@ def _learn(
                 given = in_range(times[row])
                 if state.held and ends_hold(state, given):
                     continue
-                time = keep_time(state, given)
+                time = given if is_heard else keep_time(state, given)
             if state.id_width:
                 read_id(state, ids[row] if len(ids) else state.exemplars[state.hand, :0])
             outliers, is_held = state.outliers, np.isnan(time)
@@ -216,7 +222,10 @@ def review(state: State, is_urgent: bool) -> bool:
     # in pairs would cost several times their error.
     spacing = min(max(merge_costs / error, 1.0), MOST_SPACING) if error else 1.0
     state.distant = state.newcomer_distance * state.typical * spacing
-    most = VIGILANT_EVENTS if state.is_vigilant else max(REVIEW_EVENTS, state.slots)
+    patience = (
+        0 if state.episode_until else min(int(REVIEW_SHARE * state.faded_events), MOST_PATIENCE)
+    )
+    most = VIGILANT_EVENTS if state.is_vigilant else max(REVIEW_EVENTS, state.slots, patience)
     state.review_at = state.events + 1 + min(state.events // 16, most)
     return has_moved
 
@@ -227,8 +236,8 @@ def _maintain(state: State, sphere: int) -> None:
     is_due = record.weight >= record.maintain_weight or record.countdown <= 0
     if is_due and record.role != FREE:
         maintain(state, sphere)
-    if are_tails_due(state) and review_tails(state):
-        state.calibrated = state.ahead_rows = 0  # Both were in the unit that has changed.
+    if state.events >= tails_due_at(state) and review_tails(state):
+        state.calibrated = 0  # It was in the unit that has changed.
         review(state, True)
     if state.events >= state.sweep_at:
         wait = max((SWEEP_GROWTH - 1.0) * state.events, SWEEP_EVENTS * state.published)

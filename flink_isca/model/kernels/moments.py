@@ -4,7 +4,7 @@ import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
-from flink_isca.compiled.vectors import VECTOR, every, load, spread, store, where
+from flink_isca.compiled.vectors import VECTOR, Vector, every, load, spread, store, where
 from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model.kernels.state import (
     CONSTANT,
@@ -214,31 +214,53 @@ def track(state: State, values: Array, weight: float) -> bool:
         vector = load(values, at)
         weights = where(vector == vector, spread(weight), 0.0)
         vector = where(vector == vector, vector, load(moments, (MEAN, at)))
-        offsets = vector - load(moments, (MEAN, at))
-        is_usual = every(
-            (load(moments, (LOW, at)) <= vector)
-            & (vector <= load(moments, (HIGH, at)))
-            & (offsets * offsets * (weight / WILD_SHARE) <= load(moments, (SQUARES, at)))
-        )
-        if not is_usual:
-            state.saw_unusual = 1
-            for lane in range(VECTOR):
-                winsorised = winsorise(state, at + lane, values[at + lane], weight)
-                state.winsorised[0, lane], state.winsorised[1, lane] = winsorised
-            offsets = load(state.winsorised, (0, 0)) - load(moments, (MEAN, at))
-            weights = load(state.winsorised, (1, 0))
-        before = load(moments, (WEIGHT, at))
-        after = before + weights
-        shifts = where(after == 0.0, 0.0, offsets * (weights / after))
-        squares = load(moments, (SQUARES, at)) + offsets * shifts * before
-        store(moments, (WEIGHT, at), after)
-        store(moments, (MEAN, at), load(moments, (MEAN, at)) + shifts)
-        store(moments, (SQUARES, at), squares)
-        store(moments, (CONSTANT, at), where(squares == 0.0, after, load(moments, (CONSTANT, at))))
-        if not is_usual and not state.cosine:
-            for feature in range(at, min(at + VECTOR, state.features)):
-                is_urgent |= state.groups[feature] == NONE and misfit(state, feature) > URGENT_RATIO
+        if _are_usual(state, at, vector, weight):
+            _add_values(state, at, vector, weights)
+            continue
+        state.saw_unusual = 1
+        for lane in range(VECTOR):
+            winsorised = winsorise(state, at + lane, values[at + lane], weight)
+            state.winsorised[0, lane], state.winsorised[1, lane] = winsorised
+        _add_values(state, at, load(state.winsorised, (0, 0)), load(state.winsorised, (1, 0)))
+        for feature in range(at, 0 if state.cosine else min(at + VECTOR, state.features)):
+            is_urgent |= state.groups[feature] == NONE and misfit(state, feature) > URGENT_RATIO
     return is_urgent
+
+
+@inlined
+def track_if_usual(state: State, values: Array, weight: float) -> bool:
+    """As `track`, unless a value is out of the ordinary. Says whether the event was counted."""
+    for at in range(0, state.width, VECTOR):
+        if not _are_usual(state, at, load(values, at), weight):
+            return False
+    state.saw_unusual = 0
+    for at in range(0, state.width, VECTOR):
+        _add_values(state, at, load(values, at), spread(weight))
+    return True
+
+
+@inlined
+def _are_usual(state: State, at: int, values: Vector, weight: float) -> bool:
+    moments = state.moments
+    offsets = values - load(moments, (MEAN, at))
+    return every(
+        (load(moments, (LOW, at)) <= values)
+        & (values <= load(moments, (HIGH, at)))
+        & (offsets * offsets * (weight / WILD_SHARE) <= load(moments, (SQUARES, at)))
+    )
+
+
+@inlined
+def _add_values(state: State, at: int, values: Vector, weights: Vector) -> None:
+    moments = state.moments
+    offsets, before = values - load(moments, (MEAN, at)), load(moments, (WEIGHT, at))
+    after = before + weights
+    shifts = where(after == 0.0, 0.0, offsets * (weights / after))
+    squares = load(moments, (SQUARES, at)) + offsets * shifts * before
+    store(moments, (WEIGHT, at), after)
+    store(moments, (MEAN, at), load(moments, (MEAN, at)) + shifts)
+    store(moments, (SQUARES, at), squares)
+    store(moments, (CONSTANT, at), where(squares == 0.0, after, load(moments, (CONSTANT, at))))
 
 
 @step

@@ -2,11 +2,17 @@
 
 import numpy as np
 
+from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.compiled.vectors import (
+    TILE,
     VECTOR,
+    Vector,
     add_square,
+    as_columns,
+    as_rows,
     load,
+    load_run,
     narrow,
     ramp,
     spread,
@@ -15,7 +21,7 @@ from flink_isca.compiled.vectors import (
     where,
     widen,
 )
-from flink_isca.model.kernels.search import ZERO, aim, scaled, winner
+from flink_isca.model.kernels.search import ZERO, aim, coordinates, scaled, winner
 from flink_isca.model.kernels.state import NONE, PARTS, State
 
 
@@ -37,10 +43,22 @@ def ward(weight: float, other: float) -> float:
 
 @inlined
 def plot(state: State, part: int) -> None:
-    """Bring a part's float32 copy up to date. It leaves `point` there."""
-    aim(state, state.means[part])
-    for feature in range(state.features):
-        state.part_points[sphere_of(part), feature, part & (PARTS - 1)] = state.point[feature]
+    """Bring a part's float32 copy up to date."""
+    for at in range(0, state.width, VECTOR):
+        _plot_means(state, part, at, load(state.means, (part, at)))
+
+
+@inlined
+def _set_means(state: State, part: int, at: int, means: Vector) -> None:
+    store(state.means, (part, at), means)
+    _plot_means(state, part, at, means)
+
+
+@inlined
+def _plot_means(state: State, part: int, at: int, means: Vector) -> None:
+    tile, is_own = (sphere_of(part), at, 0), as_rows(ramp()) == part & (PARTS - 1)
+    own = as_columns(coordinates(state, means, at))
+    store(state.part_points, tile, where(is_own, own, load_run(state.part_points, tile, TILE)))
 
 
 @inlined
@@ -58,6 +76,13 @@ def _copy_exemplar(state: State, part: int, source: int) -> None:
         state.exemplars[part, at] = state.exemplars[source, at]
 
 
+@inlined
+def take_exemplar(state: State, part: int, source: int) -> None:
+    """A part keeps its own if `source` has none."""
+    if state.longest_id and state.exemplars[source, 0]:
+        _copy_exemplar(state, part, source)
+
+
 @step
 def copy_part(state: State, part: int, source: int) -> None:
     state.parts[part] = state.parts[source]
@@ -65,11 +90,10 @@ def copy_part(state: State, part: int, source: int) -> None:
     if state.episode_until:
         state.suspicion[part] = state.suspicion[source]
     for at in range(0, state.width, VECTOR):
-        store(state.means, (part, at), load(state.means, (source, at)))
+        _set_means(state, part, at, load(state.means, (source, at)))
         if state.has_gaps:
             store(state.absence, (part, at), load(state.absence, (source, at)))
     _copy_exemplar(state, part, source)
-    plot(state, part)
 
 
 @inlined
@@ -91,10 +115,27 @@ def remove_part(state: State, part: int) -> None:
 
 
 @inlined
-def fuse(state: State, part: int, source: int) -> None:
-    """Add `source` to `part`. Each feature's mean is over the events that had that feature."""
-    weight, added = state.weights[part], state.weights[source]
-    sphere, share, sums = sphere_of(part), added / (weight + added), spread(0.0)
+def append_event(state: State, sphere: int, values: Array, weight: float, time: float) -> int:
+    """As `append_part`, for an event with no gaps that is not in hand. Returns its part."""
+    part = sphere * PARTS + state.spheres[sphere].count
+    state.spheres[sphere].count += 1
+    record = state.parts[part]
+    state.weights[part], record.size, record.scatter, record.last = weight, 1, 0.0, time
+    for at in range(0, state.width, VECTOR):
+        _set_means(state, part, at, load(values, at))
+    for at in range(state.id_width):
+        state.exemplars[part, at] = 0
+    return part
+
+
+@inlined
+def add_weight(state: State, part: int, values: Array, added: float, source: int) -> float:
+    """Add a weight at these values to a part, and return its share of the new weight.
+
+    Each feature's mean is over the events that had it, as the `absence` of `source` tells.
+    """
+    weight = state.weights[part]
+    sphere, share, sums = sphere_of(part), added / (weight + added), spread(-0.0)
     for at in range(0, state.width, VECTOR):
         known, pull = spread(weight), spread(share)
         if state.has_gaps:
@@ -103,21 +144,27 @@ def fuse(state: State, part: int, source: int) -> None:
             pull = where(more > 0.0, more / (known + more), 0.0)
             store(state.absence, (part, at), narrow(1.0 - (known + more) / (weight + added)))
         mean = load(state.means, (part, at))
-        offsets = load(state.means, (source, at)) - mean
-        store(state.means, (part, at), mean + offsets * pull)
+        offsets = load(values, at) - mean
+        _set_means(state, part, at, mean + offsets * pull)
         grain, gaps = load(state.grain, (sphere, at)), scaled(state, offsets, at)
         store(state.grain, (sphere, at), grain + offsets * offsets * (known * pull))
         sums += gaps * gaps * (known * pull)
     state.weights[part] = weight + added
+    state.parts[part].scatter += total(sums)
+    return share
+
+
+@inlined
+def fuse(state: State, part: int, source: int) -> None:
+    """Add `source` to `part`."""
+    share = add_weight(state, part, state.means[source], state.weights[source], source)
     if state.episode_until:
         state.suspicion[part] += (state.suspicion[source] - state.suspicion[part]) * share
+    take_exemplar(state, part, source)
     kept, other = state.parts[part], state.parts[source]
-    if state.longest_id and state.exemplars[source, 0]:
-        _copy_exemplar(state, part, source)
     kept.size += other.size
-    kept.scatter += other.scatter + total(sums)
+    kept.scatter += other.scatter
     kept.last = max(kept.last, other.last)
-    plot(state, part)
 
 
 @step

@@ -5,6 +5,7 @@
 
 import numpy as np
 
+from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.model.kernels.ahead import nearest_ahead, prepare_answers
 from flink_isca.model.kernels.intake import normalise
@@ -13,6 +14,7 @@ from flink_isca.model.kernels.newcomers import start_sphere
 from flink_isca.model.kernels.parts import aim_at_part, append_part, fuse, sphere_of
 from flink_isca.model.kernels.search import (
     aim,
+    center_at,
     cheapest_host,
     cosine_distance,
     nearest_anchor,
@@ -32,6 +34,7 @@ RECENT_EVENTS, USUAL_EVENTS = 50, 5000
 
 # A sphere or `NONE`, its nearest part, the distances to both, and whether no search was needed.
 Found = tuple[int, int, float, float, bool]
+NOWHERE = NONE, NONE, 0.0, 0.0, False
 
 
 @inlined
@@ -43,19 +46,33 @@ def find(state: State, stretch: float, lane: int) -> Found:
     if lane != NONE:
         prepare_answers(state, lane)
     aim(state, state.means[state.hand])
-    # Events often come in runs. The sphere's mean distance then stands in for the event's.
+    if stretch == 1.0 and not (state.radius or state.anchor_count):
+        found = follow_streak(state, state.point)
+        if found[0] != NONE:
+            return found
+    sphere, distance = _choose_sphere(state, stretch, lane)
+    if sphere == NONE:
+        return NOWHERE
+    part, gap = nearest_part(state, state.point, sphere)
+    return sphere, part, distance, gap * stretch, False
+
+
+@inlined
+def follow_streak(state: State, point: Array) -> Found:
+    """Events often come in runs. The sphere's mean distance then stands in for the event's."""
     record = state.spheres[state.recent]
-    is_plain = stretch == 1.0 and not (state.radius or state.anchor_count)
-    if state.streak and record.role == SETTLED and is_plain:
-        part, gap = nearest_part(state, state.recent)
+    if state.streak and record.role == SETTLED:
+        part, gap = nearest_part(state, point, state.recent)
         distance = record.error / record.weight
         if gap <= SAME_PART * min(distance, state.typical):
             return state.recent, part, distance, gap, True
-    sphere, distance = _choose_sphere(state, stretch, lane)
-    if sphere == NONE:
-        return NONE, NONE, 0.0, 0.0, False
-    part, gap = nearest_part(state, sphere)
-    return sphere, part, distance, gap * stretch, False
+    return NOWHERE
+
+
+@inlined
+def note_streak(state: State, sphere: int, is_streak: bool) -> None:
+    state.searches = 0 if is_streak else state.searches + 1
+    state.streak, state.recent = sphere == state.recent, max(sphere, 0)
 
 
 @step
@@ -68,9 +85,8 @@ def find_again(state: State, stretch: float) -> Found:
 def place(state: State, found: Found, stretch: float) -> int:
     """Give the part in hand to a sphere, and return that sphere."""
     sphere, part, distance, gap, is_streak = found
-    state.searches = 0 if is_streak else state.searches + 1
+    note_streak(state, sphere, is_streak)
     if not is_streak:
-        state.streak, state.recent = sphere == state.recent, max(sphere, 0)
         if sphere == NONE:
             return start_sphere(state, 0.0, NONE)
         is_anchor = state.spheres[sphere].role == ANCHOR
@@ -88,11 +104,16 @@ def place(state: State, found: Found, stretch: float) -> int:
                 state.spheres[sphere].since = 0
             return sphere
     _count_in(state, sphere, distance)
-    if state.spheres[sphere].count < PARTS and gap > NEW_PART * state.typical:
+    if takes_slot(state, sphere, gap):
         append_part(state, sphere, state.hand)
     else:
         fuse(state, part, state.hand)
     return sphere
+
+
+@inlined
+def takes_slot(state: State, sphere: int, gap: float) -> bool:
+    return (state.spheres[sphere].count < PARTS) & (gap > NEW_PART * state.typical)
 
 
 @inlined
@@ -135,34 +156,41 @@ def _starts_sphere(state: State, sphere: int, distance: float, gap: float) -> bo
     has_budget = state.published < state.budget
     if state.radius and (has_budget or distance > radius_limit(state)):
         return distance > radius_limit(state)
-    if distance <= state.merge_distance or _is_close(state, sphere, distance):
+    if distance <= state.merge_distance or is_close(state, sphere, distance):
         return False
     return has_budget or min(distance, gap) > state.newcomer_distance * state.typical
 
 
 @inlined
-def _is_close(state: State, sphere: int, distance: float) -> bool:
+def is_close(state: State, sphere: int, distance: float) -> bool:
     """Whether the event belongs to the group that a young sphere may turn out to be."""
     record = state.spheres[sphere]
     return (record.hits > 0) & (distance < state.closeness * record.gap)
 
 
 @inlined
+def count_event(state: State, sphere: int, distance: float, weight: float, time: float) -> None:
+    """Add an event at this distance to a sphere's totals."""
+    record, before = state.spheres[sphere], state.spheres[sphere].weight
+    record.last = max(record.last, time)
+    record.countdown -= 1
+    set_weight(state, sphere, before + weight)
+    record.error += distance * weight * (before * (1.0 / (before + weight)))
+    state.staleness[sphere] = 0.0
+
+
+@inlined
 def _count_in(state: State, sphere: int, distance: float) -> None:
     record, weight = state.spheres[sphere], state.weights[state.hand]
-    share = weight / (record.weight + weight)
-    record.error += distance * record.weight * share
-    record.last = max(record.last, state.parts[state.hand].last)
-    record.hits += _is_close(state, sphere, distance)
-    record.countdown -= 1
-    state.staleness[sphere] = 0.0
-    set_weight(state, sphere, record.weight + weight)
+    record.hits += is_close(state, sphere, distance)
+    count_event(state, sphere, distance, weight, state.parts[state.hand].last)
     # Searches do as well with the centre as last maintained, but a set distance is a promise.
     if state.radius or state.merge_distance:
+        share = np.float32(weight / record.weight)
         for feature in range(state.features):
-            offset = state.point[feature] - state.centers[feature, sphere]
+            offset = state.point[feature] - state.centers[center_at(sphere, feature)]
             if not np.isnan(offset):
-                state.centers[feature, sphere] += np.float32(share) * offset
+                state.centers[center_at(sphere, feature)] += share * offset
         note_move(state, sphere)
 
 

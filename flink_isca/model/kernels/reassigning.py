@@ -4,7 +4,7 @@ import numpy as np
 
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.compiled.vectors import VECTOR, Vector, add_square, load, narrow, pick, spread
-from flink_isca.model.kernels.search import INFINITY, ZERO, keep_least
+from flink_isca.model.kernels.search import INFINITY, ZERO, center_at, keep_least
 from flink_isca.model.kernels.spheres import move_part, radius_limit, refresh
 from flink_isca.model.kernels.state import NONE, PARTS, State
 
@@ -37,7 +37,6 @@ def reassign_parts(state: State, sphere: int) -> None:
 @step
 def _cheapest_neighbours(state: State, sphere: int) -> tuple[Vector, Vector]:
     """For each part, the least error per weight that it would add to a neighbour, and to which."""
-    centers, points = state.centers, state.part_points
     weights = load(state.weights, sphere * PARTS)
     best, hosts = spread(INFINITY), spread(np.float32(NONE))
     for at in range(0, VECTOR, 4):
@@ -45,11 +44,11 @@ def _cheapest_neighbours(state: State, sphere: int) -> tuple[Vector, Vector]:
         host2, host3 = _neighbour(state, sphere, at + 2), _neighbour(state, sphere, at + 3)
         sum0 = sum1 = sum2 = sum3 = spread(ZERO)
         for feature in range(state.features):
-            values = load(points, (sphere, feature, 0))
-            sum0 = add_square(sum0, values - centers[feature, host0])
-            sum1 = add_square(sum1, values - centers[feature, host1])
-            sum2 = add_square(sum2, values - centers[feature, host2])
-            sum3 = add_square(sum3, values - centers[feature, host3])
+            values = load(state.part_points, (sphere, feature, 0))
+            sum0 = add_square(sum0, values - state.centers[center_at(host0, feature)])
+            sum1 = add_square(sum1, values - state.centers[center_at(host1, feature)])
+            sum2 = add_square(sum2, values - state.centers[center_at(host2, feature)])
+            sum3 = add_square(sum3, values - state.centers[center_at(host3, feature)])
         for host, distances in ((host0, sum0), (host1, sum1), (host2, sum2), (host3, sum3)):
             if host != sphere:
                 costs = distances / narrow(weights * state.inverse_weights[host] + 1.0)

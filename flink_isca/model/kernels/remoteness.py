@@ -24,7 +24,7 @@ from flink_isca.compiled.vectors import (
 )
 from flink_isca.model.kernels.moments import ABSOLUTE_NOISE, SINGLE_NOISE
 from flink_isca.model.kernels.search import ZERO, anchor_distance, as_double
-from flink_isca.model.kernels.state import HIGH, LOW, MEAN, NONE, SHORT_RUN, WEIGHT, State
+from flink_isca.model.kernels.state import HIGH, LOW, MEAN, NONE, RUN, WEIGHT, State
 
 NEAREST_SHARE = 0.1
 # So much of the mean distance to all the weight is added, or events that repeat would have none.
@@ -57,9 +57,9 @@ def gauge(state: State, sphere: int) -> None:
 @inlined
 def _share_weights(state: State, unit: float) -> None:
     """Fill `shares`, by way of a unit that suits float32. Newcomers get none, being unusual."""
-    sums = zeros(SHORT_RUN)
-    for first in range(0, state.slots, SHORT_RUN):
-        weights = 1.0 / narrow(load_run(state.inverse_weights, first, SHORT_RUN) * unit + 1e-30)
+    sums = zeros(RUN)
+    for first in range(0, state.slots, RUN):
+        weights = 1.0 / narrow(load_run(state.inverse_weights, first, RUN) * unit + 1e-30)
         weights = where(weights == weights, weights, ZERO)
         store(state.shares, first, weights)
         sums += weights
@@ -67,19 +67,17 @@ def _share_weights(state: State, unit: float) -> None:
     for sphere in state.anchor_spheres:
         state.shares[sphere] = min(state.spheres[sphere].weight / unit, 1e30)
         weight += state.shares[sphere]
-    for first in range(0, state.slots, SHORT_RUN):
-        store(
-            state.shares, first, load_run(state.shares, first, SHORT_RUN) * (1 / (weight + 1e-30))
-        )
+    for first in range(0, state.slots, RUN):
+        store(state.shares, first, load_run(state.shares, first, RUN) * (1 / (weight + 1e-30)))
 
 
 @inlined
 def _within(state: State, reach: float) -> tuple[float, float]:
     """The share of the weight that is nearer than this, and its sum of share times distance."""
-    shares = sums = zeros(SHORT_RUN)
-    for first in range(0, state.slots, SHORT_RUN):
-        distances = load_run(state.distances, first, SHORT_RUN)
-        own = load_run(state.shares, first, SHORT_RUN)
+    shares = sums = zeros(RUN)
+    for first in range(0, state.slots, RUN):
+        distances = load_run(state.distances, first, RUN)
+        own = load_run(state.shares, first, RUN)
         shares += where(distances < reach, own, ZERO)
         sums += where(distances < reach, own * distances, ZERO)
     return as_double(total(shares)), as_double(total(sums))
@@ -115,6 +113,12 @@ def forget_remoteness(state: State) -> None:
 
 
 @inlined
+def remoteness_at(state: State, sphere: int, distance: float) -> float:
+    """That of the event in hand, which is so far from a sphere that has been gauged."""
+    return (distance + state.remoteness[sphere] + _total_novelty(state)) * tail_factor(state)
+
+
+@inlined
 def tail_factor(state: State) -> float:
     """Compression brings a tail close, so a `point` that is far out in one counts for more."""
     if not state.compressed_features:
@@ -128,7 +132,7 @@ def tail_factor(state: State) -> float:
 
 
 @inlined
-def total_novelty(state: State) -> float:
+def _total_novelty(state: State) -> float:
     """Few events have any, which shows for eight features at once."""
     moments, novel = state.moments, 0.0
     for at in range(0, state.width if state.adapts_scale else 0, VECTOR):

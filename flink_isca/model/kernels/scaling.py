@@ -12,8 +12,9 @@ from flink_isca.model.kernels.remoteness import forget_remoteness
 from flink_isca.model.kernels.spheres import refresh, settle_pending, update_merge_cost
 from flink_isca.model.kernels.state import FREE, SETTLED, State, open_state
 
-# The scale follows the deviations when one in eight of them is off by this share.
-TOLERANCE = 0.05
+# The scale follows the deviations when one in eight of them is off by this share. Among very many
+# fields errors cancel out, so from the second number of them on, up to one in two may be off.
+TOLERANCE, MANY_FIELDS = 0.05, 128
 # After a step it tolerates more, until the stream has grown by a share, or by so many events for
 # each sphere.
 PAUSE_TOLERANCE, PAUSE_GROWTH, PAUSE_EVENTS = 0.2, 0.25, 4
@@ -26,7 +27,8 @@ def is_scale_stale(state: State) -> bool:
     for feature in range(0 if state.cosine else state.features):
         squares += (misfit(state, feature) - 1.0) ** 2 * state.field_shares[feature]
     tolerance = PAUSE_TOLERANCE if state.events < state.rescale_at else TOLERANCE
-    return squares > tolerance**2 * max(1.0, state.fields / 8)
+    share = min(max(state.fields / MANY_FIELDS, 1.0), 4.0) / 8
+    return squares > tolerance**2 * max(1.0, share * state.fields)
 
 
 @step
@@ -86,7 +88,7 @@ def rescale(state: State) -> None:
         state.origin[feature] = mean
         state.scale[feature] = wanted_scale(state, feature, mean, deviation)
         state.inverse_scale[feature] = state.normaliser / state.scale[feature]
-    state.has_answers = 0
+    state.has_answers = state.ahead_rows = 0
     _restate_spheres(state)
     pause = min(PAUSE_GROWTH * state.events, PAUSE_EVENTS * state.published)
     state.rescale_at = state.events + int(pause)

@@ -19,7 +19,7 @@ from flink_isca.model.kernels.compression import compress_hand
 from flink_isca.model.kernels.intake import GOLDEN_RATIO, read_row, stretch_of
 from flink_isca.model.kernels.parts import parts_of
 from flink_isca.model.kernels.placing import Found, find_again
-from flink_isca.model.kernels.remoteness import gauge, novelty, tail_factor, total_novelty
+from flink_isca.model.kernels.remoteness import gauge, novelty, remoteness_at, tail_factor
 from flink_isca.model.kernels.search import (
     aim,
     center_distance,
@@ -120,7 +120,7 @@ def suspect(state: State, score: float) -> None:
 def _remoteness(state: State, found: Found, stretch: float) -> float:
     sphere, _, distance, _, is_streak = found
     if is_streak:
-        distance = center_distance(state, sphere)
+        distance = center_distance(state, state.point, sphere)
     if state.anchor_count:  # One that does not claim the event may still be nearest.
         anchor, apart, _ = nearest_anchor(state)
         if sphere == NONE or apart * stretch < distance:
@@ -128,7 +128,7 @@ def _remoteness(state: State, found: Found, stretch: float) -> float:
     if not state.remoteness[sphere]:
         _gauge_from_afar(state, sphere)
         aim(state, state.means[state.hand])
-    return (distance + state.remoteness[sphere] + total_novelty(state)) * tail_factor(state)
+    return remoteness_at(state, sphere, distance)
 
 
 @step
@@ -163,7 +163,7 @@ def guess_calibration(state: State) -> None:
         if not state.spheres[sphere].count:
             continue
         _gauge_from_afar(state, sphere)
-        reaches = part_distances(state, sphere)
+        reaches = part_distances(state, state.point, sphere)
         # A new event is not at a centre, as those of a young model are.
         neighbour, apart = cheapest_host(state, 0.0, sphere)
         least = apart / size_of(state, sphere) if neighbour != NONE else 0.0

@@ -8,14 +8,18 @@ import numpy as np
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.compiled.vectors import (
+    TILE,
     VECTOR,
     Vector,
     add_square,
+    as_columns,
+    column_totals,
     every,
     first_true,
     least,
     load,
     load_run,
+    magnitude,
     narrow,
     pick,
     ramp,
@@ -28,13 +32,15 @@ from flink_isca.compiled.vectors import (
     zeros,
 )
 from flink_isca.model.kernels.moments import usual_range
-from flink_isca.model.kernels.state import LONG_RUN, MOST_MOVED, NONE, PARTS, SHORT_RUN, State
+from flink_isca.model.kernels.state import LINE, MOST_MOVED, NONE, PARTS, RUN, State
 
 # Scaled coordinates stop here, so that float32 can sum their squares.
 FURTHEST = 1e15
 # What a centre is charged in a missing feature: this many times its distance beyond the usual
 # values, and, to settle ties, this share of its distance from their middle.
 BEYOND_USUAL, FROM_MIDDLE = 4.0, 1 / 256
+# With more features, the usual number of centres is too much for the cache of one core.
+WIDE = 512
 # In numba, `float` would leave a float32 as it is.
 as_double: Callable[[float], float] = np.float64  # type: ignore[assignment]
 ZERO, INFINITY = np.float32(0), np.float32(np.inf)
@@ -56,11 +62,22 @@ def coordinate(state: State, feature: int, value: float) -> float:
 
 
 @inlined
+def coordinates(state: State, values: Vector, at: int) -> Vector:
+    """Values in input units, for the features from `at` on, as searches read them."""
+    return narrow(scaled(state, values - load(state.origin, at), at))
+
+
+@inlined
 def aim(state: State, values: Array) -> None:
     """Put `point` at these values in input units."""
     for at in range(0, state.width, VECTOR):
-        offsets = load(values, at) - load(state.origin, at)
-        store(state.point, at, narrow(scaled(state, offsets, at)))
+        store(state.point, at, coordinates(state, load(values, at), at))
+
+
+@inlined
+def center_at(sphere: int, feature: int) -> tuple[int, int, int]:
+    """The index in `centers` of one of a sphere's coordinates."""
+    return sphere // LINE, feature, sphere & (LINE - 1)
 
 
 @inlined
@@ -93,10 +110,10 @@ def winner(best: Vector, places: Vector) -> tuple[int, float]:
 @inlined
 def least_of(costs: Array, count: int) -> tuple[Vector, Vector]:
     """For each lane, the least of these costs and its place."""
-    costs_found = load_run(costs, 0, SHORT_RUN)
-    best, starts = where(costs_found < np.inf, costs_found, np.inf), zeros(SHORT_RUN)
-    for first in range(SHORT_RUN, count, SHORT_RUN):
-        best, starts = keep_least(best, starts, load_run(costs, first, SHORT_RUN), first)
+    costs_found = load_run(costs, 0, RUN)
+    best, starts = where(costs_found < np.inf, costs_found, np.inf), zeros(RUN)
+    for first in range(RUN, count, RUN):
+        best, starts = keep_least(best, starts, load_run(costs, first, RUN), first)
     return _folded(best, starts)
 
 
@@ -113,35 +130,41 @@ def _folded(best: Vector, starts: Vector) -> tuple[Vector, Vector]:
     return best, where(best < np.inf, places + ramp(), NONE)
 
 
-def _run_measurer(length: int) -> Callable[[State, int], None]:
-    @inlined
-    def measure_run(state: State, first: int) -> None:
-        """The sums for a whole run of centres stay in registers while the features go by."""
-        sums, centers = zeros(length), state.centers
-        for feature in range(state.features):
-            run = load_run(centers, (feature, first), length)
-            value = state.point[feature]
-            if not (state.has_gaps and np.isnan(value)):
-                sums = add_square(sums, value - run)
-        store(state.distances, first, sums)
-
-    measure_run.__qualname__ += str(length)
-    return measure_run
-
-
-_measure_short_run, _measure_long_run = _run_measurer(SHORT_RUN), _run_measurer(LONG_RUN)
+@inlined
+def measure_spheres(state: State) -> None:
+    """Fill `distances`, in whole runs. It is NaN for anchors and free rows."""
+    blocks = (max(state.slots, 1) + RUN - 1) // RUN * (RUN // LINE)
+    quarter = (blocks + 3) // 4
+    # Wide centres overflow the CPU's cache, but those that were read last are still in it.
+    state.is_backwards = state.features > WIDE and not state.is_backwards
+    for done in range(quarter):
+        first = quarter - 1 - done if state.is_backwards else done
+        _measure_blocks(state, first, quarter, blocks - 1)
+    if state.has_gaps and _has_gap(state):
+        _charge_for_gaps(state)
 
 
 @inlined
-def measure_spheres(state: State) -> None:
-    """Fill `distances`. It is NaN for anchors and free rows."""
-    for first in range(0, max(state.slots, 1), LONG_RUN):
-        if state.slots - first <= SHORT_RUN:
-            _measure_short_run(state, first)
-        else:
-            _measure_long_run(state, first)
-    if state.has_gaps and _has_gap(state):
-        _charge_for_gaps(state)
+def _measure_blocks(state: State, first: int, apart: int, last: int) -> None:
+    """Four blocks, so far apart, whose sums stay in registers while the features go by."""
+    second, third, fourth = (
+        first + apart,
+        min(first + 2 * apart, last),
+        min(first + 3 * apart, last),
+    )
+    sum0 = sum1 = sum2 = sum3 = zeros(LINE)
+    centers = state.centers
+    for feature in range(state.features):
+        value = state.point[feature]
+        if not (state.has_gaps and np.isnan(value)):
+            sum0 = add_square(sum0, value - load_run(centers, (first, feature, 0), LINE))
+            sum1 = add_square(sum1, value - load_run(centers, (second, feature, 0), LINE))
+            sum2 = add_square(sum2, value - load_run(centers, (third, feature, 0), LINE))
+            sum3 = add_square(sum3, value - load_run(centers, (fourth, feature, 0), LINE))
+    store(state.distances, first * LINE, sum0)
+    store(state.distances, second * LINE, sum1)
+    store(state.distances, third * LINE, sum2)
+    store(state.distances, fourth * LINE, sum3)
 
 
 @inlined
@@ -161,20 +184,20 @@ def _charge_for_gaps(state: State) -> None:
         if not np.isnan(state.point[feature]):
             continue
         mean, reach = usual_range(state, feature)
-        middle, centers = np.float32(coordinate(state, feature, mean)), state.centers[feature]
+        middle = np.float32(coordinate(state, feature, mean))
         usual = np.float32(reach * state.inverse_scale[feature])
-        # Whole runs, so that the loop vectorises with nothing left over.
-        for sphere in range(state.slots + -state.slots % SHORT_RUN if usual < FURTHEST else 0):
-            offset = abs(centers[sphere] - middle)
-            beyond = offset - usual if offset > usual else ZERO
-            distances[sphere] += offset * offset * pull + beyond * beyond * np.float32(BEYOND_USUAL)
+        for first in range(0, state.slots if usual < FURTHEST else 0, LINE):
+            offsets = magnitude(load_run(state.centers, center_at(first, feature), LINE) - middle)
+            beyond = where(offsets > usual, offsets - usual, ZERO)
+            charges = offsets * offsets * pull + beyond * beyond * BEYOND_USUAL
+            store(distances, first, load_run(distances, first, LINE) + charges)
 
 
 @inlined
 def squared_length(state: State, sphere: int) -> float:
     squares = 0.0
     for feature in range(state.features):
-        squares += state.centers[feature, sphere] ** 2
+        squares += state.centers[center_at(sphere, feature)] ** 2
     return squares
 
 
@@ -204,10 +227,10 @@ def cheapest_host(state: State, weight: float, excluded: int) -> tuple[int, floa
     """
     measure_spheres(state)
     state.distances[excluded] = np.nan
-    best, starts = zeros(SHORT_RUN) + np.inf, zeros(SHORT_RUN)
-    for first in range(0, state.slots, SHORT_RUN):
-        dilutions = narrow(load_run(state.inverse_weights, first, SHORT_RUN) * weight + 1.0)
-        costs = load_run(state.distances, first, SHORT_RUN) / dilutions
+    best, starts = zeros(RUN) + np.inf, zeros(RUN)
+    for first in range(0, state.slots, RUN):
+        dilutions = narrow(load_run(state.inverse_weights, first, RUN) * weight + 1.0)
+        costs = load_run(state.distances, first, RUN) / dilutions
         best, starts = keep_least(best, starts, costs, first)
     lanes, places = _folded(best, starts)
     store(state.neighbours, 0, places)
@@ -215,42 +238,33 @@ def cheapest_host(state: State, weight: float, excluded: int) -> tuple[int, floa
 
 
 @inlined
-def _add_feature(state: State, sphere: int, feature: int, sums: Vector) -> Vector:
-    return add_square(sums, state.point[feature] - load(state.part_points, (sphere, feature, 0)))
-
-
-@inlined
-def part_distances(state: State, sphere: int) -> Vector:
+def part_distances(state: State, point: Array, sphere: int) -> Vector:
     """The distance to each of a sphere's parts. Lanes beyond its `count` mean nothing."""
-    # Several sums keep the CPU busy while each waits for its last addition.
-    sum0 = sum1 = sum2 = sum3 = spread(ZERO)
-    in_fours = 0 if state.has_gaps else state.features & ~3
-    for feature in range(0, in_fours, 4):
-        sum0 = _add_feature(state, sphere, feature, sum0)
-        sum1 = _add_feature(state, sphere, feature + 1, sum1)
-        sum2 = _add_feature(state, sphere, feature + 2, sum2)
-        sum3 = _add_feature(state, sphere, feature + 3, sum3)
-    for feature in range(in_fours, state.features):
-        if not (state.has_gaps and np.isnan(state.point[feature])):
-            sum0 = _add_feature(state, sphere, feature, sum0)
-    return (sum0 + sum1) + (sum2 + sum3)
+    sums = zeros(TILE)
+    for at in range(0, state.width, VECTOR):
+        places = load_run(state.part_points, (sphere, at, 0), TILE)
+        offsets = as_columns(load(point, at)) - places
+        if state.has_gaps:
+            offsets = where(offsets == offsets, offsets, ZERO)
+        sums = add_square(sums, offsets)
+    return column_totals(sums)
 
 
 @inlined
-def nearest_part(state: State, sphere: int) -> tuple[int, float]:
+def nearest_part(state: State, point: Array, sphere: int) -> tuple[int, float]:
     """The nearest part of a sphere, and its distance, which is infinite if there is none."""
     used = ramp() < state.spheres[sphere].count
-    distances = where(used, part_distances(state, sphere), INFINITY)
+    distances = where(used, part_distances(state, point, sphere), INFINITY)
     distance = least(distances)
     return sphere * PARTS + first_true(distances == distance), as_double(distance)
 
 
 @inlined
-def center_distance(state: State, sphere: int) -> float:
+def center_distance(state: State, point: Array, sphere: int) -> float:
     """To one centre, from a point that lacks no feature."""
     distance: Any = ZERO
     for feature in range(state.features):
-        offset = state.point[feature] - state.centers[feature, sphere]
+        offset = point[feature] - state.centers[center_at(sphere, feature)]
         distance += offset * offset
     return as_double(distance)
 
@@ -259,8 +273,8 @@ def center_distance(state: State, sphere: int) -> float:
 def anchor_distance(state: State, anchor: int) -> float:
     sums = spread(0.0)
     for at in range(0, state.width, VECTOR):
-        place = scaled(state, load(state.anchors, (anchor, at)) - load(state.origin, at), at)
-        gaps = widen(load(state.point, at) - narrow(place))
+        place = coordinates(state, load(state.anchors, (anchor, at)), at)
+        gaps = widen(load(state.point, at) - place)
         sums = add_square(sums, where(gaps == gaps, gaps, 0.0))
     apart = total(sums)
     for feature in range(state.features if state.has_gaps else 0):

@@ -20,6 +20,7 @@ from flink_isca.model.kernels.parts import (
 )
 from flink_isca.model.kernels.search import (
     aim,
+    center_at,
     cheapest_host,
     coordinate,
     nearest_part,
@@ -51,12 +52,12 @@ def radius_limit(state: State) -> float:
 @step
 def open_sphere(state: State) -> int:
     """An empty pending sphere, in the first free row."""
-    sphere = 0 if state.published + state.pending < state.slots else state.slots
+    sphere = state.first_free if state.published + state.pending < state.slots else state.slots
     while sphere < state.slots and state.spheres[sphere].role != FREE:
         sphere += 1
     if sphere == state.capacity:
         raise StateError("The model's spheres cannot be merged, so its stored bytes were unsound")
-    state.slots = max(state.slots, sphere + 1)
+    state.slots, state.first_free = max(state.slots, sphere + 1), sphere + 1
     state.spheres[sphere].role = PENDING
     state.pending += 1
     return sphere
@@ -80,8 +81,9 @@ def close_sphere(state: State, sphere: int) -> None:
     state.inverse_weights[sphere] = state.merge_costs[sphere] = np.nan
     state.staleness[sphere] = state.remoteness[sphere] = 0.0
     for feature in range(state.features):
-        state.centers[feature, sphere] = np.nan
+        state.centers[center_at(sphere, feature)] = np.nan
         state.grain[sphere, feature] = 0.0
+    state.first_free = min(state.first_free, sphere)
     note_move(state, sphere)
     while state.slots > 0 and state.spheres[state.slots - 1].role == FREE:
         state.slots -= 1
@@ -99,10 +101,9 @@ def retire(state: State, sphere: int) -> None:
 
 @inlined
 def set_weight(state: State, sphere: int, weight: float) -> None:
-    state.spheres[sphere].weight = weight
-    state.inverse_weights[sphere] = (
-        1.0 / weight if state.spheres[sphere].role == SETTLED else np.nan
-    )
+    record = state.spheres[sphere]
+    record.weight = weight
+    state.inverse_weights[sphere] = 1.0 / weight if record.role == SETTLED else np.nan
 
 
 @step
@@ -140,11 +141,11 @@ def refresh(state: State, sphere: int) -> None:
     record = state.spheres[sphere]
     if record.role != ANCHOR:
         for feature in range(state.features):
-            state.centers[feature, sphere] = state.point[feature]
+            state.centers[center_at(sphere, feature)] = state.point[feature]
         note_move(state, sphere)
     if state.has_gaps:
         _fill_gaps(state, sphere)
-    store(state.reaches, 0, part_distances(state, sphere))
+    store(state.reaches, 0, part_distances(state, state.point, sphere))
     weight, error, last = 0.0, 0.0, -np.inf
     for part in parts_of(state, sphere):
         weight += state.weights[part]
@@ -174,9 +175,8 @@ def _fill_gaps(state: State, sphere: int) -> None:
 @step
 def aim_at_sphere(state: State, sphere: int) -> None:
     """Put `point` at a sphere's centre, in the features that any of its events had."""
-    point, centers = state.point, state.centers
     for feature in range(state.features):
-        point[feature] = centers[feature, sphere]
+        state.point[feature] = state.centers[center_at(sphere, feature)]
     if state.has_gaps:
         for at in range(0, state.width, VECTOR):
             present = spread(np.float32(0))
@@ -225,7 +225,7 @@ def adopt(state: State, sphere: int, source: int) -> None:
     """Copy a part into a sphere. If that is full, the two parts that are most alike fuse."""
     if state.spheres[sphere].count == PARTS:
         aim_at_part(state, source)
-        twin, distance = nearest_part(state, sphere)
+        twin, distance = nearest_part(state, state.point, sphere)
         part, other, cost = cheapest_pair(state, sphere)
         if distance * ward(state.weights[twin], state.weights[source]) <= cost:
             fuse_parts(state, twin, source)

@@ -16,8 +16,8 @@ from flink_isca.compiled.layout import Array, Block, Table, opener
 from flink_isca.compiled.vectors import VECTOR
 
 PARTS = VECTOR
-# Centres that a search measures at once. The long run fills all the registers of AVX2.
-SHORT_RUN, LONG_RUN = 4 * VECTOR, 8 * VECTOR
+# The float32 numbers in a cache line, and in the run that a pass over all spheres takes at once.
+LINE, RUN = 2 * VECTOR, 4 * VECTOR
 # Weights stay in this range, so that products and ratios of two are finite and not zero.
 LIGHTEST, HEAVIEST = 1e-100, 1e30
 # An index that points at nothing.
@@ -197,7 +197,8 @@ class Dimensions:
     anchor_count: int
     capacity: int
     full_capacity: int
-    padded_capacity: int
+    padded_capacity: int  # to whole runs
+    center_blocks: int
     part_blocks: int
     part_rows: int
     hand: int  # A spare part that holds the event being learned.
@@ -232,8 +233,8 @@ class State(Dimensions, Rules, Running, Block):
     calibration: Annotated[Array, Table("f8", (5, VECTOR + 1))]
 
     spheres: Annotated[Array, Table(SPHERE, ("capacity",))]
-    # A row for each feature, so that one instruction measures eight centres. NaN hides one.
-    centers: Annotated[Array, Table("f4", ("features", "padded_capacity"))]
+    # A line has one feature of several centres, which are measured at once. NaN hides one.
+    centers: Annotated[Array, Table("f4", ("center_blocks", "features", LINE))]
     # 1 / weight for a sphere that may take part in a merge, else NaN.
     inverse_weights: Annotated[Array, Table("f8", ("padded_capacity",))]
     # What its cheapest merge cost when last seen.
@@ -250,7 +251,7 @@ class State(Dimensions, Rules, Running, Block):
     # During an episode, the mean of its events' high scores. Otherwise 0.
     suspicion: Annotated[Array, Table("f4", ("part_rows",))]
     means: Annotated[Array, Table("f8", ("part_rows", "width"))]
-    part_points: Annotated[Array, Table("f4", ("part_blocks", "features", PARTS))]
+    part_points: Annotated[Array, Table("f4", ("part_blocks", "width", PARTS))]
     # The share of a part's weight that lacked each feature.
     absence: Annotated[Array, Table("f4", ("absence_rows", "width"))]
     # The id of one of its events, padded with zeros.
@@ -277,9 +278,11 @@ class State(Dimensions, Rules, Running, Block):
     alphabet: Annotated[Array, Table("u1", (2, 256))]
     group_moments: Annotated[Array, Table("f8", (2, "width"))]
     sample: Annotated[Array, Table("f8", (4, "part_rows"))]
-    powers: Annotated[Array, Table("f8", (4, "width"))]
+    powers: Annotated[Array, Table("f8", (5, "width"))]
     octaves: Annotated[Array, Table("f8", (OCTAVES,))]
     anchor_spheres: Annotated[Array, Table("i8", ("anchor_count",))]
+    first_free: int  # No free sphere lies before this row.
+    is_backwards: int  # Whether the last search went from the last centre to the first.
 
     # The next rows: see `ahead`. They mean nothing from one call to the next.
     ahead_rows: int
@@ -289,7 +292,8 @@ class State(Dimensions, Rules, Running, Block):
     ahead: Annotated[Array, Table("f8", (READ_AHEAD, "width"))]
     ahead_present: Annotated[Array, Table("i8", (READ_AHEAD,))]
     ahead_column: Annotated[Array, Table("f8", (READ_AHEAD,))]
-    ahead_points: Annotated[Array, Table("f4", ("features", READ_AHEAD))]
+    ahead_points: Annotated[Array, Table("f4", (READ_AHEAD, "width"))]
+    ahead_by_feature: Annotated[Array, Table("f4", ("width", READ_AHEAD))]  # the same, transposed
     answers: Annotated[Array, Table("f4", (3, READ_AHEAD))]
     moved: Annotated[Array, Table("i8", (MOST_MOVED,))]  # spheres, since `answers` were found
 

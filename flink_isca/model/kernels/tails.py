@@ -25,6 +25,7 @@ from flink_isca.model.kernels.state import (
 # Tails are judged after the first number of events, then whenever the stream has doubled, or has
 # grown by as many as the model remembers, within the other two.
 FIRST_REVIEW, SHORT_WAIT, LONG_WAIT = 64, 16_384, 131_072
+NEVER = 2**62
 # A tail is heavy from the first kurtosis, until it falls below the second. A normal one has 3.
 HEAVY, STILL_HEAVY = 6.0, 3.5
 WORTH_A_LOOK = 0.75 * HEAVY
@@ -36,8 +37,9 @@ KNEE_STEP = 4.0
 
 
 @inlined
-def are_tails_due(state: State) -> bool:
-    return state.auto_scale and state.events >= max(state.tails_at, FIRST_REVIEW)  # type: ignore[return-value]
+def tails_due_at(state: State) -> int:
+    """The number of events at which `review_tails` is due."""
+    return max(state.tails_at, FIRST_REVIEW) if state.auto_scale else NEVER
 
 
 @step
@@ -60,39 +62,31 @@ def review_tails(state: State) -> bool:
 
 @step
 def _sum_powers(state: State) -> None:
-    """For all features at once: the weight, the sum, and the second and fourth central sums."""
+    """For each feature, the weighted sums of the parts' coordinates to the powers 0 to 4."""
     powers = state.powers
     for at in range(0, state.width, VECTOR):
         for row in range(len(powers)):
             store(powers, (row, at), spread(0.0))
-    for is_centred in range(2):
-        for sphere in range(state.slots):
+    for sphere in range(state.slots):
+        for at in range(0, state.width, VECTOR):
             for part in parts_of(state, sphere):
-                for at in range(0, state.width, VECTOR):
-                    _add_powers(state, part, at, is_centred)
-
-
-@inlined
-def _add_powers(state: State, part: int, at: int, is_centred: int) -> None:
-    powers, weights = state.powers, spread(state.weights[part])
-    if state.has_gaps:
-        weights = weights * (1.0 - widen(load(state.absence, (part, at))))
-    offsets = scaled(state, load(state.means, (part, at)) - load(state.origin, at), at)
-    if is_centred:
-        offsets = offsets - load(powers, (1, at)) / load(powers, (0, at))
-        squares = offsets * offsets
-        store(powers, (2, at), load(powers, (2, at)) + weights * squares)
-        store(powers, (3, at), load(powers, (3, at)) + weights * squares * squares)
-    else:
-        store(powers, (0, at), load(powers, (0, at)) + weights)
-        store(powers, (1, at), load(powers, (1, at)) + weights * offsets)
+                terms = spread(state.weights[part])
+                if state.has_gaps:
+                    terms = terms * (1.0 - widen(load(state.absence, (part, at))))
+                offsets = scaled(state, load(state.means, (part, at)) - load(state.origin, at), at)
+                for row in range(len(powers)):
+                    store(powers, (row, at), load(powers, (row, at)) + terms)
+                    terms = terms * offsets
 
 
 @step
 def _may_be_heavy(state: State, feature: int) -> bool:
     """A quick look at the kurtosis, which spares most features the exact one."""
-    weight, second = state.powers[0, feature], state.powers[2, feature]
-    kurtosis = state.powers[3, feature] / second * (weight / second)
+    sums = state.powers[:, feature]
+    weight, mean = sums[0], sums[1] / sums[0]
+    second = sums[2] - mean * sums[1]
+    fourth = sums[4] - mean * (4.0 * sums[3] - mean * (6.0 * sums[2] - 3.0 * mean * sums[1]))
+    kurtosis = fourth / second * (weight / second)
     if not kurtosis > WORTH_A_LOOK:
         return False
     # Among very many features, the parts' means show little of each, and the few lone events among
