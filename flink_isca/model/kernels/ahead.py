@@ -29,7 +29,7 @@ from flink_isca.model.kernels.state import MOST_MOVED, NONE, READ_AHEAD, RUN, St
 # The rows of `answers`: the nearest sphere, its distance, and a bound below that of any other.
 PLACES, NEAREST, OTHERS = range(3)
 # With fewer rows left, it is cheaper to search for each.
-FEWEST_ROWS = 10
+FEWEST_ROWS = 8
 
 # Those three rows, while they are in registers.
 Answers = tuple[Vector, Vector, Vector]

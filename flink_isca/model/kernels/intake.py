@@ -4,7 +4,17 @@ import numpy as np
 
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
-from flink_isca.compiled.vectors import VECTOR, count_true, load_first, magnitude, store, where
+from flink_isca.compiled.vectors import (
+    VECTOR,
+    count_true,
+    load,
+    load_first,
+    magnitude,
+    pick,
+    spread,
+    store,
+    where,
+)
 from flink_isca.limits import LARGEST_VALUE
 from flink_isca.model.kernels.ageing import forward_weight
 from flink_isca.model.kernels.moments import estimate, track
@@ -37,16 +47,18 @@ def read_row(row: Array, values: Array, cosine: int) -> int:
 
 @step
 def normalise(values: Array) -> bool:
-    """Scale to length 1, and say whether there was any length."""
-    squares = 0.0
-    for value in values:
-        if not np.isnan(value):
-            squares += value * value
+    """Scale whole vectors to length 1, and say whether there was any length."""
+    sums, squares = spread(0.0), 0.0
+    for at in range(0, len(values), VECTOR):
+        vector = load(values, at)
+        sums += where(vector == vector, vector * vector, 0.0)
+    for lane in range(VECTOR):
+        squares += pick(sums, lane)
     if squares == 0.0:
         return False
     length = np.sqrt(squares)
-    for feature in range(len(values)):
-        values[feature] /= length
+    for at in range(0, len(values), VECTOR):
+        store(values, at, load(values, at) / length)
     return True
 
 

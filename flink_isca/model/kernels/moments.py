@@ -229,11 +229,10 @@ def track(state: State, values: Array, weight: float) -> bool:
 
 @inlined
 def track_if_usual(state: State, values: Array, weight: float) -> bool:
-    """As `track`, unless a value is out of the ordinary. Says whether the event was counted."""
+    """As `track` after a usual event, if this one is usual too. Says whether it was."""
     for at in range(0, state.width, VECTOR):
         if not _are_usual(state, at, load(values, at), weight):
             return False
-    state.saw_unusual = 0
     for at in range(0, state.width, VECTOR):
         _add_values(state, at, load(values, at), spread(weight))
     return True

@@ -68,7 +68,7 @@ def allows_shortcut(state: State) -> bool:
         and state.capacity >= state.full_capacity
         and state.calibrated > 0
         and state.missing_rate < NO_MISSING
-        and not (state.held or is_expiry_due(state))
+        and not (state.held or state.saw_unusual or is_expiry_due(state))
     )
 
 
@@ -85,7 +85,7 @@ def learn_usual(
     end = min(state.ahead_rows, lane + due_at - state.events - 1)
     times, weights, _, clusters, scores = columns
     has_columns = len(times) or len(weights) or state.id_width or len(clusters) or len(scores)
-    if has_columns or state.adapts_scale or state.saw_unusual:
+    if has_columns or state.adapts_scale:
         return _learn_with_columns(state, rows, first, lane, end, columns)
     return _learn_bare(state, rows, first, lane, end), False
 
@@ -143,7 +143,7 @@ def _learn_with_columns(
         weight = stored_weight(state, given, time)
         if not _is_usual(state, found, remoteness, weight):
             return lane, True
-        if (state.adapts_scale or state.saw_unusual) and not track_if_usual(state, values, given):
+        if state.adapts_scale and not track_if_usual(state, values, given):
             return lane, True
         part = _join(state, lane, found, remoteness, weight, time)
         if len(ids):
@@ -181,7 +181,7 @@ def _is_usual(state: State, found: Found, remoteness: float, weight: float) -> b
         and record.countdown > 1
         and record.weight + weight < record.maintain_weight
         and (distance <= min(state.distant, state.newcomer_distance * state.typical) or is_streak)
-        and not (record.hits and is_close(state, sphere, distance))
+        and not is_close(state, sphere, distance)
         and state.remoteness[sphere] > 0.0
         and remoteness < SURELY_USUAL * state.calibration[BOUNDS, UNUSUAL]
         and not (state.episode_until and state.suspicion[part])
