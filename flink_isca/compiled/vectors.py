@@ -172,15 +172,13 @@ def transpose(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
     """Copy the tile from `source[row, column]` on to `target[column, row]`, rows as columns."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        def addresses(kind: Any, array: Any, first: Any, at: Any) -> list[Any]:
+        def address(kind: Any, array: Any, first: Any, step: int, at: Any) -> Any:
+            index = cgutils.pack_array(builder, [builder.add(first, first.type(step)), at])
             signature = types.void(kind, types.UniTuple(types.intp, 2))
-            rows = (builder.add(first, first.type(step)) for step in range(VECTOR))
-            places = ((array, cgutils.pack_array(builder, [row, at])) for row in rows)
-            return [
-                _address(context, builder, signature, at, VectorType(kind.dtype)) for at in places
-            ]
+            return _address(context, builder, signature, (array, index), VectorType(kind.dtype))
 
-        rows = [builder.load(at, align=1) for at in addresses(source, *values[:3])]
+        read, top, left, written = values
+        rows = [builder.load(address(source, read, top, n, left), align=1) for n in range(VECTOR)]
         # Interleaving the two halves three times turns eight rows into columns.
         for _ in range(3):
             rows = [
@@ -188,8 +186,8 @@ def transpose(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
                 for low, high in zip(rows[:4], rows[4:], strict=True)
                 for order in ([0, 8, 1, 9, 2, 10, 3, 11], [4, 12, 5, 13, 6, 14, 7, 15])
             ]
-        for vector, at in zip(rows, addresses(target, *values[:0:-1]), strict=True):
-            builder.store(vector, at, align=1)
+        for step, vector in enumerate(rows):
+            builder.store(vector, address(target, written, left, step, top), align=1)
 
     return types.void(source, types.intp, types.intp, target), generate
 

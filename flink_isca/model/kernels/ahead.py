@@ -79,8 +79,9 @@ def prepare_answers(state: State, lane: int) -> None:
         if state.moved_count:
             _follow_moves(state)
         return
-    is_settled = state.slots > RUN or state.published == state.budget
-    if is_settled and state.searches > 1 and state.ahead_rows - lane >= FEWEST_ROWS:
+    # A small model that is still filling its budget gains a centre with each event.
+    is_steady = state.slots > RUN or state.published == state.budget
+    if is_steady and state.searches > 1 and state.ahead_rows - lane >= FEWEST_ROWS:
         _search_ahead(state)
 
 
@@ -105,7 +106,7 @@ def answer(state: State, lane: int) -> tuple[int, float]:
 
 @step
 def _search_ahead(state: State) -> None:
-    """It finds each row's nearest four centres in a row, and only then the nearest of those."""
+    """Centres go by in fours. Each row keeps its nearest four, and picks from them at the end."""
     for at in range(0, state.width, VECTOR):
         for lane in range(0, READ_AHEAD, VECTOR):
             transpose(state.ahead_points, lane, at, state.ahead_by_feature)

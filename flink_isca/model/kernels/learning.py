@@ -222,10 +222,9 @@ def review(state: State, is_urgent: bool) -> bool:
     # in pairs would cost several times their error.
     spacing = min(max(merge_costs / error, 1.0), MOST_SPACING) if error else 1.0
     state.distant = state.newcomer_distance * state.typical * spacing
-    patience = (
-        0 if state.episode_until else min(int(REVIEW_SHARE * state.faded_events), MOST_PATIENCE)
-    )
-    most = VIGILANT_EVENTS if state.is_vigilant else max(REVIEW_EVENTS, state.slots, patience)
+    patience = min(int(REVIEW_SHARE * state.faded_events), MOST_PATIENCE)
+    usual = max(REVIEW_EVENTS, state.slots, 0 if state.episode_until else patience)
+    most = VIGILANT_EVENTS if state.is_vigilant else usual
     state.review_at = state.events + 1 + min(state.events // 16, most)
     return has_moved
 

@@ -43,22 +43,20 @@ def ward(weight: float, other: float) -> float:
 
 @inlined
 def plot(state: State, part: int) -> None:
-    """Bring a part's float32 copy up to date."""
-    for at in range(0, state.width, VECTOR):
-        _plot_means(state, part, at, load(state.means, (part, at)))
+    """Bring a part's float32 copy up to date. It leaves `point` there."""
+    aim(state, state.means[part])
+    for feature in range(state.features):
+        state.part_points[sphere_of(part), feature, part & (PARTS - 1)] = state.point[feature]
 
 
 @inlined
 def _set_means(state: State, part: int, at: int, means: Vector) -> None:
-    store(state.means, (part, at), means)
-    _plot_means(state, part, at, means)
-
-
-@inlined
-def _plot_means(state: State, part: int, at: int, means: Vector) -> None:
+    """Set eight means, and their copies as a whole tile, which the next search can read at once."""
     tile, is_own = (sphere_of(part), at, 0), as_rows(ramp()) == part & (PARTS - 1)
-    own = as_columns(coordinates(state, means, at))
-    store(state.part_points, tile, where(is_own, own, load_run(state.part_points, tile, TILE)))
+    # In this order LLVM makes no masked store, which is very slow before AMD's Zen 4.
+    points = load_run(state.part_points, tile, TILE)
+    store(state.means, (part, at), means)
+    store(state.part_points, tile, where(is_own, as_columns(coordinates(state, means, at)), points))
 
 
 @inlined
