@@ -1,4 +1,4 @@
-"""The limits on an event that both the decoder and the model hold it to."""
+"""The limits on which several parts of the package must agree."""
 
 LARGEST_VALUE = 1e100  # Squares of greater ones could not be summed.
 LONGEST_ID = 128  # bytes
@@ -6,3 +6,5 @@ EARLIEST_TIME, LATEST_TIME = -62135596800.0, 253402300799.0  # the years 1 to 99
 MOST_VALUES = 24  # of a category that have a column each; the others share one
 LONGEST_CATEGORY = 256  # bytes
 SHOWN_BYTES = 48  # of a category's value in a label or a description
+
+FIRST_GROUPING = 16  # A key's clusters are first grouped after so many events.

@@ -15,9 +15,10 @@ from flink_isca.insight.alert_log import Moment
 from flink_isca.insight.alerts import Alerts
 from flink_isca.insight.episodes import NO_NEWS
 from flink_isca.insight.names import TellingWords
-from flink_isca.insight.review import FIRST_REVIEW, Reviews
+from flink_isca.insight.review import Reviews
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.insight.traffic import Traffic
+from flink_isca.limits import FIRST_GROUPING
 from flink_isca.model.core import Model
 from flink_isca.model.event_model import EventModel
 from flink_isca.model.summary import Summary
@@ -31,7 +32,7 @@ _MOST_CREDIT = 3.0  # early reviews in a row
 class Observer(msgspec.Struct, omit_defaults=True):
     """It only ever reads the model. Counts of events are the model's."""
 
-    check_at: int = FIRST_REVIEW
+    check_at: int = FIRST_GROUPING
     credit: float = _MOST_CREDIT
     # When the traffic last aged:
     aged_events: int = 0
@@ -107,7 +108,7 @@ class Observer(msgspec.Struct, omit_defaults=True):
             self.credit -= 1 if known == (reviews.lineage.next_id, len(alerts.log.unsent)) else 0.25
         alerts.decide(news, found, now, event, model, reviews, settings)
         if events >= self.check_at or reviews.review_at < self.check_at:
-            gap = min(CHECK_EVENTS - events % CHECK_EVENTS, max(events, FIRST_REVIEW))
+            gap = min(CHECK_EVENTS - events % CHECK_EVENTS, max(events, FIRST_GROUPING))
             self.check_at = min(reviews.review_at, events + gap)
 
     def annotate(

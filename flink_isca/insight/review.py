@@ -16,10 +16,11 @@ from flink_isca.insight.lineage import Grouping, Lineage, Told
 from flink_isca.insight.names import TellingWords
 from flink_isca.insight.settings import InsightSettings
 from flink_isca.insight.traffic import Flow, Traffic
+from flink_isca.limits import FIRST_GROUPING
 from flink_isca.model.core import Model
 from flink_isca.model.summary import Summary
 
-FIRST_REVIEW, _GROWTH = 16, 3  # A young key is reviewed each time that it has grown by so much.
+_GROWTH = 3  # A young key is reviewed each time that it has grown by so much.
 _EVENTS_PER_CLUSTER, _LEAST_REVIEW_GAP = 50, 2000  # between the reviews of a grown one
 _REVIEWED_SHARE = 0.8  # of the events, from which calm borders stay at the end of the input
 # A calm key keeps its borders, and looks for better ones only at one review in so many.
@@ -40,7 +41,7 @@ class Review(NamedTuple):
 class Reviews(msgspec.Struct, omit_defaults=True):
     """It only ever reads the model. Counts of events are the model's."""
 
-    review_at: int = FIRST_REVIEW
+    review_at: int = FIRST_GROUPING
     calm: int = 0  # reviews in a row
     # At the last review:
     events: int = 0
@@ -55,7 +56,7 @@ class Reviews(msgspec.Struct, omit_defaults=True):
     def restart(self, model: Model) -> None:
         """All clusters have expired. The ids stay, for the kinds of event that return."""
         self.landmarks, self.drift = Landmarks(), Drift()
-        self.review_at = model.events + FIRST_REVIEW
+        self.review_at = model.events + FIRST_GROUPING
 
     def is_overruled(self, settings: InsightSettings) -> bool:
         """Whether the segments were drawn under another setting."""
@@ -78,7 +79,7 @@ class Reviews(msgspec.Struct, omit_defaults=True):
         # In a sparse key the events that the model holds are few, and soon replaced.
         held = shown.events
         soonest = held * (_GROWTH if held > events / 2 else 1)
-        soonest = max(soonest, min(events // 8, 128), FIRST_REVIEW)
+        soonest = max(soonest, min(events // 8, 128), FIRST_GROUPING)
         latest = max(_EVENTS_PER_CLUSTER * len(shown), _LEAST_REVIEW_GAP)
         latest *= min(1 + self.calm // _CALM_STEP, _LONGEST_WAIT)
         self.review_at = events + min(soonest, latest)

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from flink_isca.errors import StateError
+from flink_isca.limits import FIRST_GROUPING
 from flink_isca.order.clock import Commits
 from flink_isca.order.delivery import Timer
 from flink_isca.order.key_table import KeyTable
@@ -20,6 +21,8 @@ _SAVED_TIMERS = 10.0  # seconds' worth
 _ROW = np.dtype(
     [
         ("heard", "i8"),  # the record time of its last event
+        ("events", "u1"),  # that it has been given, up to `FIRST_GROUPING`
+        ("unended", "?"),  # It has had some since it last heard of the input's end.
         ("known", "?"),  # It has been given events, and so has state.
         ("expired", "?"),
         ("unsettled", "?"),  # It is owed a message, or its last may not be committed yet.
@@ -85,12 +88,15 @@ class KeyTimers:
         """So many keys may have events that no message has shown."""
         return len(self._unflushed)
 
-    def note(self, slots: np.ndarray, heard: np.ndarray, now: float) -> np.ndarray:
-        """These keys were given events, up to these record times. Returns which of them are new."""
+    def note(
+        self, slots: np.ndarray, counts: np.ndarray, heard: np.ndarray, now: float
+    ) -> np.ndarray:
+        """These keys were given so many events, up to these record times. Returns the new ones."""
         rows = self.table.rows
         is_new = ~rows["known"][slots]
         rows["heard"][slots] = np.maximum(rows["heard"][slots], heard)
-        rows["known"][slots], rows["expired"][slots] = True, False
+        rows["events"][slots] = np.minimum(rows["events"][slots] + counts, FIRST_GROUPING)
+        rows["known"][slots], rows["unended"][slots], rows["expired"][slots] = True, True, False
         self.newest, oldest = max(self.newest, int(heard.max())), int(heard.min())
         self._oldest_active = min(self._oldest_active, oldest)
         self._oldest = min(self._oldest, oldest)
@@ -125,12 +131,21 @@ class KeyTimers:
             self._unchecked.pop(slot, None)
         return self._each(slots, Timer("idle"))
 
-    def finish(self) -> Timers:
-        """The input has ended. For the keys that may have something left to publish."""
-        slots = list(self._unflushed)
-        # The end groups a key's entities anew, which a message for idleness does not.
+    def finish(self, most: int) -> Timers:
+        """The input has ended. For the keys that may have something left to publish.
+
+        The end may group a key anew, which a message for idleness does not. So it also goes to
+        keys that have had that message, but to `most` of them, since a savepoint waits for it.
+        """
+        rows = self.table.used
         if self.settings.entity.field:
-            slots = np.flatnonzero(self.table.used["known"]).tolist()
+            slots = np.flatnonzero(rows["known"]).tolist()
+        else:
+            grouped = np.flatnonzero(rows["unended"] & (rows["events"] == FIRST_GROUPING)).tolist()
+            flushed = [slot for slot in grouped if slot not in self._unflushed]
+            slots = [*self._unflushed, *flushed[:most]]
+        self.table.touch(ended := np.array(slots, np.int32))
+        rows["unended"][ended] = False
         timers = self._each(self.in_doubt, Timer("resumed")), self._each(slots, Timer("end"))
         self._mark(list(self._unflushed | self._unsettled), False)
         self._unflushed, self._unchecked, self._unsettled, self.in_doubt = {}, {}, {}, []
@@ -154,6 +169,7 @@ class KeyTimers:
         table.touch(slots := table.slots(list(saved.heard)))
         rows = table.used
         rows["heard"][slots], rows["known"][slots] = list(saved.heard.values()), True
+        rows["events"][slots] = FIRST_GROUPING
         rows["expired"][table.slots(saved.expired)] = True
         rows["unsettled"][table.slots(saved.unsettled)] = True
         self.newest = int(rows["heard"].max(initial=0))

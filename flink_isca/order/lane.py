@@ -123,7 +123,7 @@ class Lane(_Holder):
         self._queue.clear()
         while ready := self.held.ready(_LAST_POSITION):
             due += self._hand_on(*self.held.release(ready, _LAST_POSITION).by_key(), now)
-        due += self.key_timers.finish()
+        due += self.key_timers.finish(_CROWD * self._ration)
         return joined(due)
 
     def _events_due(self, clock: Clock, idle: bool) -> Iterator[tuple[str, Delivery]]:
@@ -171,7 +171,7 @@ class Lane(_Holder):
     ) -> Iterator[tuple[str, Delivery]]:
         last = release.order[ends - 1]
         slots, heard = release.slots[last], record_time_at(release.merged.positions[last])
-        is_new = self.key_timers.note(slots, heard, now)
+        is_new = self.key_timers.note(slots, np.diff(ends, prepend=0), heard, now)
         yield from release.deliveries(ends, is_new, self._table)
         yield from self.key_timers.flush(slots[is_new & (heard <= quiet_since)].tolist())
 

@@ -76,6 +76,25 @@ def test_a_key_that_falls_silent_is_published_while_others_flow():
     assert rig.latest()["busy"].reason == "first"
 
 
+@pytest.mark.parametrize("count", [3, 15, 16, 20, 40, 200, 900])
+def test_the_end_gives_the_same_segments_whether_or_not_a_key_fell_silent_first(count):
+    hasty, patient = Rig(), Rig()
+    for rig in hasty, patient:
+        rig.give(blob_events(count, ["eu"]), 0)
+    patient.tick(0, silence=7)
+    assert patient.summaries[-1].events == count
+    for _ in range(20):  # until its message is known to be committed
+        patient.tick(0, silence=7, seconds=10)
+    patient.restart()
+    for rig in hasty, patient:
+        rig.end()
+    assert patient.summaries[-1].segments == hasty.summaries[-1].segments
+    assert patient.summaries[-1].reason == ("end" if count >= 20 else "idle")
+
+    patient.restart()
+    assert not patient.lanes[0].on_end(patient.now, None)
+
+
 def test_thousands_of_silent_keys_do_not_flood_a_busy_topic():
     rig = Rig()
     rig.give([event | {"key": number} for number, event in enumerate(blob_events(2000))], 0)

@@ -139,7 +139,8 @@ def a_partition_that_was_given_up_on_gets_old_records(scene, watch):
 @fault_for("IscaNotCheckpointing")
 def a_worker_hangs(scene, watch):
     watch()
-    worker = next(p for p, _ in scene.cluster.workers() if p.name() == "python:learn")
+    # The stages share it, and it has the name of the last to open.
+    worker = next(p for p, _ in scene.cluster.workers() if p.name().startswith("python:"))
     worker.suspend()
     yield
     worker.resume()
