@@ -18,7 +18,7 @@ from flink_isca.kafka.topic import Topic
 CaughtUp = Callable[[Callable[[], Offsets]], bool]
 
 # Asking the job costs it time, so it is asked only near the end, or when the commits have paused.
-_NEAR_END, _PAUSE = 500_000, 1.5  # records, and seconds
+_NEAR_END, _PAUSE = 1_500_000, 2.0  # records, and seconds
 
 
 def committed_offsets(admin: Any, topic: Topic, group: str) -> Offsets:
@@ -48,8 +48,9 @@ def catching_up(topic: Topic, group: str, settings: KafkaSettings) -> Iterator[C
                 reached = starts | committed_offsets(admin, topic, group)
                 if reached != committed:
                     committed, moved = dict(reached), time.monotonic()
-                if _left(reached, ends) < _NEAR_END or time.monotonic() - moved > _PAUSE:
-                    reached |= {n: max(at, reached.get(n, 0)) for n, at in known().items()}
+                if _left(reached, ends) > _NEAR_END and time.monotonic() - moved < _PAUSE:
+                    return False
+                reached |= {n: max(at, reached.get(n, 0)) for n, at in known().items()}
                 blanks = probe.bounds(reached, ends).blank
                 return not _left(reached | {n: blank.stop for n, blank in blanks.items()}, ends)
             return False
