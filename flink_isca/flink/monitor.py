@@ -25,7 +25,7 @@ from flink_isca.kafka.progress import CaughtUp
 
 log = logging.getLogger(__name__)
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.3  # seconds
+_LONGEST_PAUSE = 0.3  # seconds
 _REPORT_SECONDS, _COUNT_SECONDS = 2.0, 10.0
 _QUEUE_SECONDS = 30.0
 _STOP_SECONDS, _CANCEL_SECONDS = 30.0, 5.0
@@ -83,9 +83,9 @@ def _noting_interruptions() -> Iterator[list[float]]:
             signal.signal(number, signal.default_int_handler)
 
 
-def _pause(since: float) -> None:
+def _pause(since: float, least: float = 0.01) -> None:
     """Asking costs the job time. So the longer a wait has lasted, the less often it asks."""
-    time.sleep(min(_SHORTEST_PAUSE + (time.monotonic() - since) / 20, _LONGEST_PAUSE))
+    time.sleep(min(least + (time.monotonic() - since) / 20, _LONGEST_PAUSE))
 
 
 class JobMonitor:
@@ -129,7 +129,7 @@ class JobMonitor:
                         self._report_failures(self._rest)
                         self._keep_task_manager(self._rest)
                         self._report_counts(self._rest)
-                _pause(began)
+                _pause(began, least=0.1)
         try:
             self._result.result()
         except Exception as error:  # PyFlink passes on whatever Java threw
