@@ -15,6 +15,7 @@ from typing import Any
 
 from py4j.protocol import Py4JError
 from pyflink.java_gateway import get_gateway
+from pyflink.util.exceptions import JavaException
 
 from flink_isca.flink.fork_server import fork_server, warm_up_workers
 from flink_isca.flink.gateway import own_gateway
@@ -119,7 +120,7 @@ def _load_libraries() -> None:
 def _close(cluster: Future[Any]) -> None:
     """It deletes its working files, which the user may have put outside the JVM's own folder."""
     if cluster.done() and not cluster.exception():
-        with contextlib.suppress(Py4JError):
+        with contextlib.suppress(Py4JError, JavaException):
             seconds = get_gateway().jvm.java.util.concurrent.TimeUnit.SECONDS
             cluster.result().closeAsync().get(_CLOSE_SECONDS, seconds)
 

@@ -11,9 +11,8 @@ if __name__ == "__main__":
     folder, *arguments = sys.argv[1:]
     if arguments[:2] == ["-m", "pyflink.fn_execution.beam.beam_boot"]:
         server = socket.socket(socket.AF_UNIX)
-        with contextlib.suppress(
-            ConnectionRefusedError, FileNotFoundError
-        ):  # it may have been killed
+        # The server may have been killed, or never have got ready.
+        with contextlib.suppress(ConnectionRefusedError, FileNotFoundError):
             with contextlib.chdir(folder):
                 server.connect("socket")
             socket.send_fds(server, [b"\0"], [0, 1, 2])

@@ -70,9 +70,8 @@ def own_gateway(
             def connect() -> JavaGateway:
                 while not port_file.exists():
                     if process.poll() is not None:
-                        raise SetupError(
-                            f"Flink did not start: {' '.join(log.recent.split())[-500:]}"
-                        )
+                        last_words = " ".join(log.recent.split())[-500:]
+                        raise SetupError(f"Flink did not start: {last_words}")
                     time.sleep(0.01)
                 port = int.from_bytes(port_file.read_bytes()[:4])
                 gateway = JavaGateway(

@@ -77,7 +77,7 @@ def read(
 def write(
     messages: DataStream, outputs: Sequence[Output], topic: Topic, settings: KafkaSettings
 ) -> Any:
-    """All outputs share one sink, and so one transaction and one piece of state. Returns it."""
+    """All outputs share one sink, and so each subtask has one transaction. Returns the sink."""
     # The same prefix at every start lets the job abort what a killed run left open. The digest
     # keeps it from being the beginning of another job's.
     digest = hashlib.sha256(topic.name.encode()).hexdigest()[:12]
