@@ -1,5 +1,7 @@
 """The `flink-isca` command, which turns each of the project's errors into one message."""
 
+import atexit
+import gc
 import logging
 from typing import Any
 
@@ -61,3 +63,4 @@ def main() -> None:
     log = logging.getLogger("flink_isca")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
+    atexit.register(gc.freeze)  # or Python would spend half a second on collecting numba
