@@ -67,6 +67,8 @@ class Case:
 _SWEEP = ("replay", "--sweep")
 CASES = {
     "small": Case("csv", 10_000, 8),
+    "parquet-1m": Case("parquet", 1_000_000, 23),
+    "parquet-1m-wide": Case("parquet", 1_000_000, 230),
     "parquet-2m": Case("parquet", 2_000_000, 23),
     "parquet-10m": Case("parquet", 10_000_000, 23),
     "parquet-20m": Case("parquet", 20_000_000, 23),
