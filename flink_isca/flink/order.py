@@ -54,7 +54,8 @@ class Order(KeyedProcessFunction):
         metrics = context.get_metrics_group().add_group("isca")
         metrics.gauge("held_bytes", self._held_bytes)
         metrics.gauge("queued_keys", self._queued_keys)
-        self._strays = metrics.counter("stray_record_times")
+        # A counter that is also touched as a bundle ends loses all that the bundle had added.
+        metrics.gauge("stray_record_times", self._strays)
         if self.ends:
             self.ends.start()
 
@@ -114,9 +115,6 @@ class Order(KeyedProcessFunction):
         return self._lanes.setdefault(number, lane)
 
     def _send(self, lane: Sequencer, due: Deliveries) -> None:
-        if isinstance(lane, TopicSequencer) and lane.number == 0:
-            self._strays.inc(lane.frontier.clock.strays)
-            lane.frontier.clock.strays = 0
         for key, contents in due:
             if not key and isinstance(contents, InputAlert):
                 log.warning("%s", contents.alert.text)
@@ -135,6 +133,11 @@ class Order(KeyedProcessFunction):
 
     def _held_bytes(self) -> int:
         return sum(each.lane.held.size for each in self._lanes.values())
+
+    def _strays(self) -> int:
+        """Every lane sees them all, so only the first one's count."""
+        first = self._lanes.get(0)
+        return first.frontier.clock.strays if isinstance(first, TopicSequencer) else 0
 
     def _queued_keys(self) -> int:
         return sum(each.lane.queued_keys for each in self._lanes.values())
