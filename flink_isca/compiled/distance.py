@@ -7,7 +7,7 @@ import numpy as np
 
 from flink_isca.compiled.compiler import jit
 from flink_isca.compiled.layout import Array, frozen
-from flink_isca.compiled.steps import step
+from flink_isca.compiled.steps import inlined, step
 from flink_isca.compiled.vectors import (
     VECTOR,
     add_square,
@@ -40,9 +40,14 @@ def nearest(rows: Array, centers: Array, factors: Array) -> tuple[Array, Array]:
     return _nearest(frozen(rows), frozen(centers), frozen(factors))
 
 
+@inlined
+def whole_vectors(count: int) -> int:
+    return count + -count % VECTOR
+
+
 @jit(nogil=True)
 def _nearest(rows: Array, centers: Array, factors: Array) -> tuple[Array, Array]:
-    columns = np.full((len(factors), len(centers) + -len(centers) % VECTOR), np.nan)
+    columns = np.full((len(factors), whole_vectors(len(centers))), np.nan)
     for center in range(len(centers)):
         for feature in range(len(factors)):
             columns[feature, center] = centers[center, feature]

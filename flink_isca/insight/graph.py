@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from flink_isca.compiled import jit
+from flink_isca.compiled.distance import whole_vectors
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined
-from flink_isca.insight.neighbours import Neighbours, first_least, whole_vectors
+from flink_isca.insight.neighbours import Neighbours, first_least
 
 ROW = np.uint32  # An index with no sign is spared the test for counting from the end.
 _FAINTEST = 1e-9  # the link across a gulf, which only says what is nearest

@@ -10,10 +10,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from flink_isca.compiled import jit
+from flink_isca.compiled.distance import whole_vectors
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined, step
 from flink_isca.insight.graph import ROW, Graph
-from flink_isca.insight.neighbours import first_least, whole_vectors
+from flink_isca.insight.neighbours import first_least
 
 _STRICTNESS = 1.0
 _ACROSS = 2.0**-500  # A join across a fence counts for so little that it comes after all others.

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from flink_isca.compiled import jit
-from flink_isca.compiled.distance import squared_distance
+from flink_isca.compiled.distance import squared_distance, whole_vectors
 from flink_isca.compiled.layout import Array
 from flink_isca.compiled.steps import inlined
 from flink_isca.compiled.vectors import VECTOR, least, load, load_first, ramp, spread, store, where
@@ -76,11 +76,6 @@ def fill_gaps(gaps: Array, start: int, points: Array, row: int, columns: Array) 
             gap = load(columns, (feature, first)) - points[row, feature]
             sums += gap * gap
         store(gaps, start + first, sums)
-
-
-@inlined
-def whole_vectors(count: int) -> int:
-    return count + -count % VECTOR
 
 
 @inlined
