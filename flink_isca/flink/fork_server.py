@@ -112,6 +112,7 @@ def _work(connection: socket.socket) -> None:
     threading.Thread(target=end_with_the_request, daemon=True).start()
     del sys.modules[module]
     runpy.run_module(module, run_name="__main__", alter_sys=True)
+    os._exit(0)  # Flink waits for each worker in turn, and Python would take 0.1 s to tidy up.
 
 
 if __name__ == "__main__":

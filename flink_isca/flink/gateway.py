@@ -1,8 +1,10 @@
 """The JVM of an embedded job, which PyFlink talks to."""
 
 import contextlib
+import importlib
 import logging
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +18,7 @@ from flink_isca.errors import SetupError
 from flink_isca.flink.fork_server import WORKER_ENVIRONMENT
 from flink_isca.java.class_archive import ClassArchive
 from flink_isca.java.process import LOOPBACK, ProcessLog, jvm
+from flink_isca.java.reflection import private_field
 
 _JVM_OPTIONS = (
     *("-Xms832m", "-Xmx1g", "-Xmn576m", "-XX:MaxDirectMemorySize=1g"),
@@ -27,6 +30,8 @@ _JVM_OPTIONS = (
     *("-XX:Tier4InvocationThreshold=30000", "-XX:Tier4MinInvocationThreshold=3000"),
     *("-XX:Tier4CompileThreshold=80000", "-XX:Tier4BackEdgeThreshold=120000"),
 )
+_NETTY = "org.apache.beam.vendor.grpc.v1p60p1.io.netty"  # under Beam's gRPC
+_WRITE_BYTES = 2 << 20
 
 
 @contextlib.contextmanager
@@ -81,9 +86,12 @@ def own_gateway(
                     ),
                 )
                 _confine_to_loopback(gateway.jvm)
+                _write_whole_messages(gateway.jvm)
+                _spare_the_last_collection(gateway.jvm)
                 return gateway
 
             java_gateway.launch_gateway = connect
+            _import_without_beam()
             try:
                 yield lambda: archive.keep(java_gateway.get_gateway())
             finally:
@@ -99,9 +107,27 @@ def _confine_to_loopback(java: Any) -> None:
 
     Beam's servers, through which workers reach state, listen on that and have no setting for it.
     """
-    holder = java.java.lang.Class.forName("java.net.InetAddress").getDeclaredField("impl")
-    holder.setAccessible(True)
-    addresses = holder.get(None)
-    wildcard = addresses.getClass().getDeclaredField("anyLocalAddress")
-    wildcard.setAccessible(True)
-    wildcard.set(addresses, java.java.net.InetAddress.getByName(LOOPBACK))
+    kind = java.java.net.InetAddress
+    addresses = private_field(kind._java_lang_class, "impl").get(None)
+    private_field(addresses.getClass(), "anyLocalAddress").set(addresses, kind.getByName(LOOPBACK))
+
+
+def _write_whole_messages(java: Any) -> None:
+    """Netty writes 64 KB at a time, and each write wakes a worker. Beam has no setting for that."""
+    marks = getattr(java, f"{_NETTY}.channel.WriteBufferWaterMark").DEFAULT
+    for name, size in ("high", _WRITE_BYTES), ("low", _WRITE_BYTES // 2):
+        private_field(marks.getClass(), name).setInt(marks, size)
+
+
+def _spare_the_last_collection(java: Any) -> None:
+    """PyFlink collects the whole heap as a job ends, for the sake of later jobs. None follows."""
+    cleaner = java.org.apache.flink.streaming.api.utils.ClassLeakCleaner._java_lang_class
+    private_field(cleaner, "leakedClassesCleanedUp").setBoolean(None, True)
+
+
+def _import_without_beam() -> None:
+    """Building a graph imports this, and it would spend 0.3 s on Beam, which only workers need."""
+    if "apache_beam" not in sys.modules:
+        sys.modules["apache_beam"] = None  # type: ignore[assignment]
+        importlib.import_module("pyflink.fn_execution")
+        del sys.modules["apache_beam"]

@@ -17,6 +17,7 @@ from flink_isca.flink.pack import PackRecords, batch_rows
 from flink_isca.flink.settings import MAX_PARALLELISM
 from flink_isca.flink.shuffle import SPREAD_UID
 from flink_isca.flink.ticks import Ticks
+from flink_isca.java.reflection import private_field
 from flink_isca.order.clock import TICK
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.messages import largest_message
@@ -112,9 +113,7 @@ def _tune(stream: DataStream, options: Mapping[str, str]) -> None:
     own = operator.getConfiguration().clone()
     _set(own, options)
     kind = _jvm().streaming.api.operators.python.AbstractPythonFunctionOperator
-    field = kind._java_lang_class.getDeclaredField("config")
-    field.setAccessible(True)
-    field.set(operator, own)
+    private_field(kind._java_lang_class, "config").set(operator, own)
 
 
 def _set(configuration: Any, options: Mapping[str, str]) -> None:

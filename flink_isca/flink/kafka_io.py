@@ -93,6 +93,8 @@ def write(
         "properties.transaction.timeout.ms": str(int(settings.transaction_timeout * 1000)),
         "properties.max.request.size": str(LARGEST_MESSAGE),
         "properties.batch.size": str(256 << 10),
+        # A transaction often has to wait a moment for the one before. Further waits are longer.
+        "properties.retry.backoff.ms": "10",
     }
     fields = dict.fromkeys(("key", "message"), text := DataTypes.STRING())
     sink = connectors.sink(messages, _connected(options, topic, settings), fields, {"topic": text})

@@ -11,6 +11,7 @@ from pyflink.util.java_utils import get_j_env_configuration
 
 from flink_isca.java.jars import jars
 from flink_isca.java.process import is_submitted
+from flink_isca.java.reflection import private_field
 
 _CONNECTOR = "org/apache/flink/streaming/connectors/kafka/table/KafkaDynamicTableFactory.class"
 _ZSTD = "com/github/luben/zstd/Zstd.class"
@@ -73,11 +74,5 @@ def _executors() -> Any:
 
 def _private(owner: Any, name: str) -> Any:
     """A Java object's field, or None if it has no such. Flink has no API that tells of recovery."""
-    kind = owner.getClass()
-    while kind is not None:
-        for field in kind.getDeclaredFields():
-            if field.getName() == name:
-                field.setAccessible(True)
-                return field.get(owner)
-        kind = kind.getSuperclass()
-    return None
+    field = private_field(owner.getClass(), name)
+    return field and field.get(owner)
