@@ -61,10 +61,10 @@ class Rig:
             lane.on_batch(batch, self.now)
         self._deliver([])
 
-    def tick(self, watermark=None, silence=0, seconds=1):
+    def tick(self, watermark=None, silence=0, seconds=1, full=False):
         self.now += seconds
         self.watermark = self.watermark if watermark is None else EPOCH + watermark
-        clock = Clock(self.now, self.watermark, silence)
+        clock = Clock(self.now, self.watermark, silence, full=full)
         self._deliver([due for lane in self.lanes for due in lane.on_time(clock, None)])
 
     def end(self):

@@ -23,6 +23,9 @@ log = logging.getLogger(__name__)
 
 _ROWS_TOGETHER = 1000
 _BETWEEN_CHECKS = 0.25  # seconds, within a bundle
+# What a bundle gives may have to wait on the JVM's heap. Half is kept for the fullest lanes, which
+# go first as the bundle ends.
+_BUNDLE_BYTES = 128 << 20
 
 
 class Order(KeyedProcessFunction):
@@ -49,6 +52,7 @@ class Order(KeyedProcessFunction):
         self._touched: dict[int, Any] = {}  # the backend's key for each lane of this bundle
         self._listener, self._ended = Listener(time.time()), set[int]()
         self._watermark, self._checked = 0, dict[int, float]()
+        self._given = 0  # bytes, in this bundle
         self._backend = context._keyed_state_backend
         at_bundle_end(context, self._store)
         metrics = context.get_metrics_group().add_group("isca")
@@ -75,7 +79,11 @@ class Order(KeyedProcessFunction):
             self._check(lane, heard_records=bool(data))
 
     def on_timer(self, _: int, context: KeyedProcessFunction.OnTimerContext) -> tuple[()]:
-        self._end(self._lane(context))
+        lane = self._lane(context)
+        if self._given < _BUNDLE_BYTES / 2:
+            self._end(lane)
+        else:  # It fires again in the next bundle.
+            context.timer_service().register_event_time_timer(END_OF_TIME - 1)
         return ()  # PyFlink wants rows here, and they have gone by the wire.
 
     def _check(self, lane: Sequencer, heard_records: bool = False, saving: bool = False) -> None:
@@ -87,7 +95,8 @@ class Order(KeyedProcessFunction):
         if not self.upstream.timed:
             clock = clock._replace(watermark=int((now - max(clock.silence, 0)) * 1000))
         bounds = self.ends.seen_from(self._foremost.frontier.place.offsets) if self.ends else None
-        self._send(lane, lane.on_time(clock._replace(saving=saving), bounds))
+        full = self._given >= (_BUNDLE_BYTES if saving else _BUNDLE_BYTES / 2)
+        self._send(lane, lane.on_time(clock._replace(saving=saving, full=full), bounds))
 
     def _end(self, lane: Sequencer) -> None:
         bounds = None
@@ -120,16 +129,18 @@ class Order(KeyedProcessFunction):
                 log.warning("%s", contents.alert.text)
         for start in range(0, len(due), _ROWS_TOGETHER):
             keys, deliveries = zip(*due[start : start + _ROWS_TOGETHER], strict=True)
-            self._wire.write(text_rows(keys, list(map(delivery.encode, deliveries))))
+            self._wire.write(rows := text_rows(keys, list(map(delivery.encode, deliveries))))
+            self._given += len(rows)
 
     def _store(self) -> None:
         touched, self._touched = self._touched, {}
-        for number, key in touched.items():
-            self._backend.set_current_key(key)
+        for number in sorted(touched, key=lambda number: -self._lanes[number].lane.held.size):
+            self._backend.set_current_key(touched[number])
             lane = self._lanes[number]
             if number not in self._ended:
                 self._check(lane, saving=True)
             self._state.store(lane.take_changes(time.time()))
+        self._given = 0
 
     def _held_bytes(self) -> int:
         return sum(each.lane.held.size for each in self._lanes.values())

@@ -13,7 +13,7 @@ import numpy as np
 from flink_isca.decode.origin import Decoded
 from flink_isca.order import delivery
 from flink_isca.order.delivery import NO_KEY, Delivery, EventBlock, Timer, rejects_of
-from flink_isca.order.held import HeldBlocks
+from flink_isca.order.held import HeldBlocks, Room
 from flink_isca.order.key_table import KeyTable
 from flink_isca.order.lane import alert_deliveries
 from flink_isca.order.watch import SilenceWatch
@@ -34,7 +34,7 @@ def write_spool(batches: Iterable[Decoded], settings: Settings, spool: Path) -> 
 
 def _deliveries(batches: Iterable[Decoded], settings: Settings) -> Iterator[tuple[str, Delivery]]:
     table, watch = KeyTable(np.dtype([("known", "?")])), SilenceWatch(settings)
-    held, events = HeldBlocks(table, 2 * _GATHERED_BYTES, lambda _: None, ()), 0
+    held, events = HeldBlocks(table, Room(), lambda _: None, ()), 0
     for decoded in batches:
         yield from ((NO_KEY, rejects) for rejects in rejects_of(decoded.rejected))
         yield from alert_deliveries(watch.on_events(decoded.events))

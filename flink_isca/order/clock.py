@@ -19,6 +19,7 @@ class Clock(NamedTuple):
     watermark: int  # no record is expected at or before this record time, in ms
     silence: float = 0.0  # seconds since the input last gave a sign of life
     saving: bool = False  # What a lane holds after this is stored, and may wait for a checkpoint.
+    full: bool = False  # The next stage has been given enough for now.
 
     def is_idle(self, settings: OrderSettings) -> bool:
         return self.silence >= settings.idle + _IDLE_MARGIN

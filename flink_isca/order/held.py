@@ -1,5 +1,6 @@
 """The blocks of events that wait in a lane: in its state, and in memory as far as they fit."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
@@ -14,6 +15,13 @@ from flink_isca.order.delivery import EventBlock
 from flink_isca.order.key_table import Changes, Fetch, KeyTable
 
 _DELIVERY_BYTES = 4 << 20  # of a key's events, once they are expanded
+
+
+class Room(NamedTuple):
+    """The most bytes that stay in memory, and that are released at once."""
+
+    memory: float = math.inf
+    release: float = math.inf
 
 
 @dataclass(slots=True)
@@ -63,9 +71,9 @@ class Release(NamedTuple):
 class HeldBlocks:
     """A held block pins the rows of its keys in the table."""
 
-    def __init__(self, table: KeyTable, memory: int, fetch: Fetch, stored: Iterable[int]) -> None:
+    def __init__(self, table: KeyTable, room: Room, fetch: Fetch, stored: Iterable[int]) -> None:
         """`fetch` gives a block by its number, and `stored` are the numbers that there are."""
-        self._table, self._memory, self._fetch = table, memory, fetch
+        self._table, self._room, self._fetch = table, room, fetch
         self.blocks: dict[int, HeldBlock] = {}
         self.size = self.keys = self.newest = 0  # in bytes; those that have events; a number
         self._changes: Changes = {}
@@ -74,7 +82,7 @@ class HeldBlocks:
             self._hold(number, self._stored(number))
             self._changes.clear()
             self.newest = number
-            if self.size > memory:
+            if self.size > room.memory:
                 self.blocks[number].data = None
 
     def add(self, data: bytes) -> None:
@@ -92,8 +100,8 @@ class HeldBlocks:
         return [block for block in self.blocks.values() if block.first <= limit]
 
     def release(self, ready: list[HeldBlock], limit: int) -> Release:
-        """The events of these blocks up to a position, or as many of the first as fit in memory."""
-        if later := self._beyond_memory(ready):
+        """The events of these blocks up to a position, or the first of them if they are many."""
+        if later := self._beyond(self._room.release, ready):
             limit = min(limit, last_position_at(record_time_at(later[0].first)))
             ready = [block for block in ready if block.first <= limit]
         merged = MergedBlocks([block.data or self._stored(block.number) for block in ready])
@@ -114,9 +122,8 @@ class HeldBlocks:
         changes, self._changes = self._changes, {}
         self._in_state.update(changes)
         self._in_state.difference_update(number for number in changes if changes[number] is None)
-        if self.size > self._memory:
-            for block in self._beyond_memory(b for b in self.blocks.values() if b.data):
-                block.data = None
+        for block in self._beyond(self._room.memory, (b for b in self.blocks.values() if b.data)):
+            block.data = None
         return changes
 
     def _hold_rows(self, release: Release, ends: np.ndarray, numbers: Iterable[int]) -> None:
@@ -158,10 +165,10 @@ class HeldBlocks:
             raise StateError("Some waiting events are not in state. Go back to an older savepoint.")
         return data
 
-    def _beyond_memory(self, blocks: Iterable[HeldBlock]) -> list[HeldBlock]:
+    def _beyond(self, room: float, blocks: Iterable[HeldBlock]) -> list[HeldBlock]:
         """Those that do not fit, when the first in the order go first. One always fits."""
-        if self.size <= self._memory:
+        if self.size <= room:
             return []
         blocks = sorted(blocks, key=attrgetter("first"))
-        fitting = np.cumsum([block.size for block in blocks]).searchsorted(self._memory, "right")
+        fitting = np.cumsum([block.size for block in blocks]).searchsorted(room, "right")
         return blocks[max(int(fitting), 1) :]

@@ -14,7 +14,7 @@ from flink_isca.alerts import AlertRecord
 from flink_isca.decode.events import TIME, WEIGHT, last_position_at, record_time_at
 from flink_isca.order.clock import END_OF_TIME, Clock, Commits
 from flink_isca.order.delivery import Deliveries, Delivery, InputAlert, joined
-from flink_isca.order.held import HeldBlock, HeldBlocks, Release
+from flink_isca.order.held import HeldBlock, HeldBlocks, Release, Room
 from flink_isca.order.key_table import Changes, Fetch, KeyTable
 from flink_isca.order.key_timers import KeyTimers
 from flink_isca.order.watch import SilenceWatch
@@ -30,9 +30,9 @@ _WORTH_AN_ACCESS = 1 << 20  # bytes of events
 _WORTH_SAVING = 128 << 10  # More cost as much to store as an access does.
 _FEW_EVENTS = 16  # for each key
 _BEHIND, _PATIENCE_BEHIND = 15.0, 10
-_GATHERED_BYTES = 192 << 20  # over all lanes, which on average hold half of it
-MEMORY_BYTES = 2 * _GATHERED_BYTES  # over all lanes; further events wait in state alone
-_WATCH_BYTES = 24 << 20
+GATHERED_BYTES = 48 << 20  # by a lane, which on average holds half of it
+MEMORY_BYTES = 384 << 20  # over all lanes; further events wait in state alone
+_WATCH_ROOM = Room(memory=24 << 20, release=24 << 20)
 # Keys that are served in one bundle, over all lanes and for each subtask that learns. A checkpoint
 # waits until they have been.
 RATION = 12_000
@@ -44,10 +44,10 @@ class _Holder:
     """What both kinds of lane store."""
 
     def __init__(
-        self, settings: Settings, table: KeyTable, memory: int, fetch: Fetch, stored: list[int]
+        self, settings: Settings, table: KeyTable, room: Room, fetch: Fetch, stored: list[int]
     ) -> None:
-        self.settings, self._table, self._memory = settings, table, memory
-        self.held = HeldBlocks(table, self._memory, fetch, (n for n in stored if n > 0))
+        self.settings, self._table = settings, table
+        self.held = HeldBlocks(table, room, fetch, (n for n in stored if n > 0))
 
     @property
     def block_range(self) -> tuple[int, int]:
@@ -79,8 +79,8 @@ class Lane(_Holder):
         self.key_timers = KeyTimers(settings, source, commits, _table_entries(fetch, stored))
         if head := fetch(_HEAD):
             self.key_timers.restore(head, now)
-        memory = MEMORY_BYTES // settings.order.lanes
-        super().__init__(settings, self.key_timers.table, memory, fetch, stored)
+        room = Room(MEMORY_BYTES // settings.order.lanes, release=GATHERED_BYTES * 3 // 2)
+        super().__init__(settings, self.key_timers.table, room, fetch, stored)
         # Each lane cuts its first gathering short by a different amount, so that they take turns.
         # Otherwise all would be full at once, and the next stage idle and swamped by turns.
         self._share = (number + 1) / settings.order.lanes
@@ -88,7 +88,7 @@ class Lane(_Holder):
         self._last_release = now
         self._queue: collections.deque[int] = collections.deque()  # blocks that are due, by key
         self._queued_from = 0  # the oldest block that their events were in
-        self._released = self._served = 0  # bytes and keys, since the changes were last taken
+        self._served = 0  # keys, since the changes were last taken
 
     @property
     def block_range(self) -> tuple[int, int]:
@@ -102,13 +102,12 @@ class Lane(_Holder):
         return keys if self._queue or keys > _CROWD * self._ration else 0
 
     def take_changes(self, now: float) -> Changes:
-        self._released = self._served = 0
+        self._served = 0
         timers = self.key_timers
         return self._changes(timers.to_bytes(now) if timers.changed else None)
 
     def on_time(self, clock: Clock) -> Deliveries:
-        # What is released waits on the JVM's heap until the bundle ends.
-        if self._released >= self._memory / 2 or self._served >= self._ration:
+        if clock.full or self._served >= self._ration:
             return []
         idle = clock.is_idle(self.settings.order)
         due = list(self._events_due(clock, idle))
@@ -134,7 +133,6 @@ class Lane(_Holder):
                 return
             self._last_release, self._share = now, 1.0
             self._queued_from = self.block_range[0]
-            self._released += sum(block.size for block in ready)
             release, ends = held.release(ready, limit).by_key()
             if len(ends) <= self._ration:
                 yield from self._hand_on(release, ends, now)
@@ -156,14 +154,14 @@ class Lane(_Holder):
             patience *= _PATIENCE_BEHIND  # freshness is lost already, and only speed wins it back
         if idle or waited >= patience:
             return self.held.ready(limit)
-        enough = _GATHERED_BYTES / lanes
+        enough: float = GATHERED_BYTES
         if clock.saving:
             enough = min(enough, keys * _WORTH_SAVING)
         elif waited >= _SHORTEST_GATHER:
             enough = min(enough, keys * _WORTH_AN_ACCESS)
         ready = self.held.ready(limit) if size >= enough else []
         if sum(block.rows for block in ready) < _FEW_EVENTS * keys:
-            enough = self._memory / self._share
+            enough = GATHERED_BYTES / self._share
         return ready if sum(block.size for block in ready) / self._share >= enough else []
 
     def _hand_on(
@@ -191,7 +189,7 @@ class WatchLane(_Holder):
 
     def __init__(self, settings: Settings, fetch: Fetch, stored: list[int]) -> None:
         self._watch = SilenceWatch(settings, fetch(_HEAD), _table_entries(fetch, stored))
-        super().__init__(settings, self._watch.table, _WATCH_BYTES, fetch, stored)
+        super().__init__(settings, self._watch.table, _WATCH_ROOM, fetch, stored)
 
     def take_changes(self, now: float) -> Changes:
         return self._changes(self._watch.to_bytes() if self._watch.changed else None)

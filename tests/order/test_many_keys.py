@@ -114,6 +114,25 @@ def test_among_a_crowd_keys_that_came_and_went_are_published_while_the_input_flo
     assert len(rig.summaries) == 200
 
 
+def test_a_lane_gathers_more_than_its_memory_holds_and_waits_for_room(monkeypatch):
+    events = [event | {"key": n % 1000} for n, event in enumerate(blob_events(20_000))]
+    at_once = Rig()
+    at_once.give(events, 0)
+    at_once.end()
+    monkeypatch.setattr(lane, "MEMORY_BYTES", 100_000)
+    monkeypatch.setattr(lane, "GATHERED_BYTES", 500_000)
+    rig = Rig()
+    for turn in range(10):
+        assert not rig.states
+        rig.give(events[2000 * turn :][:2000], turn)
+        rig.tick(turn + 1, seconds=0.01, full=turn >= 5)
+    assert not rig.states
+    rig.tick(seconds=0.01)
+    assert len(rig.states) == 1000
+    rig.end()
+    assert clusters_of(rig.latest()) == clusters_of(at_once.latest())
+
+
 @pytest.mark.parametrize("lanes", [1, 16, 60, 1024])
 def test_subtasks_get_equal_shares_of_the_lanes_at_any_parallelism(lanes):
     keys = shuffle_keys(lanes, spread=True)

@@ -244,6 +244,7 @@ def test_a_partition_with_unread_records_is_never_taken_for_idle():
 
 def test_events_beyond_the_memory_wait_in_state_and_keep_their_order(monkeypatch):
     monkeypatch.setattr(lane, "MEMORY_BYTES", 4000)
+    monkeypatch.setattr(lane, "GATHERED_BYTES", 2500)
     times = [EPOCH + 7 * np.arange(6000), EPOCH + 140 * np.arange(300)]
     job = Job({0: 6000, 1: 300})
     for offsets in np.split(np.arange(6000), 20):

@@ -1,10 +1,12 @@
 """Silent keys, and a crowd of keys, on real Flink."""
 
 import json
+import os
 import time
 
 import numpy as np
 import pytest
+import support
 from support import (
     EVENT_OPTIONS,
     Record,
@@ -67,3 +69,20 @@ def test_a_crowd_of_keys_goes_on_from_its_state_after_a_resume(topic, tmp_path):
     expected = Consumer(tmp_path / "summarized").latest()
     assert clusters_of(Consumer(output).latest()) == clusters_of(expected)
     assert_each_seq_once(Consumer(output).summaries())
+
+
+@pytest.mark.parametrize("python", ["", "FLINK_ISCA_PYTHON_2_3"], ids=["2.2", "2.3"])
+def test_the_end_of_the_input_hands_on_more_than_a_bundle_takes(python, topic, monkeypatch):
+    """Each key has too few events to be served sooner, and all of them take 120 MB."""
+    if python:
+        monkeypatch.setattr(support, "COMMAND", [os.environ[python], *support.COMMAND[1:]])
+    keys, each, source, output = 2500, 8, topic(1), topic(0)
+    features, random = [f"f{n}" for n in range(750)], np.random.default_rng(0)
+    earlier = int(time.time() * 1000) - 3_600_000
+    for turn in range(each):
+        rows = random.normal(size=(keys, len(features))).tolist()
+        events = (dict(zip(features, row, strict=True), key=key) for key, row in enumerate(rows))
+        send(source, [Record(event, 0, earlier + turn) for event in events])
+    options = "--key", "key", "--features", ",".join(features), "--output", output, "--bounded"
+    flink_isca("run", source, *options)
+    assert [summary.events for summary in Consumer(output).latest().values()] == [each] * keys
