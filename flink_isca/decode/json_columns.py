@@ -40,8 +40,8 @@ class JsonColumns(Columns):
         )
         unsound = np.flatnonzero(verdicts)
         self.kinds[unsound], self.plain_numbers[unsound] = 0, np.nan
-        whole, own = (spans.take(unsound).to_list() for spans in (records, bodies))
-        reasons = map(_why, whole, own, verdicts[unsound].tolist())
+        preambles = (bodies.starts[unsound] - records.starts[unsound]).tolist()
+        reasons = map(_why, records.take(unsound).to_list(), preambles, verdicts[unsound].tolist())
         self.unreadable = dict(zip(unsound.tolist(), reasons, strict=True))
 
     @classmethod
@@ -113,7 +113,8 @@ def _is_utf8(data: Any) -> bool:
     return True
 
 
-def _why(record: bytes, body: bytes, verdict: int) -> str:
+def _why(record: bytes, preamble: int, verdict: int) -> str:
+    body = record[preamble:]
     if verdict == json_scan.ARRAY:
         return "the record is an array with no object in it; send a JSON object for each event"
     if len(record) > MAX_RECORD_BYTES:

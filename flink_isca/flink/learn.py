@@ -39,7 +39,7 @@ class Learn(KeyedProcessFunction):
         key, contents = context.get_current_key(), delivery.decode(data)
         if isinstance(contents, Rejects):
             self._metrics.count_rejected(contents.causes)
-            self._out.write_lines("rejected", key, contents.lines)
+            self._out.write_rejected(contents.lines)
         elif isinstance(contents, InputAlert):
             # Both records of an alert go to one partition.
             self._write("alerts", key or contents.alert.id, contents.alert)

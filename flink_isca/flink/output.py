@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from flink_isca.entities.records import EntityUpdates
 from flink_isca.flink.wire import Wire, text_rows
 from flink_isca.model.summary import Summary
@@ -33,11 +36,15 @@ class MessageWriter:
             keys, values = message.to_records()
             self._add(output, keys, values, sum(map(len, filter(None, values))))
         else:
-            self.write_lines(output, key, message.to_json())
+            lines = (text := message.to_json()).split("\n")
+            self._add(output, [key or None] * len(lines), [*lines], len(text))
 
-    def write_lines(self, output: Output, key: str, text: str) -> None:
-        lines = text.split("\n")
-        self._add(output, [key or None] * len(lines), [*lines], len(text))
+    def write_rejected(self, lines: bytes) -> None:
+        """They come by the thousand, so none is made a Python object."""
+        values = pc.split_pattern(pa.array([lines], pa.large_binary()), b"\n").values
+        destination = pa.scalar(self._topics.get("rejected", "rejected"), values.type)
+        keys, destinations = pa.nulls(len(values), values.type), pa.repeat(destination, len(values))
+        self._wire.write(text_rows(keys, values, destinations))
 
     def _add(
         self, output: Output, keys: list[str | None], values: list[str | None], size: int

@@ -97,7 +97,7 @@ def keyed_row(key: int, data: bytes) -> bytes:
     return _write_keyed(key, np.frombuffer(data, np.uint8)).tobytes()
 
 
-def text_rows(*columns: Sequence[str | bytes | None]) -> bytes:
+def text_rows(*columns: Sequence[str | bytes | None] | pa.Array) -> bytes:
     """Rows of up to three texts, or bytes, which are written the same way."""
     arrays = [pa.array(column, pa.large_binary()) for column in columns]
     texts = RawRecords.of(pa.concat_arrays(arrays))

@@ -51,9 +51,9 @@ class Rejects(msgspec.Struct, tag="Lines", array_like=True):
         return cls(lz4.block.compress(lines), causes, offsets)
 
     @property
-    def lines(self) -> str:
+    def lines(self) -> bytes:
         """A message on each."""
-        return lz4.block.decompress(self.compressed).decode()
+        return lz4.block.decompress(self.compressed)
 
 
 class _ReleasedRejects(msgspec.Struct, tag="Rejects", array_like=True):

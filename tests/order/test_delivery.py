@@ -12,7 +12,7 @@ def test_rejected_records_arrive_whole_with_their_counts_and_first_offsets():
         for n, cause in enumerate(["format", "time"] * 700)
     ]
     arrived = [delivery.decode(delivery.encode(each)) for each in delivery.rejects_of(records)]
-    lines = [line for each in arrived for line in each.lines.split("\n")]
+    lines = [line for each in arrived for line in each.lines.split(b"\n")]
     assert list(map(Rejected.from_json, lines)) == records
     assert sum(each.causes["time"] for each in arrived) == 700
     assert arrived[0].offsets == {0: 9, 1: 10, 2: 11}
