@@ -20,6 +20,8 @@ from flink_isca.java.class_archive import ClassArchive
 from flink_isca.java.process import LOOPBACK, ProcessLog, jvm
 from flink_isca.java.reflection import private_field
 
+_NETTY = "org.apache.beam.vendor.grpc.v1p60p1.io.netty"  # under Beam's gRPC
+_WRITE_BYTES = 2 << 20
 _JVM_OPTIONS = (
     *("-Xms832m", "-Xmx1g", "-Xmn576m", "-XX:MaxDirectMemorySize=1g"),
     *("-XX:+UseSerialGC", "-XX:+UseTransparentHugePages"),
@@ -29,9 +31,10 @@ _JVM_OPTIONS = (
     # The optimising compiler shares its cores with the job, so it gets only the hottest code.
     *("-XX:Tier4InvocationThreshold=30000", "-XX:Tier4MinInvocationThreshold=3000"),
     *("-XX:Tier4CompileThreshold=80000", "-XX:Tier4BackEdgeThreshold=120000"),
+    *("-XX:MaxInlineLevel=6", "-XX:FreqInlineSize=100", "-XX:InlineSmallCode=700"),
+    f"-D{_NETTY}.allocator.maxOrder=11",  # so that the buffers of large messages are pooled too
+    f"-D{_NETTY}.leakDetection.level=disabled",
 )
-_NETTY = "org.apache.beam.vendor.grpc.v1p60p1.io.netty"  # under Beam's gRPC
-_WRITE_BYTES = 2 << 20
 
 
 @contextlib.contextmanager

@@ -24,7 +24,7 @@ from flink_isca.publish.messages import Output
 from flink_isca.settings import Settings
 
 _SHADED = "org.apache.flink.kafka.shaded.org.apache.kafka.common"
-_POLLED_RECORDS, _POLLED_BYTES = 5000, 16 << 20
+_POLLED_RECORDS, _POLLED_BYTES = 800, 16 << 20  # More records would fall out of the CPU's cache.
 _PLACE = {"partition": DataTypes.INT(), "offset": DataTypes.BIGINT()}
 _TIME = {"timestamp": DataTypes.TIMESTAMP_LTZ(3)}  # which a watermark must have in its row
 _RECORDS_PER_WATERMARK = 61  # a prime, so that transaction markers cannot take all such offsets
