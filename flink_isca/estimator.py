@@ -155,7 +155,7 @@ class ISCA:
         """For each row, the fields that add most to its `anomaly_score`, the strongest first."""
         model = self._fitted
         table = read_table(X, model.input_fields)
-        return [model.explain(row, table.texts) for _, rows in table.blocks() for row in rows]
+        return [own for _, rows in table.blocks() for own in model.explain(rows, table.texts)]
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the mean squared distance to the nearest cluster, so that higher is better."""

@@ -197,7 +197,8 @@ class Alerts(msgspec.Struct, omit_defaults=True):
     ) -> Alert:
         if shift.column == UNUSUAL:
             event = np.frombuffer(self.witness).copy()
-            alert = alert_texts.of_unusual(now, shift, model.explain(event, self.witness_words))
+            [causes] = model.explain(event[None], self.witness_words)
+            alert = alert_texts.of_unusual(now, shift, causes)
             return self._with_persona(alert, event, now, model, reviews, settings)
         if shift.column < UNUSUAL:
             cluster = anchor_column(shift.column)

@@ -21,7 +21,7 @@ from flink_isca.errors import SettingsError, StateError
 from flink_isca.fields import ClusteredField, Field
 from flink_isca.limits import MOST_VALUES
 from flink_isca.model import compact
-from flink_isca.model.causes import Cause, causes_of
+from flink_isca.model.causes import Cause, Explainer
 from flink_isca.model.core import Model
 from flink_isca.model.settings import ModelSettings
 from flink_isca.model.spec import Spec, spec_for
@@ -160,12 +160,11 @@ class EventModel(Model):
     def anomaly_scores(self, values: Array) -> Array:
         return super().anomaly_scores(self.columns(values))
 
-    def explain(self, row: Array, texts: Mapping[float, str] = {}) -> list[Cause]:
-        """The fields in which one event is furthest from the usual, the strongest first."""
-        fields, encoded = self.fields, self.columns(row[None])
-        self._check_shapes(encoded)
-        values = {field.name: texts.get(row[field.column]) for field in fields}
-        return causes_of(self._state, fields, encoded[0], values)
+    def explain(self, events: Array, texts: Mapping[float, str] = {}) -> list[list[Cause]]:
+        """The fields in which each event is furthest from the usual, the strongest first."""
+        self._check_shapes(rows := self.columns(events))
+        causes = Explainer(self._state, self.fields).causes
+        return [causes(row, event, texts) for row, event in zip(rows, events, strict=True)]
 
     def summary(self) -> Summary:
         summary = super().summary()

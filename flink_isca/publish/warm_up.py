@@ -39,4 +39,4 @@ def warm_up() -> None:
     events, stream = Events(["key"], np.zeros(1500, np.int32), table, None), KeyOperator(settings)
     list(stream.on_events(Events.from_bytes(events.to_bytes())))
     JsonColumns.of([b"{}"], ["a"]).records([0])
-    stream.summarizer("key").model.explain(np.zeros(2))  # only an alert calls for it
+    stream.summarizer("key").model.explain(np.zeros((1, 2)))  # only an alert calls for it

@@ -23,6 +23,13 @@ def test_the_nearest_centre_is_by_the_root_mean_square_of_the_features_present(k
     np.testing.assert_allclose(distances, expected.min(axis=1))
 
 
+@pytest.mark.parametrize("count", [1, 7, 9, 21])
+def test_of_centres_that_are_equally_near_the_first_is_found(count):
+    centers = np.repeat([[9.0, 9.0], [1.0, 0.0]], [count, 12], axis=0)
+    places, _ = Space(np.ones(2), cosine=False).nearest(np.zeros((count, 2)), centers)
+    assert places.tolist() == [count] * count
+
+
 def test_an_event_with_no_usable_value_has_no_nearest_centre():
     rows = np.array([[np.nan, 1e300], [0, 0]])
     places, distances = Space(np.ones(2), cosine=True).nearest(rows, np.eye(2))
