@@ -1,7 +1,8 @@
 """Assign new events, given in Python or in a file, with nothing but summary messages."""
 
+import functools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_FOUND = {"row": pl.Int64, "cluster": pl.Int64, "segment": pl.Int64, "distance": pl.Float64}
+_NONE = -1  # no cluster or segment has this id
 
 
 def assign(summary: Summary, events: Any) -> pl.DataFrame:
@@ -38,26 +39,32 @@ def assign(summary: Summary, events: Any) -> pl.DataFrame:
     values are left out of the distance, and an event with no values gets nulls.
     """
     _refuse_entities(summary)
-    return _assigned(summary, _values(events, _fields_of(summary)))
+    values = _values(events, _fields_of(summary))
+    return _frame(*_Assigner(summary).assign(values))
 
 
-def _assigned(summary: Summary, values: Array) -> pl.DataFrame:
-    """`values` have a code for each category."""
-    if not summary.clusters:
-        raise InputError(
-            f"The summary has no clusters to assign to: of its {summary.events:,} events, "
-            f"{summary.expired_size:,} have expired and {summary.hidden_size:,} are hidden."
-        )
-    clusters = Clusters.of(summary)
-    places, distances = clusters.nearest(columns_of(values, summary.fields))
-    owners = {member: segment.id for segment in summary.segments for member in segment.members}
-    segments = pl.Series([owners.get(number) for number in clusters.ids.tolist()], dtype=pl.Int64)
-    found = {
-        "cluster": clusters.ids[places],
-        "segment": segments.gather(places),
-        "distance": distances,
-    }
-    return pl.DataFrame(found).select(pl.when(pl.col("distance").is_not_nan()).then(pl.all()))
+class _Assigner:
+    def __init__(self, summary: Summary) -> None:
+        if not summary.clusters:
+            raise InputError(
+                f"The summary has no clusters to assign to: of its {summary.events:,} events, "
+                f"{summary.expired_size:,} have expired and {summary.hidden_size:,} are hidden."
+            )
+        self.fields, self._summary = _fields_of(summary), summary
+        self._clusters = Clusters.of(summary)
+        owners = {member: segment.id for segment in summary.segments for member in segment.members}
+        self._segments = np.array([owners.get(own, _NONE) for own in self._clusters.ids.tolist()])
+
+    def assign(self, values: Array) -> tuple[Array, Array, Array]:
+        """Clusters, segments and distances. `values` have a code for each category."""
+        places, distances = self._clusters.nearest(columns_of(values, self._summary.fields))
+        return self._clusters.ids[places], self._segments[places], distances
+
+
+def _frame(clusters: Array, segments: Array, distances: Array) -> pl.DataFrame:
+    found = pl.DataFrame({"cluster": clusters, "segment": segments, "distance": distances})
+    found = found.with_columns(pl.col("segment").replace(_NONE, None))
+    return found.select(pl.when(pl.col("distance").is_not_nan()).then(pl.all()))
 
 
 def _refuse_entities(summary: Summary) -> None:
@@ -130,12 +137,17 @@ def assign_file(
     file = FileInput(path, reading.file, roles)
     roles = settle_file(file, reading, known=list(fields.values())).input
     spans = spans_of({field.name: field.length for field in roles.clustered})
+
+    @functools.cache
+    def assigner_of(key: str) -> _Assigner | None:
+        summary = summaries.get(key) if roles.key else next(iter(summaries.values()))
+        return _Assigner(summary) if summary and summary.clusters else None
+
     decoder, tally, done, unknown = Decoder(roles), Tally(), 0, 0
     for columns, origin in read_ahead(file.batches(decoder.fields)):
         tally.add(decoded := decoder.decode(columns, origin))
-        rows = done + 1 + decoded.rows
-        found = _by_key(summaries, decoded.events, spans, rows, roles.key is not None)
-        unknown += len(decoded.rows) - len(found)
+        found, without = _by_key(assigner_of, decoded.events, spans)
+        found, unknown = found.with_columns(row=done + 1 + decoded.rows), unknown + without
         named = {"key": roles.key, "id": roles.id}
         records = pl.DataFrame(
             {"row": np.arange(done + 1, (done := done + len(columns)) + 1)}
@@ -152,20 +164,17 @@ def assign_file(
 
 
 def _by_key(
-    summaries: Mapping[str, Summary],
-    events: Events,
-    spans: Mapping[str, slice],
-    rows: np.ndarray,
-    is_keyed: bool,
-) -> pl.DataFrame:
-    parts = [pl.DataFrame(schema=_FOUND)]
+    assigner_of: Callable[[str], _Assigner | None], events: Events, spans: Mapping[str, slice]
+) -> tuple[pl.DataFrame, int]:
+    """A row for each event, and the number of those whose key has no clusters."""
+    clusters, segments = np.full((2, len(events)), _NONE)
+    distances, unknown = np.full(len(events), np.nan), 0
     order = events.codes.argsort(kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(events.codes[order])) + 1):
-        if not len(own):
-            continue
-        key = events.keys[events.codes[own[0]]] if is_keyed else next(iter(summaries))
-        if key in summaries and summaries[key].clusters:
-            values = [events.values[own, spans[field.name]] for field in _fields_of(summaries[key])]
-            found = _assigned(summaries[key], np.hstack(values))
-            parts.append(found.insert_column(0, pl.Series("row", rows[own])))
-    return pl.concat(parts)
+    for own in filter(len, np.split(order, np.flatnonzero(np.diff(events.codes[order])) + 1)):
+        if assigner := assigner_of(events.keys[events.codes[own[0]]]):
+            values = events.values[own]
+            values = np.hstack([values[:, spans[field.name]] for field in assigner.fields])
+            clusters[own], segments[own], distances[own] = assigner.assign(values)
+        else:
+            unknown += len(own)
+    return _frame(clusters, segments, distances), unknown
