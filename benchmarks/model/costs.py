@@ -69,6 +69,8 @@ def operations():
     }.items():
         yield name, f"{min(fastest(work)[0] for _ in range(20)) * 1e6:.0f} us"
     yield "`predict` of 100,000 rows", f"{fastest(partial(fitted.predict, rows))[0] * 1e3:.0f} ms"
+    seconds, _ = fastest(partial(fitted.anomaly_causes, rows[:1000]))
+    yield "`anomaly_causes` of 1,000 rows", f"{seconds * 1e3:.0f} ms"
     yield "State after 100,000 events", f"{len(fitted.to_bytes()):,} bytes"
     yield (
         "State after five",
