@@ -46,6 +46,8 @@ items:
         # Half of the managed memory is RocksDB's. The other half leaves room for the Python worker.
         taskmanager.memory.managed.size: 2400m
         taskmanager.memory.managed.consumer-weights: OPERATOR:50,STATE_BACKEND:50,PYTHON:50
+        # For the blocks that pass between the JVM and the worker.
+        taskmanager.memory.task.off-heap.size: 256m
         # Each TaskManager needs about seven buffers for each subtask. These serve 256 subtasks.
         taskmanager.memory.segment-size: 256k
         taskmanager.memory.network.min: 512m

@@ -8,7 +8,8 @@ x-flink: &flink
   environment:
     FLINK_PROPERTIES: |
       jobmanager.rpc.address: jobmanager
-      taskmanager.memory.process.size: 2g
+      taskmanager.memory.process.size: 2560m
+      taskmanager.memory.task.off-heap.size: 256m
       taskmanager.memory.segment-size: 1m
   volumes:
     - state:/state

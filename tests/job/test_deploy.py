@@ -82,3 +82,13 @@ def test_only_the_metrics_are_open_to_other_pods():
         port = int(job["spec"]["flinkConfiguration"]["metrics.reporter.prom.port"])
         open_to_all = [rule for rule in policy["spec"]["ingress"] if "from" not in rule]
         assert open_to_all == [{"ports": [{"port": port}]}]
+
+
+def test_each_task_manager_has_the_direct_memory_that_the_guide_asks_for():
+    option, guide = "taskmanager.memory.task.off-heap.size", DEPLOY.parent / "docs/guide/deploy.md"
+    size = re.search(f"`{option}: (\\w+)`", guide.read_text())[1]
+    compose = YAML(typ="safe").load(DEPLOY.parent / "docker" / "compose.yaml")
+    properties = compose["services"]["taskmanager"]["environment"]["FLINK_PROPERTIES"]
+    assert YAML(typ="safe").load(properties)[option] == size
+    for job in manifests("FlinkDeployment"):
+        assert job["spec"]["flinkConfiguration"][option] == size
