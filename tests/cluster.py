@@ -34,7 +34,8 @@ class Cluster(contextlib.ExitStack):
         hosts = ("rest.address", "rest.bind-address", "jobmanager.rpc.address", "taskmanager.host")
         config = dict.fromkeys([*hosts, "jobmanager.bind-host", "taskmanager.bind-host"], LOOPBACK)
         config |= {
-            "env.java.opts.all": f"{opens} -XX:TieredStopAtLevel=1",
+            "env.java.opts.all": opens,
+            "env.java.default-opts.all": "-XX:TieredStopAtLevel=1",  # starts sooner
             "rest.port": self.rest.partition(":")[2],
             "jobmanager.rpc.port": free_port(),
             "jobmanager.memory.process.size": "1g",
@@ -53,11 +54,11 @@ class Cluster(contextlib.ExitStack):
         self.environment |= {"FLINK_CONF_DIR": str(folder / "conf"), "FLINK_LOG_DIR": str(folder)}
         self.environment["FLINK_PID_DIR"] = str(folder)
 
-    def start(self):
+    def start(self, task_managers=2):
         self._daemon("jobmanager")
-        self.add_task_manager()
-        self.add_task_manager()
-        wait_for(lambda: self.get("/overview").get("taskmanagers") == 2)
+        for _ in range(task_managers):
+            self.add_task_manager()
+        wait_for(lambda: self.get("/overview").get("taskmanagers") == task_managers)
         return self
 
     def add_task_manager(self):
@@ -79,9 +80,12 @@ class Cluster(contextlib.ExitStack):
         self.task_managers.pop(port).kill()
         self.add_task_manager()
 
+    def command(self, *arguments):
+        return ["bash", FLINK / "bin" / "flink", *map(str, arguments)]
+
     def flink(self, *arguments):
         return subprocess.run(
-            ["bash", FLINK / "bin" / "flink", *map(str, arguments)],
+            self.command(*arguments),
             env=self.environment,
             cwd=self.folder,
             capture_output=True,

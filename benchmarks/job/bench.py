@@ -41,7 +41,7 @@ class Bench:
         self.servers, self.scratch, self.watched = servers, scratch, watched
         self.cpu_per_million = 0.0  # of the last job, in all its processes
         self._environment = package and os.environ | {"PYTHONPATH": package, "PYTHONSAFEPATH": "1"}
-        self._start_ups = collections.defaultdict(list)
+        self._start_ups, self._warm = collections.defaultdict(list), set()
         measure([*FLINK_ISCA, "prepare"], self._environment)
 
     def new_topic(self):
@@ -66,6 +66,9 @@ class Bench:
 
     def job(self, name, shape, *options, from_file=False):
         """Prints what was measured, and returns the rate."""
+        if from_file not in self._warm:  # a machine's first run also archives Java's classes
+            self._warm.add(from_file)
+            self._run(_start_up(shape), (), from_file)
         idle, _ = self._run(_start_up(shape), (), from_file)
         if not from_file:
             self._start_ups["the job"].append(idle.seconds)
@@ -93,7 +96,24 @@ class Bench:
             print(f"  in the busiest process of each: {per_million(reading.busiest)}")
         return rate
 
-    def _run(self, shape, options, from_file):
+    def on_cluster(self, shape, cluster):
+        """The rate through Flink's client."""
+
+        def submit(arguments):
+            command = cluster.command("run", "--pyModule", "flink_isca", *arguments)
+            return measure(command, cluster.environment, watched=False)
+
+        def seconds(shape):
+            return self._run(shape, (), False, submit)[0].seconds
+
+        seconds(_start_up(shape))  # a new cluster's first job is slow to start
+        idle = seconds(_start_up(shape))
+        return shape.events / (seconds(shape) - idle)
+
+    def _embedded(self, arguments):
+        return measure([*FLINK_ISCA, *arguments], self._environment, self.watched)
+
+    def _run(self, shape, options, from_file, start=None):
         output, state = self.new_topic(), self.scratch / "state"
         if from_file:
             source = self.scratch / "events.jsonl"
@@ -102,9 +122,9 @@ class Bench:
         else:
             source = fill(self.servers, shape)
             size = bytes_in(source)
-        command = [*FLINK_ISCA, "run", source, "--output", output, "--checkpoints", state]
-        command += ["--bounded", *shape.options, *shape.schema_options(self.scratch), *options]
-        reading = measure(command, self._environment, self.watched)
+        arguments = ["run", source, "--output", output, "--checkpoints", state, "--bounded"]
+        arguments += [*shape.options, *shape.schema_options(self.scratch), *options]
+        reading = (start or self._embedded)(arguments)
         shutil.rmtree(state)
         latest = Consumer(output).latest().values()
         learned = sum(summary.events for summary in latest)

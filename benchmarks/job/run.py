@@ -8,6 +8,7 @@
 |---|---|
 | peers | The peers, on the same topic, on 17-digit floats, and on 1,000 events |
 | formats | The same rows as Avro and as Protobuf, and with half of the records bad |
+| cluster | The same rows on a standalone cluster, with the TaskManager of `deploy/jobs.yaml` |
 | before | The `flink_isca` in the folder `--against`, on short numeric JSON too |
 | shapes | Generated events of other shapes |
 
@@ -22,9 +23,10 @@ from dataclasses import replace
 import numpy as np
 from bench import Bench, add_broker_option, benching
 from formats import FORMATS
+from standalone import standalone
 from traffic import Shape
 
-PARTS = "peers", "formats", "before", "shapes"
+PARTS = "peers", "formats", "cluster", "before", "shapes"
 PEERS = {"Spark": "spark", "Java": "hashmap"}
 SHORT = 4_000_000
 SHAPES = {
@@ -52,6 +54,9 @@ def rates_of(bench, real, options):
         for name in FORMATS:
             yield name, bench.job(name, replace(real, format=name))
         yield "half bad", bench.job("half bad", replace(real, bad_share=0.5))
+    if "cluster" in options.parts:
+        with standalone() as cluster:
+            yield "on a cluster", bench.on_cluster(real, cluster)
     if "before" in options.parts:
         other = Bench(bench.servers, bench.scratch, options.against)
         yield "numeric", bench.job("numeric", Shape(real.events))
