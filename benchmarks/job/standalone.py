@@ -5,16 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
-ROOT = Path(__file__).parents[2]
-sys.path.append(str(ROOT / "tests"))
-from cluster import Cluster  # noqa: E402
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from cluster import Cluster
+from manifests import manifests
 
 
 @contextlib.contextmanager
 def standalone():
-    _, _, live, *_ = YAML(typ="safe").load(ROOT / "deploy" / "jobs.yaml")["items"]
+    live, _ = manifests("FlinkDeployment")
     options = {
         name: value
         for name, value in live["spec"]["flinkConfiguration"].items()

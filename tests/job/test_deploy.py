@@ -2,21 +2,13 @@
 
 import re
 import tomllib
-from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
+from manifests import DEPLOY, compose_service, flink_properties, manifests
 
 from flink_isca.kafka.topic import locate
 from flink_isca.publish.messages import OUTPUTS
 from flink_isca.settings import load
-
-DEPLOY = Path(__file__).parents[2] / "deploy"
-
-
-def manifests(kind):
-    files = (YAML(typ="safe").load(DEPLOY / name) for name in ("jobs.yaml", "topics.yaml"))
-    return [item for file in files for item in file["items"] if item["kind"] == kind]
 
 
 @pytest.mark.parametrize("job", manifests("FlinkDeployment"), ids=lambda j: j["metadata"]["name"])
@@ -87,8 +79,6 @@ def test_only_the_metrics_are_open_to_other_pods():
 def test_each_task_manager_has_the_direct_memory_that_the_guide_asks_for():
     option, guide = "taskmanager.memory.task.off-heap.size", DEPLOY.parent / "docs/guide/deploy.md"
     size = re.search(f"`{option}: (\\w+)`", guide.read_text())[1]
-    compose = YAML(typ="safe").load(DEPLOY.parent / "docker" / "compose.yaml")
-    properties = compose["services"]["taskmanager"]["environment"]["FLINK_PROPERTIES"]
-    assert YAML(typ="safe").load(properties)[option] == size
+    assert flink_properties(compose_service("taskmanager"))[option] == size
     for job in manifests("FlinkDeployment"):
         assert job["spec"]["flinkConfiguration"][option] == size

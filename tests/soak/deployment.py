@@ -4,13 +4,12 @@ import collections
 import contextlib
 import json
 import tomllib
-from pathlib import Path
 
 import msgspec
 import numpy as np
 from confluent_kafka import Producer
+from manifests import manifests
 from registry import LocalRegistry, record
-from ruamel.yaml import YAML
 from soak.application import PATIENCE, Application, install
 from soak.brokers import Brokers, issue_secrets
 from soak.object_store import BUCKET, ObjectStore
@@ -20,15 +19,10 @@ from flink_isca import Consumer
 from flink_isca.kafka.settings import KafkaSettings
 from flink_isca.kafka.topic import Topic
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
 FEATURES = "dwell_s", "pages", "cart_rate", "basket_eur"
 REGIONS = "eu", "us", "jp", "br"
 _PERSONAS = np.array([[45, 4, 0.05, 8], [320, 11, 0.7, 140], [180, 28, 0.2, 25], [6, 60, 0.01, 1]])
 _CUSTOMERS, _BURST, _DAY = 60, 1200, 86400
-
-
-def manifests(file):
-    return YAML(typ="safe").load(DEPLOY / file)["items"]
 
 
 class Deployment(contextlib.ExitStack):
@@ -45,7 +39,7 @@ class Deployment(contextlib.ExitStack):
         self.source = Topic(self.brokers.servers, "events")
         self.output = Topic(self.brokers.servers, "summaries")
 
-        config_map, _, live, *_ = manifests("jobs.yaml")
+        config_map, live, _ = manifests("ConfigMap", "FlinkDeployment")
         settings = config_map["data"]["job.toml"].replace("/etc/isca-secrets", str(secrets))
         settings += f'identity_file = "{secrets / "client.pem"}"\n'
         self.config, self.reader_config = self.folder / "job.toml", self.folder / "reader.toml"
@@ -63,7 +57,7 @@ class Deployment(contextlib.ExitStack):
         self.flink = Application(self.folder / "pods", live, home, self.store.environment)
         self.enter_context(self.flink).restart_zookeeper()
         self.brokers.await_replicas()
-        for manifest in manifests("topics.yaml"):
+        for manifest in manifests("KafkaTopic", "KafkaUser"):
             self.brokers.apply(manifest)
         self.store.await_bucket()
         self._producer = Producer(

@@ -8,12 +8,12 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
+from manifests import DEPLOY
 from ruamel.yaml import YAML
 from support import wait_for
 
 from flink_isca.java.process import LOOPBACK, ProcessLog, child, free_port
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
 (RULES,) = (group["rules"] for group in YAML(typ="safe").load(DEPLOY / "alerts.yaml")["groups"])
 SPEED = 5
 _LONGEST_FOR = 30  # seconds

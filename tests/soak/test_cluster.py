@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from cluster import Cluster
-from ruamel.yaml import YAML
+from manifests import manifests
 from soak.brokers import PASSWORD, issue_secrets
 from support import Record, flink_isca, send, wait_for
 from trial import BUDGET, OnCluster, Trial
@@ -61,7 +61,7 @@ def sasl_ssl(secrets):
 
 def test_a_secured_job_survives_faults_and_an_upgrade_and_tells_no_secret(tmp_path, installed):
     secrets = issue_secrets(tmp_path / "secrets", "broker")
-    config_map, _, live, *_ = YAML(typ="safe").load(ROOT / "deploy" / "jobs.yaml")["items"]
+    config_map, live, _ = manifests("ConfigMap", "FlinkDeployment")
     config = tmp_path / "job.toml"
     settings = config_map["data"]["job.toml"].replace("SCRAM-SHA-512", "PLAIN")
     config.write_text(settings.replace("/etc/isca-secrets", str(secrets)))

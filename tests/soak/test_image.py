@@ -18,7 +18,7 @@ import platformdirs
 import psutil
 import pytest
 from cluster import FLINK
-from ruamel.yaml import YAML
+from manifests import compose_service, flink_properties
 from soak.application import S3_PLUGIN
 from soak.object_store import BUCKET, ObjectStore
 from support import Record, blob_events, is_alive, send_in_every_compression, wait_for
@@ -31,7 +31,7 @@ pytestmark = [pytest.mark.flink, pytest.mark.skipif(os.geteuid() != 0, reason="n
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = ROOT / "docker" / "Dockerfile"
-COMPOSE = YAML(typ="safe").load(ROOT / "docker" / "compose.yaml")["services"]["jobmanager"]
+COMPOSE = compose_service("jobmanager")
 VERSION = re.search(r"ARG FLINK=(\S+)", DOCKERFILE.read_text())[1]
 BASE = f"docker.io/library/flink:{VERSION}-scala_2.12-java17"
 STORE = platformdirs.user_cache_path("flink-isca") / "images"
@@ -109,7 +109,7 @@ def test_the_job_runs_from_the_image_with_its_state_in_s3(container, tmp_path):
         store = stack.enter_context(ObjectStore(tmp_path / "s3")).start()
         trial = stack.enter_context(Trial(tmp_path)).start()
         store.await_bucket()
-        options = YAML(typ="safe").load(COMPOSE["environment"]["FLINK_PROPERTIES"])
+        options = flink_properties(COMPOSE)
         hosts = "jobmanager.rpc.address", "taskmanager.host", "rest.address"
         options |= dict.fromkeys(hosts, LOOPBACK) | store.flink_options
         options |= {"jobmanager.rpc.port": free_port(), "rest.port": free_port()}

@@ -14,7 +14,8 @@ import confluent_kafka
 import pytest
 from cluster import Cluster
 from kafka import TopicPartition
-from soak.prometheus import DEPLOY, RULES, SPEED, Prometheus
+from manifests import DEPLOY
+from soak.prometheus import RULES, SPEED, Prometheus
 from support import FEATURES, PLAIN, Record, blob_events, send, wait_for
 from trial import OnCluster, Trial
 
