@@ -33,7 +33,7 @@ class _Stall:
     offset: int
     since: float
     blank_until: int = 0
-    record_waits: bool = False
+    record_at: int | None = None  # the offset of a record that waits for the reader
 
 
 class Probe:
@@ -50,9 +50,12 @@ class Probe:
         """For a reader at `reached`, up to `ends` or else to the topic's own."""
         asked_at, ends = time.time(), ends or self.reader.ends()
         patience = 0 if hasty else _STALLED_SECONDS
-        blank = {n: self._blank(n, reached.get(n, 0), end, patience) for n, end in ends.items()}
+        while True:
+            blank = {n: self._blank(n, reached.get(n, 0), end, patience) for n, end in ends.items()}
+            starts = self.reader.starts()
+            if not self._forget_deleted(starts):
+                break
         blank = {partition: offsets for partition, offsets in blank.items() if offsets}
-        starts = self.reader.starts()
         # Last, so that no offsets of a topic made anew can come with the old one's id.
         (described,) = self.admin.describe_topics([self.reader.topic.name])
         if described["error_code"] or not ends:
@@ -63,12 +66,23 @@ class Probe:
         stall, now = self._stalls.get(partition), time.monotonic()
         if stall is None or stall.offset != at or at >= end:
             stall = self._stalls[partition] = _Stall(at, now, at)
-        if not stall.record_waits and stall.blank_until < end and now - stall.since >= patience:
-            if self.reader.first({partition: stall.blank_until}, {partition: end}):
-                stall.record_waits = True
+        if stall.record_at is None and stall.blank_until < end and now - stall.since >= patience:
+            if records := self.reader.first({partition: stall.blank_until}, {partition: end}):
+                stall.record_at = records[0].offset
             else:
                 stall.blank_until = end
         return range(at, stall.blank_until)
+
+    def _forget_deleted(self, starts: Offsets) -> bool:
+        """Whether a record that waited has gone, so that its partition needs another look."""
+        gone = [
+            stall
+            for partition, stall in self._stalls.items()
+            if stall.record_at is not None and stall.record_at < starts.get(partition, 0)
+        ]
+        for stall in gone:
+            stall.record_at = None
+        return bool(gone)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from kafka import KafkaProducer, TopicPartition
 from support import PLAIN, Record, create_topic, send, wait_for
 
 from flink_isca.kafka import client, end_offsets, survey
-from flink_isca.kafka.end_offsets import EndOffsets, Probe
+from flink_isca.kafka.end_offsets import EndOffsets, Probe, open_probe
 
 
 def test_the_probe_follows_markers_deletions_new_partitions_and_a_new_topic(topic, monkeypatch):
@@ -55,6 +55,17 @@ def test_the_probe_follows_markers_deletions_new_partitions_and_a_new_topic(topi
         seen({}, lambda found: found.topic_id != first.topic_id and not any(found.ends.values()))
     finally:
         ends.close()
+
+
+def test_the_probe_looks_again_when_the_record_that_waited_is_deleted(topic):
+    source = topic()
+    send(source, [Record(b"x")] * 3)
+    with open_probe(source, PLAIN) as probe, client.admin(source, PLAIN) as admin:
+        assert probe.bounds({0: 0}, hasty=True).blank == {}
+        for start, blank in ((2, {}), (3, {0: range(3)})):
+            admin.delete_records({TopicPartition(source.name, 0): start})
+            found = probe.bounds({0: 0}, hasty=True)
+            assert (found.starts, found.blank) == ({0: start}, blank)
 
 
 def test_the_survey_finds_each_partitions_times_whatever_its_strays(topic, monkeypatch):
