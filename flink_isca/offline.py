@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from flink_isca.declare import Duration
 from flink_isca.decode.events import Events, gathered
 from flink_isca.errors import InputError
+from flink_isca.fading import Fading
 from flink_isca.files.reader import FileInput
 from flink_isca.files.source import folded
 from flink_isca.inputs import Tally, decode_file
@@ -23,8 +24,6 @@ from flink_isca.publish.messages import Message, Output
 from flink_isca.settings import Settings
 
 log = logging.getLogger(__name__)
-
-_NOTABLE_SHARE = 0.5
 
 
 def summarize_file(
@@ -52,7 +51,7 @@ def summarize_file(
             yield decoded.events
 
     def finals() -> Iterator[Summary]:
-        fading, keys = _Fading(), []
+        fading, keys = Fading(), []
         for summary in newest.merged(summaries_in(operator.on_end())):
             fading.add(summary)
             keys.append(summary.key)
@@ -127,36 +126,3 @@ def _report_lookalikes(keys: Iterable[str]) -> None:
         if not key[-1].isdigit() and (other := seen.setdefault(folded(key), key)) != key:
             log.warning("The keys %a and %a look alike, but each has its own summary.", other, key)
             return
-
-
-def report_fading(summaries: Iterable[Summary], settings: Settings, weight: float) -> None:
-    """Say how much of a file the final summaries have forgotten. `weight` is what was learned."""
-    fading = _Fading()
-    for summary in summaries:
-        fading.add(summary)
-    fading.report(settings, weight)
-
-
-class _Fading:
-    def __init__(self) -> None:
-        self._events, self._expired, self._weight = 0, 0, 0.0
-
-    def add(self, summary: Summary) -> None:
-        self._events += summary.events
-        self._expired += summary.expired_size
-        heaviest = max(summary.clusters, key=attrgetter("share"), default=None)
-        if heaviest and heaviest.share:
-            self._weight += heaviest.weight / heaviest.share
-
-    def report(self, settings: Settings, weight: float) -> None:
-        if settings.input.time is None or settings.entity.field or not weight:
-            return
-        expired, decayed = self._expired / (self._events or 1), max(0, 1 - self._weight / weight)
-        if max(expired, decayed) >= _NOTABLE_SHARE:
-            log.info(
-                "By the last event, %s of the events had expired and %s of their weight had "
-                "decayed. To summarise all of time, add --set model.half_life=off "
-                "--set model.max_cluster_age=off",
-                f"{expired:.1%}",
-                f"{decayed:.1%}",
-            )

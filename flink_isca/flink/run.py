@@ -14,6 +14,7 @@ from flink_isca import inputs
 from flink_isca.consumer import Consumer
 from flink_isca.decode.rejected import Rejected
 from flink_isca.errors import InputError, SettingsError, SetupError
+from flink_isca.fading import newest_remains, report_fading
 from flink_isca.fields import Field
 from flink_isca.files.reader import FileInput
 from flink_isca.flink import file_jobs, submitted
@@ -26,8 +27,7 @@ from flink_isca.kafka.client import BrokerOutageError
 from flink_isca.kafka.progress import catching_up
 from flink_isca.kafka.reader import TopicReader, open_topic
 from flink_isca.kafka.topic import Topic
-from flink_isca.model.summary import Head
-from flink_isca.offline import report_fading
+from flink_isca.model.summary import Head, Summary
 from flink_isca.publish.key_operator import KeyOperator
 from flink_isca.publish.messages import OUTPUTS, read_update
 from flink_isca.published import published_fields
@@ -125,8 +125,8 @@ def run_files(path: Path, options: LaunchOptions, settings: Settings) -> None:
         spool.unlink()
         _check_summaries(launch, file)
         if settings.input.time:
-            newest = Consumer(options.output, settings.kafka).latest()
-            report_fading(newest.values(), launch.settings, tally.weight)
+            lines = Consumer(options.output, settings.kafka).lines("summaries")
+            report_fading(newest_remains(lines), launch.settings, tally.weight)
 
 
 def _launch_on(file: FileInput, options: LaunchOptions, given: Settings) -> Launch:
@@ -151,8 +151,8 @@ def _known_fields(options: LaunchOptions, settings: Settings) -> list[Field]:
 def _with_published_features(options: LaunchOptions, given: Settings) -> Settings:
     if given.input.features:
         return given
-    newest = Consumer(options.output, given.kafka).latest().values()
-    features = next((tuple(summary.features) for summary in newest), ())
+    newest = Consumer(options.output, given.kafka).news()
+    features = next((tuple(own.features) for own in newest if isinstance(own, Summary)), ())
     return replace(given, input=replace(given.input, features=features))
 
 

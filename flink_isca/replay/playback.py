@@ -17,11 +17,12 @@ from flink_isca.decode.events import Events, gathered
 from flink_isca.decode.origin import Decoded, Origin
 from flink_isca.decode.records import RecordReader
 from flink_isca.errors import InputError, SettingsError
+from flink_isca.fading import report_fading
 from flink_isca.fields import Field
 from flink_isca.files.ahead import read_ahead
 from flink_isca.files.reader import FileInput
 from flink_isca.kafka.topic import Topic
-from flink_isca.offline import collecting_seldom, report_fading
+from flink_isca.offline import collecting_seldom
 from flink_isca.order.record_clock import by_record_clock
 from flink_isca.order.watch import SilenceWatch
 from flink_isca.publish.key_operator import KeyOperator
